@@ -1,0 +1,1 @@
+"""Real-time pose estimation on a Linux board."""

@@ -1,0 +1,76 @@
+"""Sizes, and the invertible transforms between frame, model input and window.
+
+Coordinates are continuous pixels from the top left: the first pixel's centre is (0.5, 0.5).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """An affine map of the plane, as a 3x3 matrix that acts on columns (x, y, 1)."""
+
+    matrix: Array
+
+    @staticmethod
+    def shift(x: float, y: float) -> Transform:
+        return Transform(np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float))
+
+    @staticmethod
+    def zoom(x: float, y: float) -> Transform:
+        return Transform(np.diag([x, y, 1.0]))
+
+    @staticmethod
+    def turn(angle_rad: float) -> Transform:
+        """Clockwise as seen on screen, where y points down."""
+        cos, sin = math.cos(angle_rad), math.sin(angle_rad)
+        return Transform(np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], float))
+
+    def then(self, other: Transform) -> Transform:
+        return Transform(other.matrix @ self.matrix)
+
+    def inverse(self) -> Transform:
+        return Transform(np.linalg.inv(self.matrix))
+
+    def apply(self, points: ArrayLike) -> Array:
+        """Maps points of shape [..., 2]."""
+        mapped: Array = np.asarray(points) @ self.matrix[:2, :2].T + self.matrix[:2, 2]
+        return mapped
+
+    @property
+    def scale(self) -> float:
+        return math.sqrt(abs(np.linalg.det(self.matrix)))
+
+
+def crop(centre: tuple[float, float], scale: float, target: Size, angle_rad: float = 0.0) -> Transform:
+    """Maps a box around `centre`, tilted clockwise by `angle_rad`, upright onto the middle of `target`."""
+    return (
+        Transform.shift(-centre[0], -centre[1])
+        .then(Transform.turn(-angle_rad))
+        .then(Transform.zoom(scale, scale))
+        .then(Transform.shift(target.width / 2, target.height / 2))
+    )
+
+
+def letterbox(source: Size, target: Size, mirror: bool = False) -> Transform:
+    """Fits all of `source` into the middle of `target`, keeping its proportions."""
+    scale = min(target.width / source.width, target.height / source.height)
+    fit = crop((source.width / 2, source.height / 2), scale, target)
+    return fit.then(Transform.zoom(-1, 1)).then(Transform.shift(target.width, 0)) if mirror else fit

@@ -1,0 +1,1 @@
+"""EGL and OpenGL ES objects. Nothing here knows of poses."""

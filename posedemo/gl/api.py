@@ -1,0 +1,21 @@
+"""PyOpenGL, set up for EGL. Import it from here: the platform has to be chosen before its first import."""
+
+import os
+
+from posedemo.errors import DisplayError
+
+os.environ["PYOPENGL_PLATFORM"] = "egl"
+
+try:
+    import OpenGL
+
+    OpenGL.ERROR_LOGGING = False
+    from OpenGL import EGL as egl
+    from OpenGL import GLES3 as gl
+    from OpenGL.error import Error as GlError
+except (ImportError, AttributeError, OSError) as error:  # a missing library surfaces as any of these
+    raise DisplayError(
+        "EGL or OpenGL ES is not installed. On Debian or Ubuntu: apt install libegl1 libgles2 libgl1-mesa-dri"
+    ) from error
+
+__all__ = ["GlError", "egl", "gl"]

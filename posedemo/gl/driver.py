@@ -1,0 +1,69 @@
+"""What the current context is, and waiting for it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from posedemo.errors import DisplayError
+from posedemo.gl.api import GlError, gl
+
+WAIT_LIMIT_S = 20.0
+_SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|lavapipe|software", re.IGNORECASE)
+
+
+def is_software(renderer: str) -> bool:
+    return bool(_SOFTWARE.search(renderer))
+
+
+def limit(name: int) -> int:
+    value = (gl.GLint * 4)()
+    gl.glGetIntegerv(name, value)
+    return int(value[0])
+
+
+@dataclass(frozen=True)
+class Driver:
+    renderer: str
+    version: str
+
+    @staticmethod
+    def current() -> Driver:
+        renderer, version = gl.glGetString(gl.GL_RENDERER), gl.glGetString(gl.GL_VERSION)
+        if not version:
+            raise DisplayError("No OpenGL ES context is current on this thread.")
+        return Driver(renderer.decode(errors="replace"), version.decode(errors="replace"))
+
+    @property
+    def es(self) -> tuple[int, int]:
+        match = re.search(r"OpenGL ES (\d+)\.(\d+)", self.version)
+        return (int(match[1]), int(match[2])) if match else (0, 0)
+
+    @property
+    def software(self) -> bool:
+        return is_software(self.renderer)
+
+    @property
+    def label(self) -> str:
+        return f"{self.renderer}, software" if self.software else self.renderer
+
+    def finish(self) -> None:
+        """Waits until the GPU has done all that was asked of it. GL calls return early, so timing needs this."""
+        if self.es < (3, 0):  # no fences
+            gl.glFinish()
+            return
+        fence = gl.glFenceSync(gl.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
+        status = gl.glClientWaitSync(fence, gl.GL_SYNC_FLUSH_COMMANDS_BIT, int(WAIT_LIMIT_S * 1e9))
+        gl.glDeleteSync(fence)
+        if status not in (gl.GL_ALREADY_SIGNALED, gl.GL_CONDITION_SATISFIED):
+            raise DisplayError(f"The GPU did not finish within {WAIT_LIMIT_S:g} s: its driver has hung.")
+
+
+def drain_errors() -> None:
+    """Clears pending errors, which foreign code would take for its own."""
+    for _ in range(32):  # a lost context reports errors for ever
+        try:
+            if gl.glGetError() == gl.GL_NO_ERROR:
+                return
+        except GlError:  # PyOpenGL's own check found the next one
+            continue

@@ -1,0 +1,151 @@
+"""Programs, textures, buffers and framebuffers. Each is closed explicitly, and counted until then."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posedemo.errors import DisplayError
+from posedemo.geometry import Array, Size
+from posedemo.gl.api import gl
+from posedemo.gl.glsl import shader_text
+
+_STAGES = {"vert": gl.GL_VERTEX_SHADER, "frag": gl.GL_FRAGMENT_SHADER, "comp": gl.GL_COMPUTE_SHADER}
+_FORMATS = {1: gl.GL_LUMINANCE, 3: gl.GL_RGB, 4: gl.GL_RGBA}
+
+
+class GlObject:
+    alive: ClassVar[int] = 0
+
+    def __init__(self, name: Any) -> None:
+        self.name = int(name)
+        GlObject.alive += 1
+
+    def close(self) -> None:
+        if self.name:
+            self._delete()
+            self.name = 0
+            GlObject.alive -= 1
+
+    def _delete(self) -> None:
+        raise NotImplementedError
+
+
+class Program(GlObject):
+    """Built from files in shaders/, such as "draw/video.vert" and "draw/video.frag"."""
+
+    def __init__(self, *files: str, defines: Mapping[str, int] | None = None) -> None:
+        super().__init__(gl.glCreateProgram())
+        self._locations: dict[str, int] = {}
+        logs = []
+        for file in files:
+            shader = gl.glCreateShader(_STAGES[file.rpartition(".")[2]])
+            gl.glShaderSource(shader, shader_text(file, defines or {}))
+            gl.glCompileShader(shader)
+            if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
+                logs.append(gl.glGetShaderInfoLog(shader))
+            gl.glAttachShader(self.name, shader)
+            gl.glDeleteShader(shader)
+        gl.glLinkProgram(self.name)
+        if not gl.glGetProgramiv(self.name, gl.GL_LINK_STATUS):
+            log = (logs[0] if logs else gl.glGetProgramInfoLog(self.name)) or b""
+            self.close()
+            reason = re.sub(r"\s+", " ", log.decode(errors="replace"))[:300]
+            raise DisplayError(f"The GL driver refused {' and '.join(files)}: {reason}")
+
+    def use(self, **uniforms: Any) -> None:
+        """Makes it current and sets uniforms: ints, floats, tuples of either, and 3x3 or 4-column arrays."""
+        gl.glUseProgram(self.name)
+        for name, value in uniforms.items():
+            if name not in self._locations:
+                self._locations[name] = gl.glGetUniformLocation(self.name, name)
+            location = self._locations[name]
+            if not isinstance(value, np.ndarray):
+                parts = value if isinstance(value, tuple) else (value,)
+                kind = "i" if all(isinstance(part, int) for part in parts) else "f"
+                getattr(gl, f"glUniform{len(parts)}{kind}")(location, *parts)
+            elif value.shape == (3, 3):
+                gl.glUniformMatrix3fv(location, 1, False, np.ascontiguousarray(value.T, np.float32))
+            else:
+                gl.glUniform4fv(location, value.size // 4, np.ascontiguousarray(value, np.float32))
+
+    def _delete(self) -> None:
+        gl.glDeleteProgram(self.name)
+
+
+class Texture(GlObject):
+    def __init__(self, smooth: bool = True) -> None:
+        super().__init__(gl.glGenTextures(1))
+        self.size = Size(0, 0)
+        self._format = 0
+        self.bind()
+        for parameter in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, gl.GL_LINEAR if smooth else gl.GL_NEAREST)
+        for parameter in (gl.GL_TEXTURE_WRAP_S, gl.GL_TEXTURE_WRAP_T):
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, gl.GL_CLAMP_TO_EDGE)
+
+    def bind(self, unit: int = 0) -> None:
+        gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
+        gl.glBindTexture(gl.GL_TEXTURE_2D, self.name)
+
+    def upload(self, image: Array) -> None:
+        """Takes uint8 pixels with 1, 3 or 4 channels, top row first. Storage is kept while the shape lasts."""
+        size, layout = Size(image.shape[1], image.shape[0]), _FORMATS[np.atleast_3d(image).shape[2]]
+        pixels = np.ascontiguousarray(image)
+        self.bind()
+        gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
+        if (size, layout) == (self.size, self._format):
+            gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, layout, gl.GL_UNSIGNED_BYTE, pixels)
+        else:
+            gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, layout, *size, 0, layout, gl.GL_UNSIGNED_BYTE, pixels)
+            self.size, self._format = size, layout
+
+    def _delete(self) -> None:
+        gl.glDeleteTextures(1, [self.name])
+
+
+class Buffer(GlObject):
+    def __init__(self, target: int) -> None:
+        super().__init__(gl.glGenBuffers(1))
+        self.target = target
+
+    def bind(self) -> None:
+        gl.glBindBuffer(self.target, self.name)
+
+    def upload(self, data: Array, usage: int = gl.GL_STREAM_DRAW) -> None:
+        self.bind()
+        gl.glBufferData(self.target, data.nbytes, np.ascontiguousarray(data), usage)
+
+    def _delete(self) -> None:
+        gl.glDeleteBuffers(1, [self.name])
+
+
+class Framebuffer(GlObject):
+    """Draws into an RGBA texture of its own."""
+
+    def __init__(self, size: Size) -> None:
+        super().__init__(gl.glGenFramebuffers(1))
+        self.texture = Texture()
+        self.texture.upload(np.zeros((size.height, size.width, 4), np.uint8))
+        self.bind()
+        gl.glFramebufferTexture2D(
+            gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, self.texture.name, 0
+        )
+
+    def bind(self) -> None:
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self.name)
+        gl.glViewport(0, 0, *self.texture.size)
+
+    def _delete(self) -> None:
+        gl.glDeleteFramebuffers(1, [self.name])
+        self.texture.close()
+
+
+def read_pixels(size: Size) -> Array:
+    """The bound framebuffer as RGB, top row first."""
+    pixels = np.empty((size.height, size.width, 4), np.uint8)
+    gl.glReadPixels(0, 0, *size, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels)
+    return pixels[::-1, :, :3]

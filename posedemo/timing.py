@@ -1,0 +1,96 @@
+"""Where each frame's time went, and percentiles over a run of any length in constant memory."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+
+STAGES = ("capture", "prepare", "inference", "decode", "draw", "present")
+GRAPH_FRAMES = 300
+_BUCKET_RATIO = 1.01
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One inferred frame."""
+
+    frame: int
+    time_s: float
+    delegate: str
+    stages_ms: dict[str, float]  # by STAGES
+    frame_age_ms: float = 0.0  # of the picture on screen, from capture until it was presented
+    pose_age_ms: float = 0.0  # of the frame that the poses on screen came from
+    latency_ms: float | None = None  # from capture to the screen, where the compositor reports it
+    dropped: int = 0  # frames so far that a newer one replaced before they were shown
+    temperature_c: float | None = None
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._start_s = time.perf_counter()
+
+    def lap_ms(self) -> float:
+        """The time since the last lap."""
+        start_s, self._start_s = self._start_s, time.perf_counter()
+        return (self._start_s - start_s) * 1000
+
+
+class Rate:
+    """Events a second, over the last two seconds or the last two events, whichever is longer."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._times_s: deque[float] = deque()
+
+    def tick(self, now_s: float) -> None:
+        self.count += 1
+        self._times_s.append(now_s)
+        while len(self._times_s) > 2 and now_s - self._times_s[0] > 2:
+            self._times_s.popleft()
+
+    def per_s(self, now_s: float) -> float:
+        if len(self._times_s) < 2:
+            return 0.0
+        # Once events stop, the figure has to fall.
+        span_s = max(self._times_s[-1] - self._times_s[0], now_s - self._times_s[1])
+        return (len(self._times_s) - 1) / span_s if span_s else 0.0
+
+
+class Distribution:
+    """Percentiles to within half a percent."""
+
+    def __init__(self) -> None:
+        self._buckets: Counter[int] = Counter()
+
+    def add(self, value_ms: float) -> None:
+        self._buckets[round(math.log(max(value_ms, 1e-3), _BUCKET_RATIO))] += 1
+
+    def percentile(self, percent: float) -> float:
+        remaining = self._buckets.total() * percent / 100
+        for bucket, count in sorted(self._buckets.items()):
+            remaining -= count
+            if remaining <= 0:
+                return _BUCKET_RATIO**bucket
+        return math.nan
+
+
+class History:
+    """The recent frames for the HUD, and the whole run for the summary."""
+
+    def __init__(self) -> None:
+        self.recent: deque[Timing] = deque(maxlen=GRAPH_FRAMES)
+        self.stages = {stage: Distribution() for stage in (*STAGES, "total")}
+        self.inference_ms: dict[str, float] = {}  # a running mean for each delegate used so far
+        self.inferred = Rate()
+        self.shown = Rate()
+
+    def add(self, timing: Timing) -> None:
+        self.recent.append(timing)
+        self.inferred.tick(time.monotonic())
+        for stage, value_ms in {**timing.stages_ms, "total": sum(timing.stages_ms.values())}.items():
+            self.stages[stage].add(value_ms)
+        latest_ms = timing.stages_ms["inference"]
+        mean_ms = self.inference_ms.get(timing.delegate, latest_ms)
+        self.inference_ms[timing.delegate] = mean_ms + (latest_ms - mean_ms) * 0.2

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.data import MODEL_DIR
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """No test reaches the network, the user's cache or the user's desktop."""
+    cache = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSEDEMO_OFFLINE", "1")
+        patch.setenv("POSEDEMO_MODEL_DIR", str(MODEL_DIR))
+        patch.setenv("POSEDEMO_CACHE_DIR", str(cache))
+        for name in ("DISPLAY", "WAYLAND_DISPLAY", "NOTIFY_SOCKET"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skipped test is a failure, unless it needs hardware."""
+    report = yield
+    if report.skipped and os.environ.get("POSEDEMO_NO_SKIPS") and not item.get_closest_marker("hardware"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI: {report.longrepr[2]}"
+    return report
