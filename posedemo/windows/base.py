@@ -7,6 +7,8 @@ from typing import Protocol
 
 from posedemo.geometry import Size
 
+SCREEN_SHARE = 0.9  # of the screen's sides that a window may ask for: panels and a title bar need the rest
+
 
 @dataclass(frozen=True)
 class WindowOptions:
@@ -14,11 +16,12 @@ class WindowOptions:
     fullscreen: bool = False
     kiosk: bool = False  # no cursor, no blanking, and a request to close is ignored
     title: str = "posedemo"
+    visible: bool = True  # False gives a context and never shows a window
 
 
 class Window(Protocol):
     name: str  # "wayland", "x11" or "headless"
-    size: Size  # of framebuffer 0, in pixels; changes only in poll()
+    size: Size  # of framebuffer 0, in pixels; changes only in poll(), and in resize() when headless
     scale: float  # pixels to one of the desktop's units
     fullscreen: bool
     closed: bool  # the user asked to close it
@@ -31,11 +34,25 @@ class Window(Protocol):
         """
 
     def ready(self) -> bool:
-        """Whether present() would go through now. False while the window is hidden."""
+        """Whether present() would go through now. False while the window is hidden. poll() updates it."""
 
     def present(self, captured_s: float | None = None) -> None:
-        """Shows framebuffer 0 without blocking. `captured_s` is the picture's time.monotonic()."""
+        """Shows framebuffer 0 without blocking. `captured_s` is the picture's time.monotonic().
+
+        Shows nothing unless ready(). Raises DisplayError once the context is lost.
+        """
+
+    def resize(self, size: Size) -> None:
+        """Asks for a size in the desktop's units, fitted to the screen. Fullscreen and tiling overrule it."""
 
     def set_fullscreen(self, fullscreen: bool) -> None: ...
 
+    def make_current(self) -> None: ...
+
     def close(self) -> None: ...
+
+
+def fit(size: Size, bounds: Size, share: float = 1.0) -> Size:
+    """Shrinks `size` into a share of `bounds`, keeping its proportions."""
+    zoom = min(1.0, share * bounds.width / max(1, size.width), share * bounds.height / max(1, size.height))
+    return Size(max(1, round(size.width * zoom)), max(1, round(size.height * zoom)))

@@ -1,0 +1,213 @@
+"""EGL displays and the one OpenGL ES context. Needs EGL 1.4 only.
+
+The calls go through ctypes, because PyOpenGL looks for an extension on the current display, and there is
+none yet. Handles are plain integers.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
+from functools import cache
+from itertools import product
+from typing import Any
+
+from posedemo.errors import DisplayError
+from posedemo.geometry import Size
+from posedemo.gl.api import egl, gl
+
+_PLATFORMS = {"wayland": 0x31D8, "x11": 0x31D5, "surfaceless": 0x31DD, "device": 0x313F, "gbm": 0x31D7}
+_LOSE_CONTEXT_ON_RESET = [0x3138, 0x31BF]  # EGL_EXT_create_context_robustness
+_MINOR_VERSION = 0x30FB  # EGL_KHR_create_context
+_RENDERABLE = {3: 0x40, 2: 0x04}
+_MAX_CONFIGS = 256
+_MAX_DEVICES = 32
+
+# Each function's result, then its arguments.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "eglBindAPI": (c_uint, c_uint),
+    "eglChooseConfig": (c_uint, c_void_p, c_void_p, c_void_p, c_int, c_void_p),
+    "eglCreateContext": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglCreatePbufferSurface": (c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglCreateWindowSurface": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglDestroyContext": (c_uint, c_void_p, c_void_p),
+    "eglDestroySurface": (c_uint, c_void_p, c_void_p),
+    "eglGetConfigAttrib": (c_uint, c_void_p, c_void_p, c_int, c_void_p),
+    "eglGetCurrentContext": (c_void_p,),
+    "eglGetDisplay": (c_void_p, c_void_p),
+    "eglGetError": (c_int,),
+    "eglGetProcAddress": (c_void_p, c_char_p),
+    "eglInitialize": (c_uint, c_void_p, c_void_p, c_void_p),
+    "eglMakeCurrent": (c_uint, c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglQueryString": (c_char_p, c_void_p, c_int),
+    "eglSwapBuffers": (c_uint, c_void_p, c_void_p),
+    "eglSwapInterval": (c_uint, c_void_p, c_int),
+    "eglTerminate": (c_uint, c_void_p),
+}
+
+
+@cache
+def _lib() -> ctypes.CDLL:
+    try:
+        lib = ctypes.CDLL("libEGL.so.1")
+    except OSError as error:
+        raise DisplayError(
+            f"EGL cannot be loaded: {error}. On Debian or Ubuntu: apt install libegl1"
+        ) from error
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(lib, name)
+        function.restype, function.argtypes = result, arguments
+    return lib
+
+
+def _extension(name: str, result: Any, *arguments: Any) -> Any:
+    address = _lib().eglGetProcAddress(name.encode())
+    return ctypes.CFUNCTYPE(result, *arguments)(address) if address else None
+
+
+def _extensions(display: int | None = None) -> list[str]:
+    names: bytes = _lib().eglQueryString(display, egl.EGL_EXTENSIONS) or b""
+    return names.decode().split()
+
+
+def _attributes(*values: int) -> ctypes.Array[c_int]:
+    return (c_int * (len(values) + 1))(*values, egl.EGL_NONE)
+
+
+def _failure(what: str) -> DisplayError:
+    code = _lib().eglGetError()
+    return DisplayError(f"{what} (EGL error {code:#x}). Run `posedemo doctor` to check the graphics driver.")
+
+
+def egl_platforms() -> list[str]:
+    """The platforms that the installed drivers offer, of wayland, x11, surfaceless, device and gbm."""
+    offered = {name.partition("_platform_")[2] for name in _extensions()}
+    return [platform for platform in _PLATFORMS if platform in offered]
+
+
+def devices() -> list[tuple[int, bool]]:
+    """The native handle of each EGL device, and whether it says that it is software."""
+    query = _extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)
+    describe = _extension("eglQueryDeviceStringEXT", c_char_p, c_void_p, c_int)
+    found, count = (c_void_p * _MAX_DEVICES)(), c_int()
+    if not (query and describe and query(_MAX_DEVICES, found, byref(count))):
+        return []
+    return [
+        (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b""))
+        for device in found[: count.value]
+    ]
+
+
+class Display:
+    """An initialised EGL display. EGL gives everybody the same one for the same native handle."""
+
+    def __init__(self, platform: str, native: int | None = None) -> None:
+        if platform in egl_platforms():
+            get = _extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
+            self.handle: int = get(_PLATFORMS[platform], native, None)
+        else:  # a vendor's driver built for one window system
+            self.handle = _lib().eglGetDisplay(native)
+        if not (self.handle and _lib().eglInitialize(self.handle, None, None)):
+            raise _failure(f"No graphics driver serves EGL's {platform} platform")
+        self.extensions = _extensions(self.handle)
+
+    def config(self, es_major: int, surface_bit: int) -> int | None:
+        """The plainest RGB8 configuration: no alpha, depth or samples where the driver allows."""
+        colour = (egl.EGL_RED_SIZE, egl.EGL_GREEN_SIZE, egl.EGL_BLUE_SIZE)
+        extras = (egl.EGL_ALPHA_SIZE, egl.EGL_SAMPLES, egl.EGL_DEPTH_SIZE, egl.EGL_STENCIL_SIZE)
+        wanted = _attributes(
+            egl.EGL_RENDERABLE_TYPE, _RENDERABLE[es_major], egl.EGL_SURFACE_TYPE, surface_bit
+        )
+        found, count = (c_void_p * _MAX_CONFIGS)(), c_int()
+        _lib().eglChooseConfig(self.handle, wanted, found, _MAX_CONFIGS, byref(count))
+        # EGL's sizes are minimums, and it would sort ten bits first.
+        rgb8 = [config for config in found[: count.value] if self._values(config, colour) == [8, 8, 8]]
+        return min(rgb8, key=lambda config: self._values(config, extras), default=None)
+
+    def _values(self, config: int, names: tuple[int, ...]) -> list[int]:
+        values = [c_int() for _ in names]
+        for name, value in zip(names, values, strict=True):
+            _lib().eglGetConfigAttrib(self.handle, config, name, byref(value))
+        return [value.value for value in values]
+
+    def close(self) -> None:
+        _lib().eglTerminate(self.handle)
+
+
+class Context:
+    """The highest ES version to be had, made current on a native window or on a pbuffer of some size."""
+
+    def __init__(self, display: Display, target: int | Size) -> None:
+        self._display = display
+        self._surface: int | None = None
+        self._handle: int | None = None
+        self._reset_status: Any = None
+        robust = self._create(egl.EGL_PBUFFER_BIT if isinstance(target, Size) else egl.EGL_WINDOW_BIT)
+        try:
+            self.attach(target)
+        except DisplayError:
+            self.close()
+            raise
+        for vendor in ("KHR", "EXT") if robust else ():
+            if f"GL_{vendor}_robustness".encode() in gl.glGetString(gl.GL_EXTENSIONS).split():
+                self._reset_status = _extension(f"glGetGraphicsResetStatus{vendor}", c_uint)
+
+    def _requests(self) -> Iterator[tuple[int, list[int], bool]]:
+        """The major version, attributes and robustness of each context worth asking for, best first."""
+        extensions = self._display.extensions
+        minors = (2, 1, 0) if "EGL_KHR_create_context" in extensions else (0,)
+        resets = (True, False) if "EGL_EXT_create_context_robustness" in extensions else (False,)
+        for (major, minor), robust in product([*((3, minor) for minor in minors), (2, 0)], resets):
+            version = [egl.EGL_CONTEXT_CLIENT_VERSION, major, *([_MINOR_VERSION, minor] if minor else [])]
+            yield major, version + (_LOSE_CONTEXT_ON_RESET if robust else []), robust
+
+    def _create(self, surface_bit: int) -> bool:
+        _lib().eglBindAPI(egl.EGL_OPENGL_ES_API)
+        for major, attributes, robust in self._requests():
+            self._config = self._display.config(major, surface_bit)
+            if self._config:
+                self._handle = _lib().eglCreateContext(
+                    self._display.handle, self._config, None, _attributes(*attributes)
+                )
+            if self._handle:
+                return robust
+        raise _failure("The graphics driver offers no OpenGL ES 2.0 context with 8-bit colour")
+
+    def attach(self, target: int | Size) -> None:
+        """Puts a new surface behind framebuffer 0. On failure the old one stays."""
+        display = self._display.handle
+        if isinstance(target, Size):
+            size = _attributes(egl.EGL_WIDTH, target.width, egl.EGL_HEIGHT, target.height)
+            surface = _lib().eglCreatePbufferSurface(display, self._config, size)
+        else:
+            surface = _lib().eglCreateWindowSurface(display, self._config, target, None)
+        if not surface:
+            raise _failure("The graphics driver cannot make a surface to draw on")
+        old, self._surface = self._surface, surface
+        self.make_current()
+        _lib().eglSwapInterval(display, 0)  # with 1, a swap blocks for as long as the window is hidden
+        if old:
+            _lib().eglDestroySurface(display, old)
+
+    def make_current(self) -> None:
+        if not _lib().eglMakeCurrent(self._display.handle, self._surface, self._surface, self._handle):
+            raise _failure("The OpenGL ES context cannot be made current")
+
+    def swap(self) -> None:
+        if self._reset_status and self._reset_status():
+            raise DisplayError(
+                "The OpenGL ES context was lost, because the GPU was reset. Start posedemo again."
+            )
+        if not _lib().eglSwapBuffers(self._display.handle, self._surface):
+            raise _failure("The display or the OpenGL ES context was lost")
+
+    def close(self) -> None:
+        display = self._display.handle
+        if self._handle and _lib().eglGetCurrentContext() == self._handle:
+            _lib().eglMakeCurrent(display, None, None, None)
+        if self._surface:
+            _lib().eglDestroySurface(display, self._surface)
+        if self._handle:
+            _lib().eglDestroyContext(display, self._handle)
+        self._surface = self._handle = None
