@@ -1,0 +1,145 @@
+"""A TFLite graph as plain data, whether it was read from a file or from a live interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from posedemo.geometry import Array, Size
+
+# The file format's numbers.
+SAME, VALID = 0, 1
+NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6 = 0, 1, 2, 3
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+EDGE_TPU_OPERATOR = "edgetpu-custom-op"
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """A stored q means (q - zero) * scale. With several scales, they run along `axis`."""
+
+    scale: Array
+    zero: Array
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Sparsity:
+    order: tuple[int, ...]
+    block_map: tuple[int, ...]
+    levels: tuple[int | tuple[Array, Array], ...]  # a dense size, or CSR segments and indices
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    quantization: Quantization | None = None
+    data: Array | None = None  # a constant's values as stored, flat
+    sparsity: Sparsity | None = None
+
+    @property
+    def size(self) -> Size:
+        return Size(self.shape[2], self.shape[1])
+
+    @property
+    def quantized(self) -> bool:
+        return self.quantization is not None and "int" in self.dtype
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """The real values that it can hold."""
+        if not self.quantized:
+            return -np.inf, np.inf
+        limits = np.iinfo(self.dtype)
+        low, high = self.real(np.array([limits.min, limits.max])).tolist()
+        return low, high
+
+    def real(self, stored: Array) -> Array:
+        """A float32 copy of what `stored` means."""
+        values = stored.astype(np.float32)
+        if self.quantization and self.quantized:
+            along = [-1 if axis == self.quantization.axis else 1 for axis in range(values.ndim)]
+            if values.ndim == 1 or self.quantization.scale.size == 1:  # some biases name an axis they lack
+                along = [-1] * min(values.ndim, 1)
+            values -= self.quantization.zero.astype(np.float32).reshape(along)
+            values *= self.quantization.scale.reshape(along)
+        return values
+
+    def stored(self, real: Array) -> Array:
+        if self.quantization and self.quantized:
+            real = real / self.quantization.scale[0] + self.quantization.zero[0]
+        if "int" in self.dtype:
+            limits = np.iinfo(self.dtype)
+            real = np.clip(np.rint(real), limits.min, limits.max)
+        return real.astype(self.dtype, copy=False)
+
+    def constant(self) -> Array:
+        """A constant's real values, dense and in shape."""
+        assert self.data is not None
+        return self.real(_densify(self.data, self.shape, self.sparsity))
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str  # CONV_2D, or a custom operator's own
+    inputs: tuple[int, ...]  # -1 for an optional one left out
+    outputs: tuple[int, ...]
+    options: dict[str, Any] = field(default_factory=dict)  # by the schema's names: StrideW, Padding, ...
+    options_table: str = ""  # the schema's name for them: Conv2DOptions
+    custom: bytes | None = None  # a custom operator's options
+    version: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    tensors: Sequence[Tensor]
+    operators: Sequence[Operator]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    # The file that it was read from. replace() leaves it out, so an edited graph is written anew.
+    file: bytes | None = field(default=None, init=False, repr=False)
+
+    @property
+    def input(self) -> Tensor:
+        return self.tensors[self.inputs[0]]
+
+    @property
+    def quantized(self) -> bool:
+        return any(self.tensors[op.outputs[0]].quantized for op in self.operators if op.name in CONVOLUTIONS)
+
+    @property
+    def for_edge_tpu(self) -> bool:
+        return any(op.name == EDGE_TPU_OPERATOR for op in self.operators)
+
+
+def window_span(size: int, kernel: int, stride: int, dilation: int, padding: int) -> tuple[int, int]:
+    """A sliding window along one side: how many outputs it gives, and the padding before the first."""
+    reach = (kernel - 1) * dilation + 1
+    count = (size + stride - (1 if padding == SAME else reach)) // stride
+    return count, max(0, (count - 1) * stride + reach - size) // 2
+
+
+def _densify(values: Array, shape: tuple[int, ...], sparsity: Sparsity | None) -> Array:
+    if sparsity is None:
+        return values.reshape(shape)
+    # Walk the levels of the storage tree, keeping every node's coordinate on each level so far.
+    coordinates = np.zeros((1, 0), np.int64)
+    for level in sparsity.levels:
+        if isinstance(level, int):
+            counts, indices = np.full(len(coordinates), level), np.tile(np.arange(level), len(coordinates))
+        else:
+            counts, indices = np.diff(level[0].astype(np.int64)), level[1]
+        coordinates = np.column_stack([np.repeat(coordinates, counts, axis=0), indices])
+    by_dimension = coordinates[:, np.argsort(sparsity.order)].T
+    for block, dimension in enumerate(sparsity.block_map, len(shape)):
+        block_size = sparsity.levels[sparsity.order.index(block)]
+        assert isinstance(block_size, int)
+        by_dimension[dimension] = by_dimension[dimension] * block_size + by_dimension[block]
+    dense = np.zeros(shape, values.dtype)
+    dense[tuple(by_dimension[: len(shape)])] = values
+    return dense

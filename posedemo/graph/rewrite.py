@@ -1,0 +1,91 @@
+"""Pure edits of a graph: other outputs, another input size, float32 in place of integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.errors import ModelError
+from posedemo.geometry import Size
+from posedemo.graph import CONVOLUTIONS, RELU, RELU6, Graph, Operator, Tensor, window_span
+
+
+def with_outputs(graph: Graph, outputs: Sequence[int]) -> Graph:
+    """The part of the graph that these outputs need."""
+    needed, operators = {*outputs, *graph.inputs}, []
+    for op in reversed(graph.operators):
+        if needed.intersection(op.outputs):
+            needed.update(op.inputs, op.outputs)
+            operators.append(op)
+    kept = sorted(needed - {-1})
+    numbers = {old: new for new, old in enumerate(kept)}
+    whole = _renumbered(replace(graph, operators=operators[::-1], outputs=tuple(outputs)), numbers)
+    return replace(whole, tensors=[graph.tensors[index] for index in kept])
+
+
+def resized(graph: Graph, size: Size) -> Graph:
+    """A fully convolutional graph with another input size."""
+    tensors = list(graph.tensors)
+    changed = set()
+
+    def set_size(index: int, width: int, height: int) -> None:
+        shape = tensors[index].shape
+        tensors[index] = replace(tensors[index], shape=(shape[0], height, width, shape[3]))
+        changed.add(index)
+
+    set_size(graph.inputs[0], *size)
+    for op in graph.operators:
+        if not changed.intersection(op.inputs):
+            continue
+        width, height = tensors[op.inputs[0]].size
+        if op.name in CONVOLUTIONS:
+            kernel, o = tensors[op.inputs[1]].size, op.options
+            width, _ = window_span(width, kernel.width, o["StrideW"], o["DilationWFactor"], o["Padding"])
+            height, _ = window_span(height, kernel.height, o["StrideH"], o["DilationHFactor"], o["Padding"])
+        elif op.name == "PAD":
+            _, rows, columns, _ = tensors[op.inputs[1]].constant().sum(axis=1).astype(int).tolist()
+            width, height = width + columns, height + rows
+        elif op.name not in ("QUANTIZE", "DEQUANTIZE", "CONCATENATION", "ADD", "MUL", "RELU", "RELU6", "LOGISTIC"):
+            raise ModelError(f"This model's input size is fixed by its {op.name}. Leave out --input-size.")
+        set_size(op.outputs[0], width, height)
+    return replace(graph, tensors=tensors)
+
+
+def to_float(graph: Graph) -> Graph:
+    """The same network in float32. It takes and gives the real values that the integers stood for."""
+    tensors = [_float_tensor(tensor) for tensor in graph.tensors]
+    operators, aliases = [], dict[int, int]()
+    for op in graph.operators:
+        if op.name in ("QUANTIZE", "DEQUANTIZE") and tensors[op.inputs[0]].dtype == "float32":
+            aliases[op.outputs[0]] = aliases.get(op.inputs[0], op.inputs[0])
+            if op.outputs[0] in graph.outputs:  # outputs are recognised by name
+                tensors[aliases[op.outputs[0]]] = tensors[op.outputs[0]]
+        else:
+            operators.append(_with_implied_activation(op, graph.tensors[op.outputs[0]]))
+    floating = _renumbered(replace(graph, tensors=tensors, operators=operators), aliases)
+    return with_outputs(floating, floating.outputs)
+
+
+def _float_tensor(tensor: Tensor) -> Tensor:
+    if not tensor.quantized:
+        return tensor
+    return Tensor(tensor.name, tensor.shape, data=None if tensor.data is None else tensor.constant().ravel())
+
+
+def _with_implied_activation(op: Operator, output: Tensor) -> Operator:
+    """Converters drop a ReLU that the output's range already enforces. In float it has to come back."""
+    low, high = output.range
+    if op.options.get("FusedActivationFunction") != 0 or op.name == "CONCATENATION" or abs(low) > 1e-6:
+        return op
+    activation = RELU6 if np.isclose(high, 6, atol=0.03) else RELU
+    return replace(op, options={**op.options, "FusedActivationFunction": activation})
+
+
+def _renumbered(graph: Graph, numbers: dict[int, int]) -> Graph:
+    def each(indices: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(numbers.get(index, index) for index in indices)
+
+    operators = [replace(op, inputs=each(op.inputs), outputs=each(op.outputs)) for op in graph.operators]
+    return Graph(graph.tensors, operators, each(graph.inputs), each(graph.outputs))

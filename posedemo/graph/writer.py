@@ -1,0 +1,135 @@
+"""Writes a graph as a .tflite file in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from posedemo.errors import ModelError
+from posedemo.graph import Graph, Operator, Tensor, schema
+
+
+def write_graph(graph: Graph) -> bytes:
+    return graph.file or _Writer().model(graph)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._builder = flatbuffers.Builder()
+        self._buffers = [self._table("Buffer")]  # the first is empty by convention
+
+    def model(self, graph: Graph) -> bytes:
+        codes = list(dict.fromkeys(_code_of(op) for op in graph.operators))
+        subgraph = self._table(
+            "SubGraph",
+            Tensors=[self._tensor(tensor) for tensor in graph.tensors],
+            Operators=[self._operator(op, codes.index(_code_of(op))) for op in graph.operators],
+            Inputs=_ints(graph.inputs),
+            Outputs=_ints(graph.outputs),
+        )
+        model = self._table(
+            "Model",
+            Version=3,
+            OperatorCodes=[self._code(*code) for code in codes],
+            Subgraphs=[subgraph],
+            Buffers=self._buffers,
+        )
+        self._builder.Finish(model, b"TFL3")
+        return bytes(self._builder.Output())
+
+    def _table(self, kind: str, **fields: Any) -> int:
+        """Takes scalars, strings, arrays and lists of tables. None leaves a field out."""
+        ready = {name: self._value(value) for name, value in fields.items() if value is not None}
+        module = schema.module(kind)
+        getattr(module, f"{kind}Start")(self._builder)
+        for name, value in ready.items():
+            getattr(module, f"{kind}Add{name}")(self._builder, value)
+        return int(getattr(module, f"{kind}End")(self._builder))
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, str | bytes):
+            return self._builder.CreateString(value)
+        if isinstance(value, np.ndarray):
+            self._builder.Prep(16, value.nbytes)  # kernels read weights in place, with aligned loads
+            return self._builder.CreateNumpyVector(value)
+        if isinstance(value, list):
+            self._builder.StartVector(4, len(value), 4)
+            for offset in reversed(value):
+                self._builder.PrependUOffsetTRelative(offset)
+            return self._builder.EndVector()
+        return value
+
+    def _code(self, name: str, custom: bool, version: int) -> int:
+        code = getattr(tflite.BuiltinOperator, "CUSTOM" if custom else name, None)
+        if code is None:
+            raise ModelError(f"The model has an operator, {name}, that is too new to rewrite.")
+        return self._table(
+            "OperatorCode",
+            BuiltinCode=code,
+            DeprecatedBuiltinCode=min(code, 127),
+            CustomCode=name if custom else None,
+            Version=version,
+        )
+
+    def _tensor(self, tensor: Tensor) -> int:
+        quantization = sparsity = None
+        if q := tensor.quantization:
+            quantization = self._table(
+                "QuantizationParameters",
+                Scale=q.scale.astype(np.float32),
+                ZeroPoint=q.zero.astype(np.int64),
+                QuantizedDimension=q.axis,
+            )
+        if s := tensor.sparsity:
+            sparsity = self._table(
+                "SparsityParameters",
+                TraversalOrder=_ints(s.order),
+                BlockMap=_ints(s.block_map),
+                DimMetadata=[self._level(level) for level in s.levels],
+            )
+        if tensor.data is not None:
+            self._buffers.append(self._table("Buffer", Data=tensor.data.ravel().view(np.uint8)))
+        return self._table(
+            "Tensor",
+            Name=tensor.name,
+            Shape=_ints(tensor.shape),
+            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Buffer=0 if tensor.data is None else len(self._buffers) - 1,
+            Quantization=quantization,
+            Sparsity=sparsity,
+        )
+
+    def _level(self, level: Any) -> int:
+        if isinstance(level, int):
+            return self._table("DimensionMetadata", DenseSize=level)
+        return self._table(
+            "DimensionMetadata",
+            Format=tflite.DimensionType.SPARSE_CSR,
+            ArraySegmentsType=tflite.SparseIndexVector.Int32Vector,
+            ArraySegments=self._table("Int32Vector", Values=_ints(level[0])),
+            ArrayIndicesType=tflite.SparseIndexVector.Int32Vector,
+            ArrayIndices=self._table("Int32Vector", Values=_ints(level[1])),
+        )
+
+    def _operator(self, op: Operator, code_index: int) -> int:
+        return self._table(
+            "Operator",
+            OpcodeIndex=code_index,
+            Inputs=_ints(op.inputs),
+            Outputs=_ints(op.outputs),
+            BuiltinOptionsType=getattr(tflite.BuiltinOptions, op.options_table or "NONE"),
+            BuiltinOptions=self._table(op.options_table, **op.options) if op.options_table else None,
+            CustomOptions=np.frombuffer(op.custom, np.uint8) if op.custom else None,
+        )
+
+
+def _code_of(op: Operator) -> tuple[str, bool, int]:
+    return op.name, op.custom is not None, op.version
+
+
+def _ints(values: Sequence[int]) -> Any:
+    return np.array(values, np.int32)
