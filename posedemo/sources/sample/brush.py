@@ -1,0 +1,49 @@
+"""Smooth, anti-aliased shapes. Points are complex numbers, x + iy."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posedemo.geometry import Array
+
+Colour = tuple[float, ...]
+_SHIFT = 4  # OpenCV takes fractions of a pixel as fixed point
+
+
+def fill(image: Array, outline: Array, colour: Colour) -> None:
+    # OpenCV puts a pixel's centre at 0, and we at 0.5.
+    fixed = ((outline - (0.5 + 0.5j)) * 2**_SHIFT).view(np.float64).astype(np.int32)
+    cv2.fillPoly(image, [fixed.reshape(-1, 2)], colour, cv2.LINE_AA, _SHIFT)
+
+
+def rounded(corners: ArrayLike, passes: int = 2) -> Array:
+    """Cuts a polygon's corners until it is a curve. A corner given twice stays sharper."""
+    points = np.asarray(corners, complex)
+    for _ in range(passes):
+        step = (np.concatenate([points[1:], points[:1]]) - points) / 4
+        points = (points[:, None] + step[:, None] * (1, 3)).ravel()
+    return points
+
+
+def oval(centre: complex, half_width: float, half_height: float) -> Array:
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    return centre + half_width * np.cos(angles) + 1j * half_height * np.sin(angles)
+
+
+def symmetric(*half: complex) -> Array:
+    """A whole outline from its right half, top to bottom."""
+    return np.concatenate([half, -np.conj(half[::-1])])
+
+
+def mix(colour: Colour, other: Colour, amount: float) -> Colour:
+    return tuple(a + (b - a) * amount for a, b in zip(colour, other, strict=True))
+
+
+def shadow(colour: Colour, amount: float = 0.3) -> Colour:
+    return mix(colour, (50, 16, 70), amount)
+
+
+def light(colour: Colour, amount: float = 0.18) -> Colour:
+    return mix(colour, (255, 240, 215), amount)
