@@ -1,0 +1,105 @@
+"""Recordings are read back by FFmpeg's own programs."""
+
+import json
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from posedemo.errors import OutputError
+from posedemo.outputs.movie import Movie
+from posedemo.outputs.record import Recorder
+from tests.data import ROOT
+
+ORANGE = (230, 120, 30)
+
+
+def plain(width, height):
+    return np.full((height, width, 3), ORANGE, np.uint8)
+
+
+def probe(path):
+    entries = "stream=codec_name,pix_fmt,width,height:format=duration:frame=pts_time"
+    command = ["ffprobe", "-v", "error", "-show_entries", entries, "-of", "json", path]
+    done = subprocess.run(command, capture_output=True, check=True)
+    assert not done.stderr
+    report = json.loads(done.stdout)
+    times_s = [float(frame["pts_time"]) for frame in report["frames"]]
+    return report["streams"][0], times_s, float(report["format"]["duration"])
+
+
+def decode(path, width, height):
+    command = ["ffmpeg", "-v", "error", "-i", path, "-vsync", "0", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    pixels = subprocess.run(command, capture_output=True, check=True).stdout
+    return np.frombuffer(pixels, np.uint8).reshape(-1, height, width, 3).astype(int)
+
+
+def test_every_frame_is_kept_at_its_own_time(tmp_path):
+    times_s = np.cumsum([0] + [1 / 60] * 40 + [0.7] + [1 / 7] * 20)
+    recorder = Recorder(tmp_path / "out.mp4", live=False)
+    for time_s in times_s:
+        recorder.write(plain(64, 48), 864_000 + time_s)
+    recorder.close()
+    stream, shown_s, duration_s = probe(tmp_path / "out.mp4")
+    assert stream == {"codec_name": "h264", "pix_fmt": "yuv420p", "width": 64, "height": 48}
+    assert shown_s == pytest.approx(times_s, abs=0.001)
+    assert duration_s == pytest.approx(times_s[-1] + 1 / 7, abs=0.01)
+
+
+def test_odd_and_changing_sizes_views_and_a_stuck_clock(tmp_path):
+    rgba = np.full((47, 63, 4), (*ORANGE, 255), np.uint8)
+    rgba[:16] = 255
+    recorder = Recorder(tmp_path / "out.mp4", live=False)
+    recorder.write(rgba[::-1, :, :3], 1.0)
+    rgba[:] = 0  # the caller may use its buffer again
+    recorder.write(plain(101, 201), 1.0)
+    recorder.write(plain(1, 1), 0.5)
+    recorder.close()
+    first, tall, _ = decode(tmp_path / "out.mp4", 64, 48)
+    assert abs(first[:24] - ORANGE).max() < 10
+    assert first[36:].min() > 240
+    assert abs(tall[:, 28:36] - ORANGE).max() < 10
+    assert tall[:, :12].max() < 10
+
+
+def test_a_stuck_encoder_holds_up_neither_a_live_frame_nor_close(tmp_path, monkeypatch):
+    free, add = threading.Event(), Movie.add
+    monkeypatch.setattr(Movie, "add", lambda *arguments: free.wait() and add(*arguments))
+    recorder = Recorder(tmp_path / "out.mp4", live=True)
+    for number in range(50):
+        recorder.write(plain(64, 48), number / 30)
+    recorder.close()
+    free.set()
+    recorder._thread.join(30)
+    assert 0 < len(probe(tmp_path / "out.mp4")[1]) == 50 - recorder.dropped < 10
+
+
+def test_it_plays_after_a_kill(tmp_path):
+    code = (
+        "import os, sys, pathlib, numpy; from posedemo.outputs.record import Recorder\n"
+        "recorder = Recorder(pathlib.Path(sys.argv[1]), live=False)\n"
+        "for n in range(100): recorder.write(numpy.full((48, 64, 3), n, 'uint8'), n / 30)\n"
+        "os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "out.mp4"], cwd=ROOT).returncode == -9
+    assert len(probe(tmp_path / "out.mp4")[1]) >= 80
+    assert decode(tmp_path / "out.mp4", 64, 48)[75].mean() == pytest.approx(75, abs=3)
+
+
+def test_a_full_disk_ends_a_waiting_write_and_is_reported_once(tmp_path):
+    (tmp_path / "out.mp4").symlink_to("/dev/full")
+    recorder = Recorder(tmp_path / "out.mp4", live=False)
+    with pytest.raises(OutputError, match="No space left"):
+        for number in range(100):
+            recorder.write(plain(64, 48), number / 30)
+    recorder.close()
+
+
+def test_without_pyav_the_message_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.delitem(sys.modules, "posedemo.outputs.movie")
+    with pytest.raises(OutputError, match=r'pip install "\.\[record\]"'):
+        Recorder(tmp_path / "out.mp4", live=True)
+    assert not list(tmp_path.iterdir())
