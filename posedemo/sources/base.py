@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from posedemo.frame import Frame
@@ -16,6 +17,7 @@ class SourceOptions:
     camera_size: Size | None = None
     camera_fps: float | None = None
     camera_format: str | None = None  # a FourCC, such as MJPG
+    pace_replay: bool = False  # where not `paced`: a replay plays once at its own pace, and drops nothing
 
 
 class Source(Protocol):
@@ -23,6 +25,7 @@ class Source(Protocol):
     live: bool  # frames come by the clock, and the newest wins
     replay: bool  # frames bring their poses, and no model is needed
     length: int | None  # how many frames to expect, where a file says
+    paths: list[Path]  # the files it reads, which no output may overwrite
     notice: str  # what the screen should say, such as that the camera is lost
     lost: bool  # a camera or stream is being waited for
     dropped: int  # frames that a newer one replaced before they were read

@@ -1,0 +1,62 @@
+"""Where frames come from. Each kind is imported when it is asked for, as most need OpenCV."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from posedemo.errors import SourceError
+
+if TYPE_CHECKING:
+    from posedemo.sources.base import Source, SourceOptions
+
+log = logging.getLogger(__name__)
+
+
+def open_source(spec: str | None, options: SourceOptions) -> Source:
+    """Opens SOURCE as the command line spells it. Only None may end on another source than was meant."""
+    if spec is None:
+        return _first_camera_or_sample(options)
+    if spec == "sample":
+        from posedemo.sources.files import sample_clip
+        from posedemo.sources.playback import play
+
+        return play(sample_clip(), options)
+    if not spec:
+        raise SourceError("SOURCE is empty. Give a camera, a stream, a file, a folder or `sample`.")
+    path = os.path.expanduser(spec)
+    if re.fullmatch(r"[0-9]+", spec) and (os.path.exists(f"/dev/video{spec}") or not os.path.exists(spec)):
+        path = f"/dev/video{spec}"
+    if os.path.realpath(path).startswith(("/dev/video", "/dev/v4l/")) or _is_absent_device(path):
+        from posedemo.sources.camera import open_camera
+
+        return open_camera(Path(path), options)
+    if re.match(r"(?i)gst:|csi:|[a-z][a-z0-9+]*://", spec) and not os.path.exists(path):
+        from posedemo.sources.piped import open_piped
+
+        return open_piped(spec, options)
+
+    from posedemo.sources.files import file_clip
+    from posedemo.sources.playback import play
+
+    return play(file_clip(Path(path)), options)
+
+
+def _is_absent_device(path: str) -> bool:
+    """A camera under a name that a udev rule gave it, which may not be plugged in yet."""
+    return os.path.dirname(path) == "/dev" and not os.path.exists(path)
+
+
+def _first_camera_or_sample(options: SourceOptions) -> Source:
+    from posedemo.sources.camera import open_camera
+
+    try:
+        return open_camera(None, options)
+    except SourceError as error:
+        source = open_source("sample", options)
+        source.notice = f"Showing the sample. {error}"
+        log.warning("%s", source.notice)
+        return source

@@ -1,0 +1,142 @@
+"""The two ways to play a file: once and whole, or by the clock and for ever."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from posedemo.errors import SourceError
+from posedemo.frame import Frame
+from posedemo.sources.base import Source, SourceOptions
+from posedemo.sources.threaded import ThreadedSource
+
+Frames = Generator[Frame, None, None]
+
+PICTURE_S = 3.0  # how long each picture of a folder stays
+_REPEAT_S = 1 / 30
+_LATE_S = 0.25  # further behind than this, play on from here rather than race to catch up
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    frames: Callable[[], Frames]  # one pass, whose times start at 0
+    length: int | None
+    paths: list[Path] = field(default_factory=list)
+    seamless: bool = False  # the end leads into the start with no jump
+    replay: bool = False
+
+
+class Incomplete(SourceError):
+    """Ends a pass that had to leave something out, and has warned of it. A loop carries on."""
+
+
+def play(clip: Clip, options: SourceOptions) -> Source:
+    return Looped(clip) if options.paced else Once(clip, timed=clip.replay and options.pace_replay)
+
+
+class Once:
+    """Every frame in order, on the caller's thread. If `timed`, none comes before its time."""
+
+    live = False
+    notice = ""
+    lost = False
+    dropped = 0
+    finished = False
+    paused = False
+
+    def __init__(self, clip: Clip, timed: bool) -> None:
+        self.name, self.length, self.paths, self.replay = clip.name, clip.length, clip.paths, clip.replay
+        self._frames = clip.frames()
+        self._timed = timed
+        self._next: Frame | None = None
+        self._start_s: float | None = None
+
+    def read(self, timeout_s: float) -> Frame | None:
+        frame, self._next = self._next or next(self._frames, None), None
+        if frame is None:
+            self.finished = True
+        if frame is None or not self._timed:
+            return frame
+        if self._start_s is None:
+            self._start_s = time.monotonic()
+        early_s = self._start_s + frame.time_s - time.monotonic()
+        time.sleep(max(0, min(early_s, timeout_s)))
+        if early_s > timeout_s:
+            self._next = frame
+            return None
+        return replace(frame, captured_s=time.monotonic())
+
+    def close(self) -> None:
+        self._frames.close()
+        self.finished, self._next = True, None
+
+
+class Looped(ThreadedSource):
+    """Plays by the clock from the first read on, whether or not the reader keeps up."""
+
+    def __init__(self, clip: Clip) -> None:
+        super().__init__(clip.name)
+        self.length, self.paths, self.replay = clip.length, clip.paths, clip.replay
+        self._clip = clip
+        self._thread.start()
+
+    def _produce(self) -> None:
+        self._asked.wait()
+        start_s = time.monotonic()
+        with closing(_looped(self._clip)) as frames:
+            for frame in frames:
+                if time.monotonic() - start_s - frame.time_s > _LATE_S:
+                    start_s = time.monotonic() - frame.time_s
+                while not self._closing.is_set():
+                    now_s = time.monotonic()
+                    if self.paused:
+                        self._closing.wait(_POLL_S)
+                        start_s += time.monotonic() - now_s
+                    elif now_s < start_s + frame.time_s:
+                        self._closing.wait(min(start_s + frame.time_s - now_s, _POLL_S))
+                    else:
+                        break
+                if self._closing.is_set():
+                    return
+                self._offer(replace(frame, captured_s=time.monotonic()))
+
+
+def _looped(clip: Clip) -> Frames:
+    offset_s, first_take = 0.0, 0
+    while True:
+        last, step_s = None, _REPEAT_S
+        with closing(clip.frames()) as frames:
+            for frame in _with_pictures_held(frames):
+                if last and frame.time_s > last.time_s:
+                    step_s = frame.time_s - last.time_s
+                last = frame
+                yield replace(frame, time_s=offset_s + frame.time_s, take=first_take + frame.take)
+        if last is None:
+            raise SourceError(f"{clip.name} has no frame that can be read.")
+        offset_s += last.time_s + step_s
+        first_take += last.take + (not clip.seamless)
+
+
+def _with_pictures_held(frames: Frames) -> Iterator[Frame]:
+    """Repeats each picture until the next is due, so that it is inferred again and the timing stays live."""
+
+    def advance() -> Frame | None:
+        try:
+            return next(frames, None)
+        except Incomplete:
+            return None
+
+    frame = advance()
+    while frame:
+        yield frame
+        following = advance()
+        if frame.file is not None:
+            stay_s = following.time_s - frame.time_s if following else PICTURE_S
+            for repeat in range(1, round(stay_s / _REPEAT_S)):
+                yield replace(frame, time_s=frame.time_s + repeat * _REPEAT_S, capture_ms=0.0)
+        frame = following

@@ -1,0 +1,134 @@
+"""A file that `--poses` wrote, read a line at a time."""
+
+from __future__ import annotations
+
+import json
+import logging
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posedemo.errors import SourceError
+from posedemo.frame import Frame
+from posedemo.geometry import Size
+from posedemo.pose import KEYPOINTS, Pose
+from posedemo.sources.names import printable
+from posedemo.sources.playback import PICTURE_S, Clip, Frames
+from posedemo.timing import Stopwatch
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+_LONGEST_LINE = 1_000_000
+_LARGEST_NUMBER = 1e12
+_COUNTED_BYTES = 1 << 24
+_SPLICE_S = 1 / 30
+
+
+def replay_clip(path: Path) -> Clip:
+    with closing(_frames(path)) as frames:
+        if next(frames, None) is None:
+            raise SourceError(f"{printable(path)} has no whole line of poses. Record it again with --poses.")
+    return Clip(printable(path.name), lambda: _frames(path), _length(path), [path], replay=True)
+
+
+def _length(path: Path) -> int:
+    """Estimated from the start of a long file, so that opening it takes no time."""
+    with path.open("rb") as file:
+        head = file.read(_COUNTED_BYTES)
+    lines = sum(line.rstrip().endswith(b"}") for line in head.splitlines())
+    return round(lines * path.stat().st_size / len(head))
+
+
+def _frames(path: Path) -> Frames:
+    """With times that start at 0 and never fall, also where recordings were joined or are of pictures."""
+    last, offset_s, take = None, 0.0, 0
+    with closing(_recorded(path)) as frames:
+        for frame in frames:
+            if last is None:
+                offset_s = -frame.time_s
+            elif frame.time_s < last.time_s or frame.file != last.file:
+                take += 1
+                if frame.time_s <= last.time_s:
+                    offset_s += last.time_s - frame.time_s + (PICTURE_S if last.file else _SPLICE_S)
+            last = frame
+            yield replace(frame, time_s=frame.time_s + offset_s, take=take)
+
+
+def _recorded(path: Path) -> Frames:
+    name = printable(path)
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+                try:
+                    if line.strip():
+                        yield _parse(line)
+                except json.JSONDecodeError as error:
+                    if line.endswith("\n") or not line.lstrip().startswith("{"):
+                        raise SourceError(
+                            f"{name}, line {number}: not JSON at column {error.pos + 1}. "
+                            "A recording is UTF-8 text with one frame on each line, as --poses writes it."
+                        ) from None
+                    log.warning("%s: the last line, %d, is cut short and left out.", name, number)
+                except (ValueError, RecursionError) as error:
+                    raise SourceError(f"{name}, line {number}: {error}.") from None
+    except OSError as error:
+        raise SourceError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def _parse(line: str) -> Frame:
+    watch = Stopwatch()
+    if len(line) == _LONGEST_LINE:
+        raise ValueError("longer than a million characters, so not written by --poses")
+    record = json.loads(line)
+    version = _whole(record, "version", 1)
+    if version > VERSION:
+        raise ValueError(f"version {version} is newer than this posedemo reads ({VERSION}). Upgrade posedemo")
+    size = Size(_whole(record, "width", 1), _whole(record, "height", 1))
+    poses = [_pose(pose) for pose in _field(record, "poses", list, "a list")]
+    file = None if record.get("file") is None else _field(record, "file", str, "a name")
+    return Frame(size, None, _number(record, "time"), capture_ms=watch.lap_ms(), file=file, poses=poses)
+
+
+def _pose(record: Any) -> Pose:
+    points = _field(record, "keypoints", dict, "an object")
+    names = KEYPOINTS + tuple(name for name in points if name not in KEYPOINTS)
+    for name in names:
+        point = _field(points, name, list, "[x, y, score]")
+        if len(point) != 3 or not all(map(_is_number, point)):
+            raise _wrong(name, "[x, y, score]", point)
+    keypoints = np.array([points[name] for name in names], float)
+    return Pose(keypoints, _number(record, "score"), _whole(record, "id", 0), names)
+
+
+def _field(record: Any, key: str, kind: type, wanted: str) -> Any:
+    if not isinstance(record, dict) or key not in record:
+        raise ValueError(f'"{key}" is missing, so this is not what --poses writes')
+    if not isinstance(record[key], kind):
+        raise _wrong(key, wanted, record[key])
+    return record[key]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER  # which NaN is not
+
+
+def _number(record: Any, key: str) -> float:
+    value = _field(record, key, object, "a number")
+    if not _is_number(value):
+        raise _wrong(key, "a number", value)
+    return float(value)
+
+
+def _whole(record: Any, key: str, least: int) -> int:
+    value = _number(record, key)
+    if not value.is_integer() or not least <= value < 1 << 31:
+        raise _wrong(key, f"a whole number from {least} up", record[key])
+    return int(value)
+
+
+def _wrong(key: str, wanted: str, value: Any) -> ValueError:
+    return ValueError(f"{json.dumps(key)[:40]} must be {wanted}, not {json.dumps(value)[:40]}")

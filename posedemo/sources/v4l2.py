@@ -1,0 +1,145 @@
+"""What each /dev/video node is: a camera with its modes, or a fault with its remedy."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from posedemo.geometry import Size
+from posedemo.sources import videodev as v4l
+from posedemo.sources.modes import DEFAULT_FPS, DEFAULT_SIZE, FORMATS, Mode
+from posedemo.sources.names import printable
+
+DEVICES = Path("/dev")
+_BAYER = re.compile(r"BA\w\w|[BGR][GB]\d\d|GBRG|GRBG|RGGB|BYR2|p[BGgR][A-E][A-E]|Y1[024]P?")
+# A Raspberry Pi's nodes list formats that only libcamera can make them deliver.
+_SENSOR_DRIVERS = ("unicam", "rp1-cfe")
+_PROCESSOR_DRIVERS = ("bcm2835-isp", "pispbe")
+
+
+@dataclass(frozen=True)
+class Camera:
+    path: Path
+    name: str = ""
+    bus: str = ""
+    modes: tuple[Mode, ...] = ()  # those that posedemo can read
+    fault: str = ""  # why it cannot be used, as a sentence
+    remedy: str = ""
+    is_camera: bool = (
+        True  # not so for the metadata node beside each webcam, or a codec: their fault is normal
+    )
+    buffer_type: int = v4l.TYPE_CAPTURE
+
+    @property
+    def problem(self) -> str:
+        return f"{self.fault} {self.remedy}"
+
+
+def list_cameras(size: Size | None = None, fps: float | None = None) -> list[Camera]:
+    """Every video node, in the order of their numbers. Never raises."""
+    paths = sorted(DEVICES.glob("video[0-9]*"), key=lambda path: (len(path.name), path.name))
+    return [probe(path, size, fps) for path in paths]
+
+
+def probe(path: Path, size: Size | None = None, fps: float | None = None) -> Camera:
+    """Where a driver gives a range rather than a list, its modes are those nearest to `size` and `fps`."""
+    camera = Camera(path)
+    try:
+        fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        try:
+            camera = _describe(fd, path, size or DEFAULT_SIZE, fps or DEFAULT_FPS)
+            if not camera.fault:  # asking for no buffers changes nothing, and fails if they are another's
+                v4l.call(fd, v4l.REQBUFS, v4l.Request(0, camera.buffer_type, v4l.MEMORY_MMAP))
+        finally:
+            os.close(fd)
+    except OSError as error:
+        return with_fault(camera, error)
+    return camera
+
+
+def with_fault(camera: Camera, error: OSError) -> Camera:
+    if error.errno in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
+        fault, remedy = "is not connected", "Plug it in; `posedemo doctor` lists the cameras."
+    elif error.errno in (errno.EACCES, errno.EPERM):
+        fault = "is forbidden to this user (permission denied)"
+        remedy = "Run `sudo usermod -aG video $USER`, and log in again."
+    elif error.errno == errno.EBUSY:
+        fault, remedy = f"is busy: {_holder(camera.path)} is using it", "Close that program."
+    elif error.errno == errno.ENOTTY:
+        fault, remedy = "is no V4L2 device", "`posedemo doctor` lists the cameras."
+    elif error.errno == errno.ENOSPC:
+        fault, remedy = "lacks USB bandwidth", "Try --camera-format MJPG, or another port."
+    else:
+        fault, remedy = f"failed: {error.strerror}", "Plug it in again; `dmesg` may say more."
+    return replace(camera, fault=f"Camera {printable(camera.path)} {fault}.", remedy=remedy)
+
+
+def _holder(path: Path) -> str:
+    device = os.path.realpath(path)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if int(process.name) != os.getpid() and device in map(os.readlink, (process / "fd").iterdir()):
+                return f"{(process / 'comm').read_text(errors='replace').strip()} (process {process.name})"
+    return "another program"
+
+
+def _describe(fd: int, path: Path, size: Size, fps: float) -> Camera:
+    about = v4l.call(fd, v4l.QUERYCAP, v4l.Capability())
+    can = about.device if about.all & v4l.CAP_DEVICE_CAPS else about.all
+    driver, name, bus = (text.decode(errors="replace") for text in (about.driver, about.card, about.bus))
+    kind = v4l.TYPE_CAPTURE if can & v4l.CAP_CAPTURE else v4l.TYPE_CAPTURE_PLANES
+    camera = Camera(path, name, bus, buffer_type=kind)
+
+    def refused(fault: str, remedy: str, is_camera: bool = True) -> Camera:
+        return replace(camera, fault=f"{printable(path)} {fault}.", remedy=remedy, is_camera=is_camera)
+
+    captures = can & (v4l.CAP_CAPTURE | v4l.CAP_CAPTURE_PLANES)
+    if can & v4l.CAP_METADATA and not captures:
+        remedy = "The camera itself is usually the number before; `posedemo doctor` lists them."
+        return refused("carries a camera's metadata, not its pictures", remedy, is_camera=False)
+    if not captures or can & v4l.CAP_OUTPUT or driver in _PROCESSOR_DRIVERS:
+        remedy = "`posedemo doctor` lists the cameras."
+        return refused("is a codec, an image processor or an output, not a camera", remedy, is_camera=False)
+    formats = [
+        v4l.fourcc_name(entry.format) for entry in v4l.entries(fd, v4l.ENUM_FMT, v4l.FormatEntry, type=kind)
+    ]
+    usable = [name for name in formats if name in FORMATS]
+    needs_libcamera = driver in _SENSOR_DRIVERS and can & v4l.CAP_MEDIA_CONTROLLER
+    if needs_libcamera or (not usable and any(map(_BAYER.fullmatch, formats))):
+        remedy = "On a Raspberry Pi or Jetson use csi:0, elsewhere gst:libcamerasrc."
+        return refused("is a raw sensor, which gives no finished pictures", remedy)
+    if not usable:
+        remedy = f"Try 'gst:v4l2src device={printable(path)} ! decodebin'."
+        return refused(f"offers no format that posedemo reads ({', '.join(formats) or 'none'})", remedy)
+    modes = (
+        Mode(each, rate, name)
+        for name in usable
+        for each in list(_sizes(fd, name, size)) or [size]
+        for rate in list(_rates(fd, name, each, fps)) or [0.0]
+    )
+    return replace(camera, modes=tuple(dict.fromkeys(modes)))
+
+
+def _sizes(fd: int, name: str, wanted: Size) -> Iterator[Size]:
+    for entry in v4l.entries(fd, v4l.ENUM_FRAMESIZES, v4l.SizeEntry, format=v4l.fourcc(name)):
+        if entry.kind == v4l.DISCRETE:
+            yield Size(*entry.sizes[:2])
+        else:
+            yield Size(_nearest(wanted.width, *entry.sizes[:3]), _nearest(wanted.height, *entry.sizes[3:]))
+
+
+def _nearest(wanted: int, least: int, most: int, step: int) -> int:
+    clamped = min(max(wanted, least), most)
+    return clamped - (clamped - least) % max(step, 1)
+
+
+def _rates(fd: int, name: str, size: Size, wanted: float) -> Iterator[float]:
+    fields = {"format": v4l.fourcc(name), **size._asdict()}
+    for entry in v4l.entries(fd, v4l.ENUM_FRAMEINTERVALS, v4l.IntervalEntry, **fields):
+        most, least = (entry.times[at + 1] / max(entry.times[at], 1) for at in (0, 2))
+        yield most if entry.kind == v4l.DISCRETE else min(max(wanted, least), most)
