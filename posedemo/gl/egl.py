@@ -95,7 +95,7 @@ def devices() -> list[tuple[int, bool]]:
         return []
     return [
         (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b""))
-        for device in found[: count.value]
+        for device in filter(None, found)
     ]
 
 
@@ -122,7 +122,7 @@ class Display:
         found, count = (c_void_p * _MAX_CONFIGS)(), c_int()
         _lib().eglChooseConfig(self.handle, wanted, found, _MAX_CONFIGS, byref(count))
         # EGL's sizes are minimums, and it would sort ten bits first.
-        rgb8 = [config for config in found[: count.value] if self._values(config, colour) == [8, 8, 8]]
+        rgb8 = [config for config in filter(None, found) if self._values(config, colour) == [8, 8, 8]]
         return min(rgb8, key=lambda config: self._values(config, extras), default=None)
 
     def _values(self, config: int, names: tuple[int, ...]) -> list[int]:
@@ -202,12 +202,16 @@ class Context:
         if not _lib().eglSwapBuffers(self._display.handle, self._surface):
             raise _failure("The display or the OpenGL ES context was lost")
 
-    def close(self) -> None:
-        display = self._display.handle
-        if self._handle and _lib().eglGetCurrentContext() == self._handle:
-            _lib().eglMakeCurrent(display, None, None, None)
+    def detach(self) -> None:
+        """Destroys the surface. A native window takes only one at a time."""
         if self._surface:
-            _lib().eglDestroySurface(display, self._surface)
+            if _lib().eglGetCurrentContext() == self._handle:  # else it is another window's turn
+                _lib().eglMakeCurrent(self._display.handle, None, None, None)
+            _lib().eglDestroySurface(self._display.handle, self._surface)
+        self._surface = None
+
+    def close(self) -> None:
+        self.detach()
         if self._handle:
-            _lib().eglDestroyContext(display, self._handle)
-        self._surface = self._handle = None
+            _lib().eglDestroyContext(self._display.handle, self._handle)
+        self._handle = None

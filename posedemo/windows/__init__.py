@@ -50,7 +50,7 @@ def choose_system(forced: str | None) -> tuple[str, str]:
     if not x11_fault:
         return "x11", f"an X server is running, and {wayland_fault}"
     raise DisplayError(
-        f"There is no display: {wayland_fault}, and {x11_fault}. Run posedemo on a desktop, or add --headless."
+        f"There is no display: {wayland_fault}, and {x11_fault}. Start one, or add --headless."
     )
 
 

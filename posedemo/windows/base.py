@@ -7,6 +7,7 @@ from typing import Protocol
 
 from posedemo.geometry import Size
 
+MIN_SIZE = Size(32, 32)  # that the user can drag a window to
 SCREEN_SHARE = 0.9  # of the screen's sides that a window may ask for: panels and a title bar need the rest
 
 
@@ -34,7 +35,7 @@ class Window(Protocol):
         """
 
     def ready(self) -> bool:
-        """Whether present() would go through now. False while the window is hidden. poll() updates it."""
+        """Whether present() would go through now. False while the window is hidden or a frame is pending."""
 
     def present(self, captured_s: float | None = None) -> None:
         """Shows framebuffer 0 without blocking. `captured_s` is the picture's time.monotonic().

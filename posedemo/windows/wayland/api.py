@@ -1,0 +1,47 @@
+"""pywayland and the C libraries beside it. Import them from here: the order of loading matters."""
+
+from __future__ import annotations
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+from posedemo.errors import DisplayError
+
+
+def load(name: str, package: str, **signatures: tuple[Any, ...]) -> ctypes.CDLL:
+    """Loads a system library. Each signature is a function's result, then its arguments."""
+    try:
+        library = ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        raise DisplayError(f"Wayland needs {name}. On Debian or Ubuntu: apt install {package}") from error
+    for function, (result, *arguments) in signatures.items():
+        getattr(library, function).restype = result
+        getattr(library, function).argtypes = arguments
+    return library
+
+
+# pywayland's wheel brings a libwayland of its own, which crashes beside the driver's unless this one wins.
+load("libwayland-client.so.0", "libwayland-client0")
+
+try:
+    from pywayland import ffi
+    from pywayland.client import Display
+    from pywayland.protocol import idle_inhibit_unstable_v1 as idle_inhibit
+    from pywayland.protocol import presentation_time, xdg_shell
+    from pywayland.protocol import wayland as core
+    from pywayland.protocol import xdg_decoration_unstable_v1 as decoration
+except ImportError as error:
+    raise DisplayError(f"pywayland cannot be loaded ({error}). Reinstall it, or use --x11.") from error
+
+__all__ = ["Display", "core", "decoration", "idle_inhibit", "presentation_time", "xdg_shell"]
+
+
+def address(proxy: Any) -> int:
+    """A pywayland object, for C."""
+    return int(ffi.cast("uintptr_t", proxy._ptr))
+
+
+def borrowed(pointer: int) -> Any:
+    """An object that C owns, as an argument for pywayland."""
+    return SimpleNamespace(_ptr=ffi.cast("void *", pointer))

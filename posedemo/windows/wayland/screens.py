@@ -1,0 +1,71 @@
+"""The compositor's outputs, and which of them show the window."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from posedemo.geometry import Size
+from posedemo.windows.wayland.api import core
+from posedemo.windows.wayland.connection import Connection
+
+_CURRENT_MODE = 1
+
+
+@dataclass
+class _Screen:
+    mode_px: Size | None = None
+    scale: int = 1
+    sideways: bool = False
+    shows_window: bool = False
+
+    def on_geometry(self, output: Any, *geometry: Any) -> None:
+        self.sideways = bool(geometry[-1] % 2)  # the odd transforms are quarter turns
+
+    def on_mode(self, output: Any, flags: int, width: int, height: int, refresh_mhz: int) -> None:
+        if flags & _CURRENT_MODE:
+            self.mode_px = Size(width, height)
+
+    def on_scale(self, output: Any, scale: int) -> None:
+        self.scale = max(1, scale)
+
+
+class Screens:
+    def __init__(self, connection: Connection, surface: Any) -> None:
+        self._screens: dict[Any, _Screen] = {}
+        connection.watch(core.WlOutput, 3, self._adopt)
+        surface.dispatcher["enter"] = lambda surface, output: self._mark(output, True)
+        surface.dispatcher["leave"] = lambda surface, output: self._mark(output, False)
+
+    def _adopt(self, output: Any, version: int) -> Callable[[], None]:
+        screen = self._screens[output] = _Screen()
+        output.dispatcher["geometry"] = screen.on_geometry
+        output.dispatcher["mode"] = screen.on_mode
+        output.dispatcher["scale"] = screen.on_scale
+
+        def drop() -> None:
+            del self._screens[output]
+            (output.release if version >= 3 else output.destroy)()
+
+        return drop
+
+    def _mark(self, output: Any, shows_window: bool) -> None:
+        self._screens[output].shows_window = shows_window
+
+    def _best(self) -> _Screen:
+        """The densest that shows the window; while none does, the densest of all."""
+        return max(self._screens.values(), key=lambda s: (s.shows_window, s.scale), default=_Screen())
+
+    @property
+    def scale(self) -> int:
+        return self._best().scale
+
+    @property
+    def size(self) -> Size | None:
+        """In the desktop's units."""
+        screen = self._best()
+        if not screen.mode_px:
+            return None
+        width, height = (side // screen.scale for side in screen.mode_px)
+        return Size(height, width) if screen.sideways else Size(width, height)

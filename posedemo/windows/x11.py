@@ -1,0 +1,182 @@
+"""An X11 window. GLFW makes the window and reads its events; the EGL context is ours."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from posedemo.errors import DisplayError
+from posedemo.geometry import Size
+from posedemo.gl.egl import Context, Display
+from posedemo.windows.base import MIN_SIZE, SCREEN_SHARE, WindowOptions, fit
+from posedemo.windows.keys import MODIFIERS, NAMED_KEYS, key_name
+from posedemo.windows.xlib import Guard
+
+os.environ["PYGLFW_LIBRARY_VARIANT"] = "x11"  # each of the wheel's two libraries serves one platform
+try:
+    import glfw
+except ImportError as error:
+    raise DisplayError(
+        f"GLFW cannot be loaded ({error}). On Debian or Ubuntu: apt install libglfw3"
+    ) from error
+
+_KEEP_AWAKE_S = 1.0
+_NAMES = {getattr(glfw, f"KEY_{name.upper()}"): name for name in NAMED_KEYS} | {glfw.KEY_KP_ENTER: "enter"}
+_MODIFIER_BITS = dict(zip(MODIFIERS, (glfw.MOD_CONTROL, glfw.MOD_ALT, glfw.MOD_SUPER), strict=True))
+
+
+def _failure(what: str) -> DisplayError:
+    reason = (glfw.get_error()[1] or b"no reason given").decode(errors="replace")
+    return DisplayError(f"{what} ({reason}). Check DISPLAY, or use --wayland or --headless.")
+
+
+class X11Window:
+    name = "x11"
+    latency_ms: float | None = None
+
+    def __init__(self, options: WindowOptions) -> None:
+        self.fullscreen = self.closed = False
+        self._options = options
+        self._keys: list[str] = []
+        self._typing: int | None = None  # the key whose character is yet to come
+        self._shown = options.visible
+        self._awake_s = 0.0
+        self._guard: Guard | None = None
+        with ExitStack() as stack:
+            self._open(stack)
+            self._cleanup = stack.pop_all()
+
+    def _open(self, stack: ExitStack) -> None:
+        glfw.ERROR_REPORTING = "ignore"  # the failures that matter are asked for with get_error()
+        if glfw.get_version() >= (3, 4):
+            glfw.init_hint(glfw.PLATFORM, glfw.PLATFORM_X11)
+        if not glfw.init():
+            raise _failure("The X server cannot be reached")
+        stack.callback(self._disconnect)
+        glfw.window_hint(glfw.CLIENT_API, glfw.NO_API)
+        glfw.window_hint(glfw.VISIBLE, False)
+        glfw.window_hint(glfw.AUTO_ICONIFY, False)  # stay fullscreen while the user works on another screen
+        glfw.window_hint_string(glfw.X11_CLASS_NAME, "posedemo")
+        glfw.window_hint_string(glfw.X11_INSTANCE_NAME, "posedemo")
+        self._window = glfw.create_window(*MIN_SIZE, self._options.title, None, None)
+        if not self._window:
+            raise _failure("The X server gave no window")
+        native_display, native_window = glfw.get_x11_display(), glfw.get_x11_window(self._window)
+        self._guard = Guard(native_display, native_window)
+        self.scale = float(glfw.get_window_content_scale(self._window)[0])  # Xft.dpi / 96
+        glfw.set_window_size_limits(self._window, *MIN_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
+        glfw.set_key_callback(self._window, self._on_key)
+        glfw.set_char_callback(self._window, self._on_character)
+        if self._options.kiosk:
+            glfw.set_input_mode(self._window, glfw.CURSOR, glfw.CURSOR_HIDDEN)
+        self._position = (0, 0)
+        self.resize(self._options.size)
+        if self._options.visible:
+            glfw.show_window(self._window)
+            self.set_fullscreen(self._options.fullscreen)
+        self.size = Size(*glfw.get_framebuffer_size(self._window))
+        display = Display("x11", native_display)
+        stack.callback(display.close)
+        self._context = Context(display, native_window)
+        stack.callback(self._context.close)
+
+    def _on_key(self, window: Any, key: int, keycode: int, action: int, modifiers: int) -> None:
+        if action == glfw.RELEASE:
+            return
+        self._typing = None
+        if action == glfw.REPEAT:
+            return
+        held = [name for name, bit in _MODIFIER_BITS.items() if modifiers & bit]
+        if key not in _NAMES and not held:  # only the character knows what Shift makes of this key
+            self._typing = keycode
+        elif typed := _NAMES.get(key) or glfw.get_key_name(key, keycode):
+            self._keys.append(key_name(typed, keycode, held))
+
+    def _on_character(self, window: Any, codepoint: int) -> None:
+        if self._typing is not None:
+            self._keys.append(key_name(chr(codepoint), self._typing))
+            self._typing = None
+
+    def _check(self) -> Guard:
+        assert self._guard
+        self._guard.sync()
+        if self._guard.fault:
+            raise DisplayError(self._guard.fault)
+        return self._guard
+
+    def poll(self) -> list[str]:
+        guard = self._check()
+        glfw.poll_events()
+        size = Size(*glfw.get_framebuffer_size(self._window))
+        iconified = glfw.get_window_attrib(self._window, glfw.ICONIFIED)
+        self._shown = bool(glfw.get_window_attrib(self._window, glfw.VISIBLE)) and not iconified
+        if self._options.kiosk and time.monotonic() >= self._awake_s:
+            guard.keep_awake()
+            self._awake_s = time.monotonic() + _KEEP_AWAKE_S
+        self._check()  # before trusting the answers above
+        if self.fullscreen and not glfw.get_window_monitor(self._window):  # its screen is or was unplugged
+            self._fill_screen()
+        self.size = size
+        self.closed = bool(glfw.window_should_close(self._window)) and not self._options.kiosk
+        keys, self._keys = self._keys, []
+        return keys
+
+    def ready(self) -> bool:
+        return self._shown
+
+    def present(self, captured_s: float | None = None) -> None:
+        if self._shown:
+            self._check()
+            self._context.swap()
+
+    def _monitor(self) -> Any:
+        """The one under the window's middle, else the primary one; None with no screen plugged in."""
+        (x, y), (width, height) = glfw.get_window_pos(self._window), glfw.get_window_size(self._window)
+        for monitor in glfw.get_monitors():
+            (left, top), screen = glfw.get_monitor_pos(monitor), glfw.get_video_mode(monitor).size
+            if 0 <= x + width // 2 - left < screen.width and 0 <= y + height // 2 - top < screen.height:
+                return monitor
+        return glfw.get_primary_monitor() or None
+
+    def resize(self, size: Size) -> None:
+        self._check()
+        size = Size(round(size.width * self.scale), round(size.height * self.scale))
+        monitor = self._monitor()
+        self._windowed = (
+            fit(size, Size(*glfw.get_video_mode(monitor).size), SCREEN_SHARE) if monitor else size
+        )
+        if not self.fullscreen:  # where it would change the screen's mode
+            glfw.set_window_size(self._window, *self._windowed)
+
+    def set_fullscreen(self, fullscreen: bool) -> None:
+        self._check()
+        if fullscreen == self.fullscreen:
+            return
+        self.fullscreen = fullscreen
+        if fullscreen:
+            self._position = glfw.get_window_pos(self._window)
+            self._windowed = Size(*glfw.get_window_size(self._window))
+            self._fill_screen()
+        else:
+            glfw.set_window_monitor(self._window, None, *self._position, *self._windowed, glfw.DONT_CARE)
+
+    def _fill_screen(self) -> None:
+        if monitor := self._monitor():
+            mode = glfw.get_video_mode(monitor)
+            glfw.set_window_monitor(self._window, monitor, 0, 0, *mode.size, mode.refresh_rate)
+
+    def make_current(self) -> None:
+        self._context.make_current()
+
+    def _disconnect(self) -> None:
+        if self._guard:
+            self._guard.sync()
+        if not (self._guard and self._guard.lost):  # GLFW cannot take leave of a dead server
+            glfw.terminate()
+        if self._guard:
+            self._guard.close()
+
+    def close(self) -> None:
+        self._cleanup.close()

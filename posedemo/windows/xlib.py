@@ -1,0 +1,86 @@
+"""The few Xlib calls that GLFW does not offer."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+from ctypes import CFUNCTYPE, POINTER, c_int, c_ubyte, c_ulong, c_void_p
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+_LOST = "The connection to the X server was lost."
+_BAD_WINDOW, _BAD_DRAWABLE = 3, 9
+_probes: list[c_void_p] = []
+
+
+def server_answers() -> bool:
+    """Whether the server at DISPLAY lets us in."""
+    try:
+        xcb = ctypes.CDLL("libxcb.so.1")
+    except OSError:
+        return False
+    xcb.xcb_connect.restype = c_void_p
+    connection = c_void_p(xcb.xcb_connect(None, None))
+    # The newest connection stays open: a server whose last client leaves restarts, and drops the next.
+    while _probes:
+        xcb.xcb_disconnect(_probes.pop())
+    _probes.append(connection)
+    return not xcb.xcb_connection_has_error(connection)
+
+
+class _ErrorEvent(ctypes.Structure):
+    _fields_ = (
+        ("type", c_int),
+        ("display", c_void_p),
+        ("resource", c_ulong),
+        ("serial", c_ulong),
+        ("code", c_ubyte),
+    )
+
+
+class Guard:
+    """Records in `fault` what Xlib would otherwise answer by ending the process.
+
+    Make no call on the connection once `lost` is set: Xlib would overrun its buffer.
+    """
+
+    def __init__(self, display: int, window: int) -> None:
+        self.fault: str | None = None
+        self.lost = False
+        self._display, self._window = c_void_p(display), window
+        self._lib = ctypes.CDLL("libX11.so.6")
+        self._survives = hasattr(self._lib, "XSetIOErrorExitHandler")  # since libX11 1.7
+        self._handlers = (  # kept, because C holds only their addresses
+            CFUNCTYPE(c_int, c_void_p, POINTER(_ErrorEvent))(self._on_error),
+            CFUNCTYPE(c_int, c_void_p)(self._on_loss),
+            CFUNCTYPE(None, c_void_p, c_void_p)(lambda display, data: None),
+        )
+        self._lib.XSetErrorHandler(self._handlers[0])
+        self._lib.XSetIOErrorHandler(self._handlers[1])
+        if self._survives:
+            self._lib.XSetIOErrorExitHandler(self._display, self._handlers[2], None)
+
+    def _on_error(self, display: int, event: Any) -> int:
+        if event[0].code in (_BAD_WINDOW, _BAD_DRAWABLE) and event[0].resource == self._window:
+            self.fault = "The window was destroyed by another program."
+        return 0
+
+    def _on_loss(self, display: int) -> int:
+        self.fault, self.lost = _LOST, True
+        if not self._survives:  # Xlib exits with status 1 when this returns
+            log.error(_LOST)
+        return 0
+
+    def sync(self) -> None:
+        """Finds out whether the server is still there."""
+        if not self.lost:
+            self._lib.XSync(self._display, 0)
+
+    def keep_awake(self) -> None:
+        """Restarts the timer of the screen saver and of power saving. It leaves no setting to restore."""
+        self._lib.XResetScreenSaver(self._display)
+
+    def close(self) -> None:
+        self._lib.XSetErrorHandler(None)
+        self._lib.XSetIOErrorHandler(None)
