@@ -30,3 +30,13 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def context():
+    """A headless GL context, current on this thread."""
+    from posedemo.windows import open_offscreen
+
+    window = open_offscreen()
+    yield window
+    window.close()

@@ -47,7 +47,16 @@ def resized(graph: Graph, size: Size) -> Graph:
         elif op.name == "PAD":
             _, rows, columns, _ = tensors[op.inputs[1]].constant().sum(axis=1).astype(int).tolist()
             width, height = width + columns, height + rows
-        elif op.name not in ("QUANTIZE", "DEQUANTIZE", "CONCATENATION", "ADD", "MUL", "RELU", "RELU6", "LOGISTIC"):
+        elif op.name not in (
+            "QUANTIZE",
+            "DEQUANTIZE",
+            "CONCATENATION",
+            "ADD",
+            "MUL",
+            "RELU",
+            "RELU6",
+            "LOGISTIC",
+        ):
             raise ModelError(f"This model's input size is fixed by its {op.name}. Leave out --input-size.")
         set_size(op.outputs[0], width, height)
     return replace(graph, tensors=tensors)

@@ -1,0 +1,1 @@
+"""The ways to run a graph. Each gives a Backend, which opens a Session for each stage of a network."""

@@ -1,0 +1,114 @@
+"""A session runs one stage of a network on one delegate: prepare, then invoke."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from posedemo.delegates.runtime import load_runtime, runtime_errors
+from posedemo.errors import DelegateError
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import to_float
+from posedemo.graph.writer import write_graph
+from posedemo.networks.base import Stage
+from posedemo.settings import Settings
+
+if TYPE_CHECKING:
+    from posedemo.gl.frames import FrameTextures
+
+__all__ = ["Host", "InterpreterSession", "Session", "Settings", "in_form"]
+
+
+@dataclass
+class Host:
+    """What the application lends to a delegate."""
+
+    frames: FrameTextures | None = None  # None without a GL context
+    progress: Callable[[str, float | None], None] = lambda what, done: None
+    pause: Callable[[], None] | None = None  # lets the window draw in the middle of a long GPU run
+
+    def textures(self) -> FrameTextures:
+        if self.frames is None:
+            raise DelegateError("GPU inference needs an OpenGL ES context, and there is none.")
+        return self.frames
+
+
+def in_form(stage: Stage, precision: str) -> Stage:
+    """The stage as stored, or in float."""
+    if precision == "stored" or not stage.graph.quantized:
+        return stage
+    return replace(stage, graph=to_float(stage.graph))
+
+
+class Session:
+    stage: Stage  # in the form that runs
+    label = ""
+    renderer: str | None = None  # of a GPU delegate
+    delegated: frozenset[int] = frozenset()  # operators, by index
+    partitions = 0
+
+    def prepare(self, frame: Frame, to_input: Transform) -> None:
+        raise NotImplementedError
+
+    def input_values(self) -> Array:
+        """The real values that prepare() has just put in the input tensor."""
+        raise NotImplementedError
+
+    def invoke(self) -> list[Array]:
+        """The graph's outputs, as real values in float32."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class InterpreterSession(Session):
+    """TFLite's interpreter, with XNNPACK or with another delegate."""
+
+    def __init__(self, stage: Stage, settings: Settings, delegate: Any = None) -> None:
+        self.stage = stage
+        runtime = load_runtime(settings.runtime)
+        self._interpreter = runtime.interpreter(
+            write_graph(stage.graph), settings.threads, [delegate] if delegate else []
+        )
+        self.delegated, self.partitions = delegated_operators(stage.graph, self._interpreter)
+
+    def prepare(self, frame: Frame, to_input: Transform) -> None:
+        self.stage.fill(self._interpreter.tensor(self.stage.graph.inputs[0])()[0], frame, to_input)
+
+    def blank(self) -> None:
+        """Fills the input with zeros: left-over memory may hold denormals, which are slow."""
+        self._interpreter.tensor(self.stage.graph.inputs[0])().fill(0)
+
+    def input_values(self) -> Array:
+        return self.stage.graph.input.real(self._interpreter.get_tensor(self.stage.graph.inputs[0]))
+
+    def invoke(self) -> list[Array]:
+        with runtime_errors("Inference failed"):
+            self._interpreter.invoke()
+        graph = self.stage.graph
+        return [graph.tensors[index].real(self._interpreter.tensor(index)()) for index in graph.outputs]
+
+    def close(self) -> None:
+        self._interpreter = None
+
+
+def delegated_operators(graph: Graph, interpreter: Any) -> tuple[frozenset[int], int]:
+    """The operators that delegates took, and in how many partitions.
+
+    The interpreter lists only each partition's edges, so walk the graph back from its outputs to its inputs.
+    """
+    makers = {tensor: index for index, op in enumerate(graph.operators) for tensor in op.outputs}
+    partitions = [node for node in interpreter._get_ops_details() if node["op_name"] == "DELEGATE"]
+    taken: set[int] = set()
+    for partition in partitions:
+        pending, edge = list(partition["outputs"]), set(partition["inputs"])
+        while pending:
+            tensor = pending.pop()
+            if tensor not in edge and tensor in makers and makers[tensor] not in taken:
+                taken.add(makers[tensor])
+                pending.extend(graph.operators[makers[tensor]].inputs)
+    return frozenset(taken), len(partitions)

@@ -1,0 +1,154 @@
+"""The TfLiteDelegate itself: claims operators, and runs them when the interpreter calls."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from posedemo.delegates.gles import abi
+from posedemo.delegates.gles.device import Device, compute_driver
+from posedemo.delegates.gles.partition import Partition
+from posedemo.delegates.gles.plan import make_plan
+from posedemo.delegates.gles.support import declined, folded
+from posedemo.delegates.gles.tuning import tuned
+from posedemo.delegates.gles.variants import VARIANTS
+from posedemo.errors import DelegateError
+from posedemo.gl.api import egl
+from posedemo.gl.driver import drain_errors
+from posedemo.graph import Graph
+
+log = logging.getLogger(__name__)
+
+
+class GlesDelegate:
+    """Runs one TFLite interpreter's graph in the OpenGL ES 3.1 context that is current now.
+
+    Pass it in `experimental_delegates`, invoke with that context current, and close it when done.
+    """
+
+    def __init__(self, *, precision: str = "fp32", variant: str | None = None) -> None:
+        if precision not in ("fp32", "fp16"):
+            raise DelegateError(f"The precision is fp32 or fp16, not {precision!r}.")
+        if variant is not None and variant not in VARIANTS:
+            raise DelegateError(f"There is no kernel variant {variant!r}. There are: {', '.join(VARIANTS)}.")
+        compute_driver()
+        self.delegated: list[int] = []  # the indices of the operators that it took
+        self.declined: dict[int, str] = {}  # the others, each with the reason
+        self.variant = variant
+        self._half = precision == "fp16"
+        self._gl_context = _current_context()
+        self._interpreter_context: int | None = None
+        self._graph = Graph([], [], (), ())
+        self._nodes: tuple[int, ...] = ()
+        self._device: Device | None = None
+        self._partitions: list[Partition] = []
+        self._error: BaseException | None = None
+        self._native = abi.Delegate(prepare=abi.Prepare(self._guarded(self._claim, abi.ERROR)))
+        # No `free`: it could run after Python has let go of the callback.
+        self._registration = abi.Registration(
+            init=abi.Init(self._guarded(self._build, None)),
+            prepare=abi.NodeCall(lambda _, node: abi.OK if node[0].user_data else abi.ERROR),
+            invoke=abi.NodeCall(self._guarded(self._invoke, abi.ERROR)),
+            builtin_code=abi.DELEGATE_CODE,
+            custom_name=b"PosedemoGlesDelegate",
+            version=1,
+        )
+
+    def close(self) -> None:
+        """Frees its GL objects. The context must still be current."""
+        self._partitions = []
+        if self._device:
+            self._device.close()
+            self._device = None
+
+    def __enter__(self) -> GlesDelegate:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _get_native_delegate_pointer(self) -> int:
+        """What TFLite's Interpreter asks of a delegate."""
+        return ctypes.addressof(self._native)
+
+    def _guarded(self, callback: Callable[..., int], failure: int | None) -> Callable[..., int | None]:
+        """An exception cannot cross C, so it goes by TFLite's own error report."""
+
+        def guarded(address: int, *arguments: Any) -> int | None:
+            context = abi.Context.from_address(address)
+            try:
+                if _current_context() != self._gl_context:
+                    raise DelegateError("The GL context that this delegate was made in is not current.")
+                drain_errors()
+                return callback(context, *arguments)
+            except BaseException as error:
+                self._error = error
+                log.debug("The GLES delegate failed", exc_info=error)
+                context.report_error(address, (str(error) or repr(error)).replace("%", "%%").encode())
+                return failure
+
+        return guarded
+
+    def _claim(self, context: Any, native: int) -> int:
+        if self._interpreter_context not in (None, ctypes.addressof(context)):
+            raise DelegateError("This delegate already serves another interpreter. Make one for each.")
+        self._interpreter_context = ctypes.addressof(context)
+        self.close()  # a resized input brings us here again
+        graph, self._nodes = abi.read_graph(context)
+        self._graph = folded(graph)
+        reasons = declined(self._graph)
+        self.declined = {self._nodes[index]: reason for index, reason in reasons.items()}
+        self.delegated = [node for node in self._nodes if node not in self.declined]
+        if self.variant is None:
+            taken = [op for index, op in enumerate(graph.operators) if index not in reasons]
+            self.variant = tuned(
+                self._graph, taken, self._half, lambda done: self._progress("Tuning kernels", done)
+            ).name
+        self._device = Device(replace(VARIANTS[self.variant], half=self._half))
+        nodes = (ctypes.c_int * (len(self.delegated) + 1))(len(self.delegated), *self.delegated)
+        return int(context.replace_nodes(ctypes.byref(context), self._registration, nodes, native))
+
+    def _build(self, _context: Any, params: Any, _size: int) -> int:
+        assert self._device
+        operators = [self._graph.operators[self._nodes.index(node)] for node in abi.numbers(params[0].nodes)]
+        part = Graph(
+            self._graph.tensors, operators, abi.numbers(params[0].inputs), abi.numbers(params[0].outputs)
+        )
+        plan = make_plan(part, self._device.variant)
+        self._partitions.append(
+            Partition(plan, self._device, lambda done: self._progress("Compiling shaders", done))
+        )
+        return len(self._partitions)  # the node's user_data, where 0 would mean failure
+
+    def _invoke(self, context: Any, node: Any) -> int:
+        if not self._partitions:
+            raise DelegateError("This delegate has been closed.")
+        partition = self._partitions[node[0].user_data - 1]
+        plan = partition.plan
+        for index, tensor in plan.inputs.items():
+            if not self._is_on_gpu(index):
+                partition.write(tensor, tensor.real(abi.tensor_memory(context, index, tensor.dtype)))
+        self._run(partition)
+        for (index, tensor), values in zip(
+            plan.outputs.items(), partition.read(plan.outputs.values()), strict=True
+        ):
+            abi.tensor_memory(context, index, tensor.dtype)[:] = tensor.stored(values.ravel())
+        return abi.OK
+
+    # The application's subclass overrides these three.
+
+    def _progress(self, what: str, done: float) -> None:
+        pass
+
+    def _is_on_gpu(self, tensor_index: int) -> bool:
+        return False
+
+    def _run(self, partition: Partition) -> None:
+        partition.run()
+
+
+def _current_context() -> int | None:
+    return ctypes.cast(egl.eglGetCurrentContext(), ctypes.c_void_p).value

@@ -1,0 +1,99 @@
+"""The built-in delegate as the application uses it: input from the frame's texture, and time for the window."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from posedemo.delegates.base import Host, InterpreterSession, Settings, in_form
+from posedemo.delegates.gles.delegate import GlesDelegate
+from posedemo.delegates.gles.partition import Partition
+from posedemo.delegates.gles.prepare import prepare_on_gpu
+from posedemo.errors import DelegateError, PosedemoError
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
+from posedemo.networks.base import Stage
+
+
+class _HostedDelegate(GlesDelegate):
+    def __init__(self, settings: Settings, host: Host) -> None:
+        options = dict(settings.options) if settings.library is None else {}
+        variant = options.pop("variant", None)
+        if options:
+            raise DelegateError(
+                f"The built-in delegate has no option {min(options)!r}. Its only one is variant."
+            )
+        super().__init__(precision="fp16" if settings.precision == "fp16" else "fp32", variant=variant)
+        self._host = host
+        self.fed: dict[int, Partition] = {}
+
+    @contextmanager
+    def true_errors(self) -> Iterator[None]:
+        """Raises what went wrong inside a callback, such as a lost display, in place of TFLite's report of it."""
+        try:
+            yield
+        except DelegateError:
+            error, self._error = self._error, None
+            if isinstance(error, PosedemoError) or not isinstance(error, Exception | None):
+                raise error from None
+            raise
+
+    def _progress(self, what: str, done: float) -> None:
+        self._host.progress(what, done)
+
+    def _is_on_gpu(self, tensor_index: int) -> bool:
+        return tensor_index in self.fed
+
+    def _run(self, partition: Partition) -> None:
+        partition.run(self._host.pause)
+
+
+class GlesSession(InterpreterSession):
+    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
+        self._frames = host.textures()
+        self._delegate = delegate = _HostedDelegate(settings, host)
+        try:
+            with delegate.true_errors():
+                super().__init__(in_form(stage, settings.precision), settings, delegate)
+        except BaseException:
+            delegate.close()
+            raise
+        assert delegate._device
+        self._device = delegate._device
+        self.renderer = self._device.driver.label
+        self.label = f"built-in GLES, {'fp16' if self._device.variant.half else 'fp32'}, {delegate.variant}"
+        graph = self.stage.graph
+        readers = {index for index, op in enumerate(graph.operators) if graph.inputs[0] in op.inputs}
+        partitions = [part for part in delegate._partitions if graph.inputs[0] in part.plan.inputs]
+        if readers <= set(delegate.delegated) and len(partitions) == 1:
+            delegate.fed[graph.inputs[0]] = partitions[0]
+
+    def prepare(self, frame: Frame, to_input: Transform) -> None:
+        for index, partition in self._delegate.fed.items():
+            into = partition.texture(partition.plan.inputs[index])
+            return prepare_on_gpu(self._device, self._frames, self.stage, frame, to_input, into)
+        return super().prepare(frame, to_input)
+
+    def input_values(self) -> Array:
+        for index, partition in self._delegate.fed.items():
+            return partition.read([partition.plan.inputs[index]])[0]
+        return super().input_values()
+
+    def invoke(self) -> list[Array]:
+        with self._delegate.true_errors():
+            return super().invoke()
+
+    def layers(self, rounds: int = 5) -> list[dict[str, Any]]:
+        rows = []
+        for partition in self._delegate._partitions:
+            times_ms = zip(*(partition.time_steps_ms() for _ in range(rounds)), strict=True)
+            for step, step_ms in zip(partition.plan.steps, times_ms, strict=True):
+                row = {"operator": step.operator, "tensor": step.result.name, "shape": step.result.shape}
+                rows.append(row | {"multiply_adds": step.multiply_adds, "ms": statistics.median(step_ms)})
+        return rows
+
+    def close(self) -> None:
+        super().close()
+        self._delegate.close()

@@ -1,0 +1,127 @@
+"""Which operators the delegate takes, and why it leaves the rest. Needs no device."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from posedemo.delegates.gles.variants import MOST_TEXELS, VARIANTS
+from posedemo.graph import CONVOLUTIONS, RELU6, Graph, Operator, Tensor
+
+ARITHMETIC = ("ADD", "SUB", "MUL")
+CLAMPS = ("QUANTIZE", "DEQUANTIZE", "CAST", "RELU", "RELU6")
+POOLS = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
+REARRANGEMENTS = ("PAD", "CONCATENATION", "DEPTH_TO_SPACE", "RESHAPE")
+OPERATORS = (*CONVOLUTIONS, *ARITHMETIC, *CLAMPS, *POOLS, *REARRANGEMENTS, "RESIZE_BILINEAR", "LOGISTIC")
+_MOST_LOOPS = 30_000  # llvmpipe silently ends an invocation's loops at about twice this
+_WIDEST_DEPTHWISE = 32
+
+
+def shape_of(tensor: Tensor) -> tuple[int, int, int]:
+    """Width, height and channels. Lower ranks line up from the right, as in broadcasting."""
+    height, width, channels = (1, 1, 1, *tensor.shape)[-3:]
+    return width, height, channels
+
+
+def slices(channels: int) -> int:
+    return -(-channels // 4)
+
+
+def texels(tensor: Tensor) -> int:
+    width, height, channels = shape_of(tensor)
+    return width * height * slices(channels)
+
+
+def operands(op: Operator) -> tuple[int, ...]:
+    """The inputs that kernels read as tensors. The others are weights and parameters."""
+    return op.inputs if op.name in (*ARITHMETIC, "CONCATENATION") else op.inputs[:1]
+
+
+def folded(graph: Graph) -> Graph:
+    """The graph with half-float, quantized and sparse constants already expanded."""
+    tensors = list(graph.tensors)
+    for op in graph.operators:
+        if op.name in ("DEQUANTIZE", "DENSIFY") and tensors[op.inputs[0]].data is not None:
+            source, result = tensors[op.inputs[0]], tensors[op.outputs[0]]
+            tensors[op.outputs[0]] = replace(source, name=result.name)
+    return replace(graph, tensors=tensors)
+
+
+def is_folded(graph: Graph, op: Operator) -> bool:
+    return op.name in ("DEQUANTIZE", "DENSIFY") and graph.tensors[op.outputs[0]].data is not None
+
+
+def declined(graph: Graph) -> dict[int, str]:
+    """The reason for each operator of a folded graph that stays on the CPU, by its index."""
+    reasons = {}
+    returns: dict[int, int] = {}  # for each tensor, how often its way here has left the GPU
+    trips: dict[int, list[int]] = {}
+    for index, op in enumerate(graph.operators):
+        if is_folded(graph, op):
+            continue
+        trip = max((returns.get(tensor, 0) for tensor in op.inputs), default=0)
+        if reason := _objection(graph, op):
+            reasons[index] = reason
+            trip += 1
+        else:
+            trips.setdefault(trip, []).append(index)
+        returns.update(dict.fromkeys(op.outputs, trip))
+
+    for trip, indices in trips.items():
+        if trip and not any(graph.operators[index].name in CONVOLUTIONS for index in indices):
+            reasons.update(
+                dict.fromkeys(indices, "too little work between CPU operators to be worth a transfer")
+            )
+
+    on_cpu = set(graph.outputs)
+    for index, op in reversed(list(enumerate(graph.operators))):
+        if is_folded(graph, op) and op.outputs[0] in on_cpu:
+            reasons[index] = "the CPU needs this constant"
+        if index in reasons:
+            on_cpu.update(op.inputs)
+    return dict(sorted(reasons.items()))
+
+
+def _objection(graph: Graph, op: Operator) -> str | None:
+    if op.custom is not None:
+        return "a custom operator"
+    if op.name not in OPERATORS:
+        return "no kernel for this operator"
+    for tensor in (graph.tensors[index] for index in (*operands(op), *op.outputs)):
+        raw = op.name == "CAST" and tensor.dtype == "uint8"
+        if tensor.dtype != "float32" and not (tensor.dtype in ("uint8", "int8") and tensor.quantized != raw):
+            return f"works on {tensor.dtype} values"
+        if math.prod(tensor.shape[:-3]) != 1 or min(tensor.shape, default=1) < 1:
+            return f"a tensor of shape {list(tensor.shape)} is empty or a batch"
+        if texels(tensor) > MOST_TEXELS:
+            return f"a tensor of shape {list(tensor.shape)} passes the texture size that ES 3.1 guarantees"
+    parameters = [graph.tensors[index] for index in op.inputs[len(operands(op)) :] if index >= 0]
+    if any(tensor.data is None for tensor in parameters):
+        return "its weights or parameters are not constant"
+    if op.options.get("FusedActivationFunction", 0) > RELU6:
+        return "no kernel for its fused activation"
+
+    source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
+    if op.name == "CAST" and result.dtype != "float32":
+        return f"a cast to {result.dtype}"
+    if op.name in POOLS and op.options["FilterWidth"] * op.options["FilterHeight"] > _MOST_LOOPS:
+        return "its window is too large"
+    if op.name in CONVOLUTIONS:
+        return _convolution_objection(op, source, parameters[0], result)
+    return None
+
+
+def _convolution_objection(op: Operator, source: Tensor, weights: Tensor, result: Tensor) -> str | None:
+    if weights.dtype not in ("float32", "float16", "uint8", "int8"):
+        return f"its weights are {weights.dtype}"
+    _, height, width, depth = weights.shape
+    if op.name == "CONV_2D" and depth != source.shape[3]:
+        return "a grouped convolution"
+    if op.name == "DEPTHWISE_CONV_2D" and depth == source.shape[3]:
+        reach = (width - 1) * op.options["DilationWFactor"] + 3 * op.options["StrideW"] + 1
+        return "its kernel is too wide" if reach > _WIDEST_DEPTHWISE else None
+    loops = height * width * (slices(source.shape[3]) + 1)
+    spare = max(variant.tile_slices for variant in VARIANTS.values())
+    if loops > _MOST_LOOPS or (slices(result.shape[3]) + spare) * (1 + 4 * loops) > MOST_TEXELS:
+        return "its weights pass the texture size that ES 3.1 guarantees"
+    return None

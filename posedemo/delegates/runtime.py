@@ -1,0 +1,85 @@
+"""The TFLite runtime: a board's own tflite_runtime, or LiteRT."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from posedemo.errors import DelegateError
+
+PACKAGES = {"tflite": "tflite_runtime", "litert": "ai_edge_litert"}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    label: str
+    api: Any  # the package's `interpreter` module
+
+    def interpreter(self, model: bytes, threads: int, delegates: Sequence[Any] = ()) -> Any:
+        # XNNPACK's nodes would pass for the delegate's, and hide a delegate that took nothing.
+        resolvers = self.api.OpResolverType
+        with runtime_errors(f"{self.label} cannot load the model"):
+            interpreter = self.api.Interpreter(
+                model_content=model,
+                num_threads=threads,
+                experimental_delegates=list(delegates),
+                experimental_op_resolver_type=resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+                if delegates
+                else resolvers.AUTO,
+            )
+            interpreter.allocate_tensors()
+        return interpreter
+
+
+@contextmanager
+def runtime_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, OSError, MemoryError) as error:
+        raise DelegateError(f"{what}: {' '.join(str(error).split())[:400] or 'it gave no reason'}") from error
+
+
+@cache
+def load_runtime(choice: str = "auto") -> Runtime:
+    installed = [name for name, package in PACKAGES.items() if importlib.util.find_spec(package)]
+    if choice == "auto" and installed:
+        choice = installed[0]  # whoever installs tflite_runtime beside LiteRT means to use it
+    if choice not in installed:
+        package = PACKAGES.get(choice, "ai_edge_litert")
+        raise DelegateError(
+            f"{package} is not installed. Install it with: pip install {package.replace('_', '-')}"
+        )
+    package = PACKAGES[choice]
+    try:
+        api = importlib.import_module(f"{package}.interpreter")
+        _touch_numpy(api)
+    except (ImportError, AttributeError, SystemError, OSError) as error:
+        if (
+            choice == "tflite"
+            and np.lib.NumpyVersion(np.__version__).major >= 2
+            and not isinstance(error, OSError)
+        ):
+            raise DelegateError(
+                f"tflite_runtime does not load beside NumPy {np.__version__}: it was probably built for NumPy 1. "
+                "Run pip install 'numpy<2' 'opencv-python-headless<4.12', or use --runtime litert."
+            ) from error
+        raise DelegateError(f"{package} is installed but does not load: {error}") from error
+    version = getattr(importlib.import_module(package), "__version__", "of unknown version")
+    return Runtime(f"{package.replace('_', '-')} {version}", api)
+
+
+def _touch_numpy(api: Any) -> None:
+    """A runtime binds to NumPy only when it makes its first interpreter, even one that fails."""
+    try:
+        api.Interpreter(model_content=b"not a model")
+    except ValueError:
+        return

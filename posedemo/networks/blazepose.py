@@ -1,0 +1,136 @@
+"""BlazePose: a detector finds one person, and a second network reads 33 landmarks from an upright crop of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from posedemo.errors import ModelError
+from posedemo.geometry import Array, Size, Transform, crop, letterbox
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import with_outputs
+from posedemo.networks.base import Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
+from posedemo.pose import KEYPOINTS, Pose
+from posedemo.settings import Settings
+
+
+def _sides(*parts: str) -> list[str]:
+    return [f"{side}_{part}" for part in parts for side in ("left", "right")]
+
+
+# The network's order. Six helper points follow these; the first two span the next crop.
+LANDMARKS = (
+    "nose",
+    *(f"{side}_{part}" for side in ("left", "right") for part in ("eye_inner", "eye", "eye_outer")),
+    *_sides("ear"),
+    "mouth_left",
+    "mouth_right",
+    *_sides(
+        "shoulder", "elbow", "wrist", "pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "foot_index"
+    ),
+)
+NAMES = (*KEYPOINTS, *(name for name in LANDMARKS if name not in KEYPOINTS))
+_ORDER = [LANDMARKS.index(name) for name in NAMES]
+_POINTS = 39
+_PRESENT = 0.5  # for the detector, the person and a heatmap peak alike
+_MARGIN = 1.25
+
+# The detector's anchors: the centres of three grids, with two, two and six to a cell.
+_ANCHORS = np.concatenate(
+    [
+        np.repeat((np.mgrid[:cells, :cells][::-1].reshape(2, -1).T + 0.5) / cells, count, axis=0)
+        for cells, count in ((28, 2), (14, 2), (7, 6))
+    ]
+)
+
+
+def _outputs(graph: Graph, *endings: tuple[int, ...]) -> list[int] | None:
+    """The outputs whose shapes, after the batch, are these."""
+    by_shape = {graph.tensors[index].shape[1:]: index for index in graph.outputs}
+    return [by_shape[ending] for ending in endings] if set(endings) <= set(by_shape) else None
+
+
+class BlazePose:
+    family = "BlazePose"
+    follows = True
+
+    def __init__(self, detector: Graph, landmarks: Graph, settings: Settings) -> None:
+        refuse_input_size(settings, self.family)
+        self._threshold = settings.threshold
+        self.stages: Sequence[Stage] = [Stage(detector, -1, 1), Stage(landmarks, 0, 1, smear=True)]
+
+    @staticmethod
+    def recognise(graphs: Sequence[Graph], settings: Settings) -> BlazePose | None:
+        detector = landmarks = None
+        for graph in graphs:
+            if outputs := _outputs(graph, (len(_ANCHORS), 12), (len(_ANCHORS), 1)):
+                detector = with_outputs(graph, outputs)
+            elif outputs := _outputs(graph, (_POINTS * 5,), (1,), (64, 64, _POINTS)):
+                landmarks = with_outputs(graph, outputs)  # without the segmentation mask, which is costly
+        if detector and landmarks:
+            return BlazePose(detector, landmarks, settings)
+        if detector or landmarks:
+            raise ModelError(
+                f"{settings.model} is only BlazePose's {'detector' if detector else 'landmark stage'}. "
+                "Name a .task bundle, or a folder that holds both .tflite files."
+            )
+        return None
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
+        if hint and (followed := self._landmarks(run, hint)).poses:
+            return followed
+        to_input = self._detect(run, size)
+        return self._landmarks(run, to_input) if to_input else Estimate([])
+
+    def _detect(self, run: Run, size: Size) -> Transform | None:
+        input_size = self.stages[0].size
+        to_input = letterbox(size, input_size)
+        rows, logits = run(0, to_input)
+        scores = sigmoid(logits.ravel())
+        found = np.flatnonzero(scores >= _PRESENT)
+        if not len(found):
+            return None
+        # A row is a face box's centre and size, then four points, all relative to the anchor.
+        rows, scores = rows[0, found].reshape(-1, 6, 2), scores[found]
+        points = rows[:, [0, 2, 3]] + (_ANCHORS[found] * input_size)[:, None]
+        low, high, best = points[:, 0] - rows[:, 1] / 2, points[:, 0] + rows[:, 1] / 2, scores.argmax()
+        shared = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(axis=1)
+        areas = rows[:, 1].prod(axis=1)
+        same = (shared > 0.3 * (areas + areas[best] - shared)) | (np.arange(len(found)) == best)
+        hips, above = to_input.inverse().apply(np.average(points[same, 1:], axis=0, weights=scores[same]))
+        return self._upright(hips, above)
+
+    def _upright(self, hips: Array, above: Array) -> Transform | None:
+        """The crop around a circle from the hips through a point above the head."""
+        dx, dy = above - hips
+        radius_px, size = math.hypot(dx, dy), self.stages[1].size
+        if not 1 < radius_px < math.inf:
+            return None
+        return crop((hips[0], hips[1]), size.width / (2 * radius_px * _MARGIN), size, math.atan2(dx, -dy))
+
+    def _landmarks(self, run: Run, to_input: Transform) -> Estimate:
+        size = self.stages[1].size
+        rows, presence, logits = run(1, to_input)
+        heatmaps = heatmaps_over(logits[0][..., _ORDER], NAMES, size, to_input)
+        if not presence.item() >= max(_PRESENT, self._threshold):
+            return Estimate([], heatmaps)
+        rows = rows.reshape(_POINTS, 5)  # x, y, depth, visibility, presence
+        points = to_input.inverse().apply(_refined(rows[:, :2] / size, logits[0]) * size)
+        pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=NAMES)
+        return Estimate([pose], heatmaps, self._upright(*points[33:35]))
+
+
+def _refined(points: Array, logits: Array) -> Array:
+    """Moves each point, a fraction of the input, to the centre of mass of its heatmap's 7x7 cells around it."""
+    side = logits.shape[0]
+    cells = (np.nan_to_num(points).clip(-1, 2) * side).astype(int)
+    around = cells[:, None] + np.mgrid[-3:4, -3:4].reshape(2, -1).T
+    within = around.clip(0, side - 1)
+    weights = sigmoid(logits[within[..., 1], within[..., 0], np.arange(_POINTS)[:, None]]) * (
+        around == within
+    ).all(axis=2)
+    sure = (weights.max(axis=1) >= _PRESENT) & ((cells >= 0) & (cells < side)).all(axis=1)
+    centres = (around * weights[..., None]).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)[:, None]
+    return np.where(sure[:, None], centres / side, points)

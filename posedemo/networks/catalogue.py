@@ -1,0 +1,117 @@
+"""The models that have names: where each is published, and getting it from there."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import tarfile
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import tomli
+
+from posedemo.cache import cache_dir
+from posedemo.errors import ModelError
+from posedemo.graph.reader import read_file
+from posedemo.resources import MODELS
+from posedemo.settings import Settings
+
+Progress = Callable[[str, float | None], None]
+_TIMEOUT_S = 15
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    family: str
+    about: str
+    licence: str
+    file: str
+    url: str
+    sha256: str
+    member: str | None = None  # the file's name inside a .tar.gz at `url`
+    parts: dict[str, str] | None = None  # loose files that serve in place of `file`, with their hashes
+
+
+@cache
+def catalogue() -> dict[str, Entry]:
+    entries = tomli.loads((MODELS / "catalogue.toml").read_text("utf-8"))
+    return {name: Entry(name, **fields) for name, fields in entries.items()}
+
+
+def download_dir() -> Path:
+    return cache_dir() / "models"
+
+
+def _matches(path: Path, sha256: str) -> bool:
+    return hashlib.sha256(read_file(path)).hexdigest() == sha256
+
+
+def at_hand(entry: Entry, settings: Settings) -> list[Path] | None:
+    """Its files in the model folder, else in the cache. A damaged copy in the cache counts as none."""
+    for folder in filter(None, (settings.model_dir, download_dir())):
+        for files in filter(None, ({entry.file: entry.sha256}, entry.parts)):
+            if all(os.path.isfile(folder / name) for name in files) and (
+                folder == settings.model_dir
+                or all(_matches(folder / name, sha256) for name, sha256 in files.items())
+            ):
+                return [folder / name for name in files]
+    return None
+
+
+def obtain(entry: Entry, settings: Settings, progress: Progress | None = None) -> list[Path]:
+    if paths := at_hand(entry, settings):
+        return paths
+    cause = "downloads are off"
+    if not settings.offline:
+        try:
+            return [_download(entry, progress or (lambda what, done: None))]
+        except (OSError, ValueError, KeyError, tarfile.TarError) as error:
+            log.debug("Download failed: %r", error)
+            cause = _why(error)
+    source = f"{entry.member} from the archive {entry.url}" if entry.member else entry.url
+    raise ModelError(
+        f"The model {entry.name} is not at hand, and {cause}.\n"
+        f"Get {source} and save it as {(settings.model_dir or download_dir()) / entry.file}"
+    )
+
+
+def _why(error: Exception) -> str:
+    import requests
+
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"its publisher answered {error.response.status_code}"
+    if isinstance(error, requests.RequestException):
+        return "its publisher cannot be reached"
+    if isinstance(error, OSError) and error.strerror:
+        return f"the cache cannot be written ({error.strerror})"
+    return "the download failed its SHA-256 check"
+
+
+def _download(entry: Entry, progress: Progress) -> Path:
+    import requests
+
+    target = download_dir() / entry.file
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        path = Path(folder) / "download"
+        progress(f"Downloading {entry.name}", None)
+        with requests.get(entry.url, stream=True, timeout=_TIMEOUT_S) as response, path.open("wb") as file:
+            response.raise_for_status()
+            total = int(response.headers.get("content-length", 0))
+            for chunk in response.iter_content(1 << 16):
+                file.write(chunk)
+                progress(f"Downloading {entry.name}", min(file.tell() / total, 1) if total else None)
+        if entry.member:  # the publisher packs its archives anew, so only the member's hash lasts
+            with tarfile.open(path) as archive:
+                member = archive.extractfile(entry.member)
+                content = member.read() if member else b""
+            path.write_bytes(content)
+        if not _matches(path, entry.sha256):
+            raise ValueError("wrong SHA-256")
+        return path.replace(target)

@@ -1,0 +1,98 @@
+"""From --model to a network: finds the files, and recognises the family by their structure."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from posedemo.errors import ModelError
+from posedemo.graph import Graph
+from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
+from posedemo.networks.base import Network, takes_pictures
+from posedemo.networks.blazepose import BlazePose
+from posedemo.networks.catalogue import Progress, catalogue, obtain
+from posedemo.networks.movenet import MultiPose, SinglePose
+from posedemo.networks.posenet import PoseNet
+from posedemo.settings import Settings
+
+FAMILIES: Sequence[Callable[[Sequence[Graph], Settings], Network | None]] = (
+    PoseNet.recognise,
+    SinglePose.recognise,
+    MultiPose.recognise,
+    BlazePose.recognise,
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    sha256: str  # of its file, or of its files one after the other
+    network: Network
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.network.family} {self.network.stages[-1].size})"
+
+
+def model_paths(settings: Settings, progress: Progress | None = None) -> list[Path]:
+    if settings.model in catalogue():
+        return obtain(catalogue()[settings.model], settings, progress)
+    path = Path(settings.model).expanduser()
+    if not path.exists() and settings.model_dir and (settings.model_dir / path).exists():
+        path = settings.model_dir / path
+    if path.is_dir():
+        return sorted(
+            p for p in path.iterdir() if p.suffix.lower() == ".tflite" and not p.name.startswith(".")
+        ) or [path]
+    if not path.exists():
+        raise ModelError(
+            f"There is no model {settings.model}. Give a file's path, or one of: {', '.join(catalogue())}."
+        )
+    return [path]
+
+
+def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
+    """The subgraphs of a .tflite file, or of each one in a .task bundle."""
+    # A .tflite with metadata ends in a zip archive too.
+    if content[4:8] == b"TFL3" or b"PK\x03\x04" not in content[:8]:
+        return [read_graphs(content, name)]
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as bundle:
+            members = [member for member in bundle.infolist() if member.filename.endswith(".tflite")]
+            if not members or sum(member.file_size for member in members) > LARGEST_BYTES:
+                raise ModelError(
+                    f"{name} is an archive with {'over 1 GB of models' if members else 'no .tflite file'}."
+                )
+            return [read_graphs(bundle.read(member), f"{member.filename} in {name}") for member in members]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ModelError(f"{name} is damaged or cut short. Copy or download it again.") from error
+
+
+def recognise(graphs: Sequence[Graph], settings: Settings) -> Network:
+    if all(map(takes_pictures, graphs)):
+        for family in FAMILIES:
+            network = family(graphs, settings)
+            if network and len(network.stages) == len(graphs):
+                return network
+    if len(graphs) > 1:
+        raise ModelError(
+            f"{settings.model} holds {len(graphs)} models that are not BlazePose's two. Name one file."
+        )
+    raise ModelError(
+        f"{settings.model} is not a pose model: its tensors fit neither PoseNet, MoveNet nor BlazePose. "
+        "`posedemo inspect` lists them."
+    )
+
+
+def load_model(settings: Settings, progress: Progress | None = None) -> Model:
+    graphs, digest = [], hashlib.sha256()
+    for path in model_paths(settings, progress):
+        content = read_file(path)
+        digest.update(content)
+        graphs += [subgraphs[0] for subgraphs in graphs_in(content, str(path))]
+    return Model(Path(settings.model).name, digest.hexdigest(), recognise(graphs, settings))

@@ -1,0 +1,81 @@
+"""PoseNet, in any export: Coral's with or without its decoder operator, and Google's with four outputs."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from posedemo.errors import ModelError
+from posedemo.geometry import Size, Transform, letterbox
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import resized, with_outputs
+from posedemo.networks.base import Estimate, Run, Stage, pixel_range
+from posedemo.networks.posenet_decoding import decode
+from posedemo.pose import KEYPOINTS
+from posedemo.result import Heatmaps
+from posedemo.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class PoseNet:
+    family = "PoseNet"
+    follows = False
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self._settings = settings
+        rows, columns = graph.tensors[graph.outputs[0]].shape[1:3]
+        # The first and the last cell sit on the input's edges, so the stride is not size / cells.
+        span = (max(graph.input.size) - 1) / max(rows - 1, columns - 1, 1)
+        self._stride = 2 ** round(np.log2(max(span, 1)))
+        if settings.input_size:
+            size = Size(
+                *(max(2, round((side - 1) / self._stride)) * self._stride + 1 for side in settings.input_size)
+            )
+            if size != settings.input_size:
+                log.info("PoseNet's sides are a multiple of %d, plus 1: using %s.", self._stride, size)
+            if graph.for_edge_tpu and size != graph.input.size:
+                raise ModelError("An Edge TPU model is compiled for one size. Leave out --input-size.")
+            graph = graph if size == graph.input.size else resized(graph, size)
+        black, white = pixel_range(graph.input, (-1.0, 1.0))
+        self.stages: Sequence[Stage] = [Stage(graph, black, white)]
+
+    @staticmethod
+    def recognise(graphs: Sequence[Graph], settings: Settings) -> PoseNet | None:
+        graph = graphs[0]
+        decoders = [op for op in graph.operators if op.name == "PosenetDecoderOp"]
+        maps = [
+            i for i in (decoders[0].inputs if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4
+        ]
+
+        def with_channels(count: int) -> list[int]:
+            return [index for index in maps if graph.tensors[index].shape[3] == count]
+
+        # Exports order their outputs differently. Without names, forward comes first.
+        halves = sorted(with_channels(32), key=lambda index: "bwd" in graph.tensors[index].name.lower())
+        displacements = with_channels(64) or halves
+        if (
+            len(with_channels(17)) != 1
+            or len(with_channels(34)) != 1
+            or (len(displacements), bool(halves)) not in ((1, False), (2, True))
+        ):
+            return None
+        return PoseNet(with_outputs(graph, with_channels(17) + with_channels(34) + displacements), settings)
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
+        to_input = letterbox(size, self.stages[0].size)
+        logits, offsets, *displacements = (output[0] for output in run(0, to_input))
+        # The network counts pixels by index, so its 0 is our 0.5.
+        to_frame = Transform.shift(0.5, 0.5).then(to_input.inverse())
+        poses = decode(
+            logits,
+            offsets,
+            np.concatenate(displacements, axis=2),
+            self._stride,
+            self._settings.threshold,
+            self._settings.max_poses,
+        )
+        cells = Transform.shift(-0.5, -0.5).then(Transform.zoom(self._stride, self._stride)).then(to_frame)
+        return Estimate([pose.mapped(to_frame) for pose in poses], Heatmaps(logits, KEYPOINTS, cells))

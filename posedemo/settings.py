@@ -1,0 +1,31 @@
+"""How to run inference: the Inference and Model options. Plain data, which child processes get too."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+DELEGATES = ("auto", "cpu", "gpu", "gles", "webgpu", "external")
+PRECISIONS = ("auto", "stored", "fp32", "fp16")
+RUNTIMES = ("auto", "litert", "tflite")
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class Settings:
+    delegate: str = "auto"
+    library: str | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    precision: str = "auto"
+    threads: int = min(processors(), 4)  # beyond four, a board's slow cores hold up its fast ones
+    runtime: str = "auto"
+    model: str = "posenet"
+    model_dir: Path | None = None
+    offline: bool = False
+    input_size: tuple[int, int] | None = None
+    max_poses: int = 10
+    threshold: float = 0.2

@@ -1,0 +1,30 @@
+#version 310 es
+#include "tensor.glsl"
+
+uniform ivec2 kernel;
+uniform ivec2 stride;
+uniform ivec2 padding;
+
+void main() {
+    ivec3 place = place_of(result_shape, invocation());
+    if (place.z >= slices(result_shape)) return;
+
+    // The padding counts towards neither a maximum nor an average.
+    ivec2 corner = place.xy * stride - padding;
+    ivec2 from = max(corner, 0);
+    ivec2 to = min(corner + kernel, a_shape.xy);
+    vec4 sum = vec4(0);
+    vec4 most = vec4(-3e38);
+    for (int y = from.y; y < to.y; y++) {
+        for (int x = from.x; x < to.x; x++) {
+            vec4 value = READ(a, texel(a_shape, ivec3(x, y, place.z)));
+            sum += value;
+            most = max(most, value);
+        }
+    }
+#ifdef MAX_POOL_2D
+    write(invocation(), most);
+#else
+    write(invocation(), sum / float((to.x - from.x) * (to.y - from.y)));
+#endif
+}

@@ -1,0 +1,26 @@
+#version 310 es
+// Between a tensor's texture and TFLite's packed float32 NHWC. result_shape is the tensor's either way.
+#include "tensor.glsl"
+
+layout(std430, binding = 0) buffer Packed {
+    float values[];
+};
+
+void main() {
+    ivec3 place = place_of(result_shape, invocation());
+    if (place.z >= slices(result_shape)) return;
+    int first = (place.y * result_shape.x + place.x) * result_shape.z + place.z * 4;
+    int count = result_shape.z - place.z * 4;
+#ifdef TO_TEXTURE
+    vec4 value = vec4(0);
+    for (int c = 0; c < 4; c++) {
+        if (c < count) value[c] = values[first + c];
+    }
+    write(invocation(), value);
+#else
+    vec4 value = READ(a, invocation());
+    for (int c = 0; c < 4; c++) {
+        if (c < count) values[first + c] = value[c];
+    }
+#endif
+}

@@ -1,0 +1,213 @@
+"""Each kernel of the built-in delegate against the CPU interpreter."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from posedemo.delegates.gles.delegate import GlesDelegate
+from posedemo.delegates.gles.variants import VARIANTS
+from posedemo.graph import SAME, VALID, Tensor, window_span
+from tests.graphs import Builder, random_inputs, run
+
+pytestmark = pytest.mark.usefixtures("context")
+DTYPES = ("float32", "uint8", "int8")
+SMALL = next(iter(VARIANTS))
+
+
+def check(graph, variant=SMALL, precision="fp32", inputs=None):
+    inputs = inputs or random_inputs(graph)
+    with GlesDelegate(variant=variant, precision=precision) as delegate:
+        found = run(graph, inputs, delegate)
+    assert delegate.declined == {}
+    assert len(delegate.delegated) == len(graph.operators)
+    for index, ours, theirs in zip(graph.outputs, found, run(graph, inputs), strict=True):
+        q = graph.tensors[index].quantization
+        assert np.ptp(theirs) > 0 or theirs.size < 30
+        np.testing.assert_allclose(
+            ours, theirs, atol=2.01 * q.scale[0] if q else 2e-5 if precision == "fp32" else 0.03
+        )
+
+
+def pairs(most):
+    return st.tuples(st.integers(1, most), st.integers(1, most))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=25)
+@given(
+    pairs(19),
+    st.integers(1, 21),
+    st.integers(1, 29),
+    pairs(4),
+    pairs(3),
+    pairs(3),
+    st.booleans(),
+    st.integers(0, 3),
+    st.sampled_from(DTYPES),
+)
+def test_convolution(variant, size, depth, channels, kernel, stride, dilation, same, activation, dtype):
+    assume(same or all((k - 1) * d < side for k, d, side in zip(kernel, dilation, size, strict=True)))
+    b = Builder(dtype)
+    b.conv(b.input(1, *size, depth), channels, kernel, stride, dilation, SAME if same else VALID, activation)
+    check(b.graph(), variant)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("size", "depth", "channels"), [((1, 1), 3, 1), ((7, 13), 9, 17), ((47, 53), 20, 34)]
+)
+def test_pointwise_convolution(variant, size, depth, channels):
+    b = Builder()
+    b.conv(b.input(1, *size, depth), channels)
+    check(b.graph(), variant)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("dtype", "kernel", "stride", "dilation", "padding", "multiplier"),
+    [
+        ("float32", (3, 3), (1, 1), (1, 1), SAME, 1),
+        ("uint8", (3, 3), (2, 2), (1, 1), SAME, 1),
+        ("int8", (5, 3), (1, 1), (1, 1), VALID, 1),
+        ("float32", (2, 5), (1, 1), (3, 2), SAME, 1),
+        ("float32", (4, 3), (3, 2), (1, 1), VALID, 1),
+        ("int8", (3, 3), (2, 1), (1, 1), SAME, 3),
+    ],
+)
+def test_depthwise_convolution(variant, dtype, kernel, stride, dilation, padding, multiplier):
+    b = Builder(dtype)
+    b.conv(b.input(1, 11, 14, 7), 7 * multiplier, kernel, stride, dilation, padding, 3, depthwise=True)
+    check(b.graph(), variant)
+
+
+@pytest.mark.parametrize("variant", [SMALL, list(VARIANTS)[-1]])
+def test_half_precision(variant):
+    b = Builder()
+    b.conv(b.conv(b.conv(b.input(1, 9, 11, 3), 10, (3, 3)), 10, (3, 3), depthwise=True), 7)
+    check(b.graph(), variant, "fp16")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_a_quantized_range_acts_as_relu6(dtype):
+    b = Builder(dtype)
+    b.conv(b.conv(b.input(1, 5, 7, 6), 9, span=(0, 6)), 5)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["ADD", "SUB", "MUL"])
+@pytest.mark.parametrize("other", [(1, 5, 7, 6), (6,), (), (5, 7, 1), (1, 1, 7, 1)])
+def test_arithmetic_with_broadcasting(dtype, name, other):
+    b = Builder(dtype)
+    x = b.input(1, 5, 7, 6)
+    varying = b.binary(name, x, b.input(*other or (1,)), activation=1)
+    b.binary(name, b.constant(b.random.uniform(0.5, 1, other)), varying)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [((2, 2), (2, 2), VALID), ((3, 4), (2, 1), SAME)])
+def test_pooling(dtype, name, kernel, stride, padding):
+    b = Builder(dtype)
+    sides = [
+        window_span(side, k, s, 1, padding)[0] for side, k, s in zip((7, 9), kernel, stride, strict=True)
+    ]
+    options = dict(zip(("FilterHeight", "FilterWidth", "StrideH", "StrideW"), kernel + stride, strict=True))
+    b.op(name, [b.input(1, 7, 9, 5)], (1, *sides, 5), "Pool2DOptions", Padding=padding, **options)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("size", [(10, 14), (3, 11), (1, 4)])
+@pytest.mark.parametrize(("corners", "centres"), [(False, False), (True, False), (False, True)])
+def test_bilinear_resize(dtype, size, corners, centres):
+    b = Builder(dtype)
+    inputs = [b.input(1, 5, 7, 6), b.raw(size)]
+    b.op(
+        "RESIZE_BILINEAR",
+        inputs,
+        (1, *size, 6),
+        "ResizeBilinearOptions",
+        version=3,
+        AlignCorners=corners,
+        HalfPixelCenters=centres,
+    )
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("axis", [1, 2, 3, -1])
+def test_concatenation(dtype, axis):
+    b = Builder(dtype)
+    shapes = [
+        [length if at == axis % 4 else side for at, side in enumerate((1, 3, 5, 6))]
+        for length in (3, 1, 4, 6, 2)
+    ]
+    b.concatenate([b.input(*shape) for shape in shapes], axis)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_padding_alone_and_folded_into_a_convolution(dtype):
+    b = Builder(dtype)
+    x = b.input(1, 5, 7, 3)
+    alone = b.pad(x, (0, 0), (1, 2), (3, 0), (2, 1))
+    strided = b.conv(
+        b.pad(x, (0, 0), (0, 1), (2, 1), (0, 0)), 3, (3, 3), (2, 2), padding=VALID, depthwise=True
+    )
+    pointwise = b.conv(b.pad(x, (0, 0), (1, 0), (0, 2), (0, 0)), 5, padding=VALID)
+    check(b.graph(alone, strided, pointwise))
+
+
+@pytest.mark.parametrize("shape", [(1, 210), (1, 35, 6), (21, 10), (1, 3, 14, 5)])
+def test_reshape(shape):
+    b = Builder()
+    b.op("RESHAPE", [b.input(1, 5, 7, 6), b.raw(shape)], shape)
+    check(b.graph())
+
+
+@pytest.mark.parametrize(("block", "channels"), [(2, 3), (3, 5)])
+def test_depth_to_space(block, channels):
+    b = Builder()
+    x = b.input(1, 3, 5, block * block * channels)
+    b.op("DEPTH_TO_SPACE", [x], (1, 3 * block, 5 * block, channels), "DepthToSpaceOptions", BlockSize=block)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("name", ["LOGISTIC", "RELU", "RELU6"])
+def test_activations(name):
+    b = Builder()
+    b.op(name, [b.input(1, 5, 7, 3)], (1, 5, 7, 3))
+    check(b.graph(), inputs=[np.linspace(-100, 100, 105, dtype=np.float32).reshape(1, 5, 7, 3) ** 3 / 5e3])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_cast_quantize_and_dequantize(dtype):
+    b, shape = Builder(), (1, 5, 7, 3)
+    b.inputs.append(b.add(Tensor("pixels", shape, "uint8")))
+    narrow = b.op("QUANTIZE", [b.op("CAST", b.inputs, shape)], shape, out={"dtype": dtype, "span": (0, 200)})
+    wide = b.op("QUANTIZE", [narrow], shape, out={"dtype": "int8", "span": (-100, 300)})
+    check(b.graph(narrow, wide), inputs=[b.random.integers(0, 256, shape, np.uint8)])
+
+    b = Builder()
+    b.op("DEQUANTIZE", [b.input(*shape, dtype=dtype)], shape, version=2)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("block", [1, 4])
+def test_sparse_and_half_float_constants(block):
+    b = Builder()
+    dense = b.random.uniform(-1, 1, (6, 1, 1, 12)) * np.repeat(
+        b.random.random((6, 1, 1, 12 // block)) < 0.5, block, 3
+    )
+    bias = b.op("DEQUANTIZE", [b.raw(b.random.random(6), "float16")], (6,), version=3)
+    b.conv(b.input(1, 5, 7, 12), 6, weights=(b.sparse_half(dense, block), bias))
+    check(b.graph())
+
+
+def test_a_dispatch_with_more_groups_than_one_row_may_have():
+    b = Builder()
+    b.op("RELU", [b.input(1, 1500, 1500, 1)], (1, 1500, 1500, 1))
+    check(b.graph(), "4x2-32-buffer")

@@ -1,0 +1,160 @@
+"""Small generated models, and running them on the CPU for comparison."""
+
+import numpy as np
+
+from posedemo.delegates.runtime import load_runtime
+from posedemo.graph import SAME, Graph, Operator, Quantization, Sparsity, Tensor, window_span
+from posedemo.graph.writer import write_graph
+
+
+def quantization(dtype, low, high):
+    if dtype == "float32":
+        return None
+    scale = (high - low) / 255
+    return Quantization(np.array([scale], np.float32), np.array([np.iinfo(dtype).min + round(-low / scale)]))
+
+
+class Builder:
+    """Each method adds an operator and returns its output's index."""
+
+    def __init__(self, dtype="float32", seed=0):
+        self.dtype, self.random = dtype, np.random.default_rng(seed)
+        self.tensors, self.operators, self.inputs = [], [], []
+
+    def add(self, tensor):
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+    def tensor(self, shape, dtype=None, span=(-4, 4), name=None):
+        dtype = dtype or self.dtype
+        return self.add(
+            Tensor(name or f"t{len(self.tensors)}", tuple(shape), dtype, quantization(dtype, *span))
+        )
+
+    def input(self, *shape, **kwargs):
+        self.inputs.append(self.tensor(shape, **kwargs))
+        return self.inputs[-1]
+
+    def shape(self, index):
+        return self.tensors[index].shape
+
+    def raw(self, values, dtype="int32", q=None):
+        values = np.asarray(values, dtype)
+        return self.add(Tensor(f"c{len(self.tensors)}", values.shape, dtype, q, values.ravel()))
+
+    def constant(self, values, span=(-4, 4)):
+        q = quantization(self.dtype, *span)
+        return self.raw(Tensor("", (), self.dtype, q).stored(np.asarray(values)), self.dtype, q)
+
+    def op(self, name, inputs, shape, table="", out=None, version=1, custom=None, **options):
+        output = self.tensor(shape, **(out or {}))
+        self.operators.append(Operator(name, tuple(inputs), (output,), options, table, custom, version))
+        return output
+
+    def weights(self, x, shape, axis):
+        """Weights and biases. int8 has a scale for each channel, uint8 one for all."""
+        values = self.random.uniform(-1, 1, shape) / np.sqrt(np.prod(shape) / shape[axis])
+        bias = self.random.uniform(-0.5, 0.5, shape[axis])
+        if self.dtype == "float32":
+            return self.raw(values, "float32"), self.raw(bias, "float32")
+        if self.dtype == "uint8":
+            weights = self.constant(values, (-1.1 * np.abs(values).max(), np.abs(values).max()))
+        else:
+            scale = np.abs(values).max(tuple({0, 1, 2, 3} - {axis}), keepdims=True) / 127
+            q = Quantization(scale.ravel().astype(np.float32), np.zeros(scale.size), axis)
+            weights = self.raw(np.rint(values / scale), "int8", q)
+        scale = self.tensors[weights].quantization.scale * self.tensors[x].quantization.scale
+        return weights, self.raw(np.rint(bias / scale), "int32", Quantization(scale, np.zeros(scale.size)))
+
+    def conv(
+        self,
+        x,
+        channels,
+        kernel=(1, 1),
+        stride=(1, 1),
+        dilation=(1, 1),
+        padding=SAME,
+        activation=0,
+        *,
+        depthwise=False,
+        weights=None,
+        **out,
+    ):
+        """Pairs are (height, width)."""
+        _, *sides, depth = self.shape(x)
+        sides = [window_span(*side, padding)[0] for side in zip(sides, kernel, stride, dilation, strict=True)]
+        options = {
+            "Padding": padding,
+            "StrideH": stride[0],
+            "StrideW": stride[1],
+            "DilationHFactor": dilation[0],
+            "DilationWFactor": dilation[1],
+            "FusedActivationFunction": activation,
+        }
+        if depthwise:
+            name, table, options["DepthMultiplier"] = (
+                "DEPTHWISE_CONV_2D",
+                "DepthwiseConv2DOptions",
+                channels // depth,
+            )
+            weights = weights or self.weights(x, (1, *kernel, channels), 3)
+        else:
+            name, table = "CONV_2D", "Conv2DOptions"
+            weights = weights or self.weights(x, (channels, *kernel, depth), 0)
+        return self.op(name, [x, *weights], (1, *sides, channels), table, out, version=3, **options)
+
+    def binary(self, name, a, b, activation=0):
+        shape = np.broadcast_shapes(self.shape(a), self.shape(b))
+        return self.op(name, [a, b], shape, f"{name.title()}Options", FusedActivationFunction=activation)
+
+    def pad(self, x, *amounts):
+        shape = [side + sum(amount) for side, amount in zip(self.shape(x), amounts, strict=True)]
+        return self.op("PAD", [x, self.raw(amounts)], shape)
+
+    def concatenate(self, parts, axis):
+        shape = np.concatenate([np.zeros(self.shape(part)) for part in parts], axis).shape
+        return self.op("CONCATENATION", parts, shape, "ConcatenationOptions", Axis=axis)
+
+    def sparse_half(self, dense, block):
+        """Pointwise weights as the converter stores pruned ones: CSR in blocks of channels, in half floats."""
+        blocks = dense.reshape(len(dense), -1, block)
+        rows, columns = np.nonzero(blocks.any(axis=2))
+        levels = (len(dense), 1, 1, (np.searchsorted(rows, np.arange(len(dense) + 1)), columns))
+        sparsity = (
+            Sparsity((0, 1, 2, 3, 4), (3,), (*levels, block))
+            if block > 1
+            else Sparsity((0, 1, 2, 3), (), levels)
+        )
+        stored = self.add(
+            Tensor("sparse", dense.shape, "float16", None, blocks[rows, columns].astype("float16"), sparsity)
+        )
+        half = self.add(Tensor("half", dense.shape, "float16"))
+        self.operators.append(Operator("DENSIFY", (stored,), (half,)))
+        return self.op("DEQUANTIZE", [half], dense.shape, version=3)
+
+    def graph(self, *outputs):
+        return Graph(self.tensors, self.operators, tuple(self.inputs), outputs or self.operators[-1].outputs)
+
+
+def small_posenet(dtype="float32", names=("heatmap", "offset", "displacement_fwd", "displacement_bwd")):
+    """PoseNet's structure with random weights: it runs anywhere, and finds nobody worth the name."""
+    b = Builder(dtype)
+    x = b.input(1, 65, 97, 3, span=(-1, 1))
+    for channels in (8, 8, 12, 16):
+        x = b.conv(x, channels, (3, 3), (2, 2), activation=3, span=(0, 6))
+    channels = {"heatmap": 17, "offset": 34, "mid": 64}
+    return b.graph(*(b.conv(x, channels.get(name, 32), name=name) for name in names))
+
+
+def random_inputs(graph):
+    random = np.random.default_rng(1)
+    return [graph.tensors[i].stored(random.uniform(-2, 2, graph.tensors[i].shape)) for i in graph.inputs]
+
+
+def run(graph, inputs, delegate=None):
+    """The outputs' real values."""
+    interpreter = load_runtime().interpreter(write_graph(graph), 1, [delegate] if delegate else [])
+    for index, values in zip(graph.inputs, inputs, strict=True):
+        interpreter.set_tensor(index, values)
+    interpreter.invoke()
+    return [graph.tensors[index].real(interpreter.get_tensor(index)) for index in graph.outputs]
