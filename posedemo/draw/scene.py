@@ -10,14 +10,18 @@ from posedemo.pose import Pose
 from posedemo.result import Result
 from posedemo.timing import History
 
+VIEWS = ("camera", "skeleton", "heatmap", "input")
+EFFECTS = ("particles", "trails", "glow", "mask")
+HUDS = ("off", "brief", "full")
+
 
 @dataclass
 class Look:
     """What the user has chosen, by flags and keys."""
 
-    view: str = "camera"  # camera, skeleton, heatmap, input
-    effects: frozenset[str] = frozenset()  # particles, trails, glow, mask
-    hud: str = "full"  # off, brief, full
+    view: str = "camera"  # one of VIEWS
+    effects: frozenset[str] = frozenset()  # any of EFFECTS
+    hud: str = "full"  # one of HUDS
     joint: str | None = None  # the heatmap view's: a keypoint's name, "cycle", or None for all
     mirror: bool = False
     rotate_deg: int = 0  # of everything on screen, clockwise: 0, 90, 180 or 270
@@ -37,3 +41,4 @@ class Scene:
     attract: bool = False  # nobody is in view of the kiosk
     recording: bool = False
     keys: dict[str, str] = field(default_factory=dict)  # for the help overlay: a key and what it does
+    progress: float | None = None  # 0 to 1, for a bar under the notice

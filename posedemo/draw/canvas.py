@@ -1,0 +1,114 @@
+"""What every layer draws with: the rotated window, the GL state, and triangles."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from contextlib import ExitStack, closing
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from posedemo.geometry import Array, Size, Transform
+from posedemo.gl.api import gl
+from posedemo.gl.objects import Buffer, Program
+
+CORNERS = np.array([(x, y, 0, 0) for x, y in ((0, 0), (1, 0), (0, 1), (0, 1), (1, 0), (1, 1))], np.float32)
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_Part = TypeVar("_Part", bound=_Closable)
+
+
+class Owner(ExitStack):
+    def own(self, part: _Part) -> _Part:
+        """Closes `part` along with itself."""
+        return self.enter_context(closing(part))
+
+
+class Canvas:
+    """The window as the viewer sees it: in pixels from the top left, after rotation."""
+
+    def __init__(self, window: Size, scale: float, rotate_deg: int) -> None:
+        self.window = window
+        self.size = Size(window.height, window.width) if rotate_deg % 180 else window
+        self.to_clip = (
+            Transform.zoom(2 / self.size.width, 2 / self.size.height)
+            .then(Transform.shift(-1, -1))
+            .then(Transform(Transform.turn(math.radians(rotate_deg)).matrix.round()))
+            .then(Transform.zoom(1, -1))
+        ).matrix
+        # Pixels to a unit of layout. Text follows the desktop's scale while there is room, and grows with
+        # large windows, which are read from afar.
+        short_px = min(window)
+        self.unit_px = max(short_px / 640, min(scale, short_px / 400), 0.85)
+
+    def begin(self, es3: bool) -> None:
+        """Sets all the state that drawing relies on: a delegate shares the context, and leaves its own."""
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+        gl.glViewport(0, 0, *self.window)
+        for feature in (gl.GL_SCISSOR_TEST, gl.GL_DEPTH_TEST, gl.GL_STENCIL_TEST, gl.GL_CULL_FACE):
+            gl.glDisable(feature)
+        if es3:
+            gl.glDisable(gl.GL_RASTERIZER_DISCARD)
+            gl.glBindVertexArray(0)
+            gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
+            for unit in (0, 1):
+                gl.glBindSampler(unit, 0)
+        gl.glColorMask(True, True, True, True)
+        gl.glClearColor(0, 0, 0, 1)
+        gl.glClear(gl.GL_COLOR_BUFFER_BIT)
+        # Premultiplied, so one mode serves both paint and light. Alpha stays 1, or the desktop shows through.
+        gl.glBlendEquation(gl.GL_FUNC_ADD)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+        gl.glDisable(gl.GL_BLEND)
+
+
+class Shader(Program):
+    """A program of shaders/draw/, whose attributes are all vec4."""
+
+    def __init__(self, vertex: str, fragment: str, *attributes: str, **defines: int) -> None:
+        super().__init__(f"draw/{vertex}.vert", f"draw/{fragment}.frag", defines=defines)
+        self.attributes = [gl.glGetAttribLocation(self.name, name) for name in attributes]
+
+
+class Mesh(Buffer):
+    def __init__(self, vertices: Array | None = None, mode: int = gl.GL_TRIANGLES) -> None:
+        super().__init__(gl.GL_ARRAY_BUFFER)
+        self._mode, self._count = mode, 0
+        if vertices is not None:
+            self.upload(vertices, gl.GL_STATIC_DRAW)
+
+    def upload(self, data: Array, usage: int = gl.GL_STREAM_DRAW) -> None:
+        self._count = len(data)
+        if self._count:
+            super().upload(data.astype(np.float32, copy=False), usage)
+
+    def draw(self, shader: Shader, canvas: Canvas, **uniforms: Any) -> None:
+        if not self._count:
+            return
+        shader.use(to_clip=canvas.to_clip, **uniforms)
+        self.bind()
+        stride = 16 * len(shader.attributes)
+        for index, location in enumerate(shader.attributes):
+            gl.glEnableVertexAttribArray(location)
+            gl.glVertexAttribPointer(location, 4, gl.GL_FLOAT, False, stride, ctypes.c_void_p(16 * index))
+        gl.glDrawArrays(self._mode, 0, self._count)
+        for location in shader.attributes:
+            gl.glDisableVertexAttribArray(location)
+
+
+def quads(rows: Any) -> Array:
+    """Six vertices for each row: a corner, and then the row. ES 2.0 has no instancing."""
+    if not len(rows):
+        return CORNERS[:0]
+    table = np.asarray(rows, np.float32)
+    return np.hstack([np.tile(CORNERS, (len(table), 1)), table.repeat(len(CORNERS), axis=0)])
+
+
+def rectangle(x: float, y: float, width: float, height: float) -> Transform:
+    """From the unit square."""
+    return Transform.zoom(width, height).then(Transform.shift(x, y))

@@ -1,0 +1,181 @@
+"""The layout of the HUD's figures. No GL."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from typing import NamedTuple
+
+from posedemo.draw.palette import ACCENT, MUTED, STAGE_COLOURS, TEXT, WARNING, Colour
+from posedemo.draw.scene import Scene
+from posedemo.draw.text import Sheet
+from posedemo.timing import STAGES, History, Timing
+
+MARGIN = 8
+_PAD = 9
+_WIDTH = 156
+_FONT = 11
+_ROW = 13
+_GRAPH = 32
+_MEAN_OF = 15
+_HOT_C = 80
+_SOFTWARE = "software"
+
+
+class GraphBox(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    top_ms: float
+
+
+class Layout(NamedTuple):
+    """What the HUD leaves to others."""
+
+    floor: float  # where the facts begin
+    graph: GraphBox | None = None
+
+
+def _ms(value_ms: float) -> str:
+    return f"{value_ms:.1f}" if value_ms < 999.95 else f"{value_ms:.0f}"
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values) if values else 0.0
+
+
+def _graph_top_ms(history: History) -> float:
+    """A round figure above nearly all frames: one slow start must not flatten the rest."""
+    totals = sorted(sum(timing.stages_ms.values()) for timing in history.recent)
+    high_ms = max(totals[(len(totals) - 1) * 97 // 100] * 1.1, 1.0) if totals else 30.0
+    decade: float = 10 ** math.floor(math.log10(high_ms))
+    return next(step * decade for step in (1, 2, 3, 5, 8, 10) if step * decade >= high_ms)
+
+
+def _health(latest: list[Timing]) -> list[tuple[str, str, str, Colour]]:
+    if not latest:
+        return []
+    rows = [
+        ("frame age", _ms(_mean([timing.frame_age_ms for timing in latest])), "ms", TEXT),
+        ("pose age", _ms(_mean([timing.pose_age_ms for timing in latest])), "ms", TEXT),
+    ]
+    if latencies := [timing.latency_ms for timing in latest if timing.latency_ms is not None]:
+        rows.append(("latency", _ms(_mean(latencies)), "ms", TEXT))
+    rows.append(("dropped", str(latest[0].dropped), "", TEXT))
+    if (heat_c := latest[0].temperature_c) is not None:
+        rows.append(("temperature", f"{heat_c:.1f}", "°C", WARNING if heat_c >= _HOT_C else TEXT))
+    return rows
+
+
+def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
+    """The full HUD gives way to the brief one in a window that it would bury."""
+    if mode == "off":
+        return Layout(sheet.height)
+    latest = list(itertools.islice(reversed(scene.history.recent), _MEAN_OF))
+    if mode == "full" and sheet.width >= 2 * _WIDTH and sheet.height >= 340:
+        return Layout(_facts(sheet, scene.facts), _full(sheet, scene.history, latest))
+    _brief(sheet, scene, latest)
+    return Layout(sheet.height)
+
+
+def graph_scale(sheet: Sheet, box: GraphBox) -> None:
+    label = f"{box.top_ms:g} ms"
+    sheet.panel(box.x, box.y, sheet.measure(label, 9) + 5, 11, 0, opacity=0.6)
+    sheet.text(label, box.x + 2, box.y + 9, 9, MUTED)
+
+
+def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
+    now_s, history = time.monotonic(), scene.history
+    inference_ms = _mean([timing.stages_ms.get("inference", 0.0) for timing in latest])
+    items = [(f"{history.shown.per_s(now_s):.1f}", "fps", TEXT)]
+    if latest:
+        items.append((f"{history.inferred.per_s(now_s):.1f}", "inferred", TEXT))
+        items.append((_ms(inference_ms), f"ms {latest[0].delegate}", TEXT))
+    if any(_SOFTWARE in value for value in scene.facts.values()):
+        items.insert(1, (_SOFTWARE, "GL", WARNING))
+    # Room for the figures is fixed, so the words stay put as they change.
+    slots = [max(sheet.measure(value, 12), sheet.measure("00.0", 12)) for value, _, _ in items]
+    widths = [slot + sheet.measure(item[1], _FONT) + 14 for slot, item in zip(slots, items, strict=True)]
+    while len(widths) > 1 and sum(widths) + _PAD > sheet.width - 2 * MARGIN:
+        widths.pop()
+    sheet.panel(MARGIN, MARGIN, sum(widths) + _PAD, 22, 11)
+    x: float = MARGIN + _PAD
+    for (value, label, colour), slot, width in zip(items, slots, widths, strict=False):
+        sheet.text(value, x + slot, MARGIN + 15, 12, colour, align=1)
+        sheet.text(label, x + slot + 4, MARGIN + 15, _FONT, MUTED)
+        x += width
+
+
+def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
+    now_s, health, delegates = time.monotonic(), _health(latest), history.inference_ms
+    left, right = MARGIN + _PAD, MARGIN + _WIDTH - _PAD
+    sections = [rows for rows in (STAGES, health, delegates) if rows]
+    sheet.panel(MARGIN, MARGIN, _WIDTH, 44 + _GRAPH + sum(len(rows) * _ROW + 7 for rows in sections))
+
+    def row(label: str, value: str, unit: str, y: float, colour: Colour = TEXT, indent: float = 0) -> None:
+        sheet.text(sheet.shorten(label, _FONT, 80), left + indent, y, _FONT, MUTED)
+        sheet.text(value, right - 18, y, _FONT, colour, align=1)
+        sheet.text(unit, right - 15, y, _FONT, MUTED)
+
+    def rule(y: float) -> float:
+        sheet.panel(left, y + 6, right - left, 0.7, 0, TEXT, 0.14)
+        return y + 7
+
+    y: float = MARGIN + 23
+    for x, rate, label, colour in (
+        (left, history.shown, "fps shown", TEXT),
+        (left + 76, history.inferred, "inferred", ACCENT),
+    ):
+        sheet.text(f"{rate.per_s(now_s):.1f}", x, y, 20, colour)
+        sheet.text(label, x, y + 12, _FONT, MUTED)
+    graph = GraphBox(left, y + 18, right - left, _GRAPH, _graph_top_ms(history))
+    sheet.panel(*graph[:4], 0, TEXT, 0.07)
+    y = graph.y + _GRAPH + 2
+    for stage, colour in zip(STAGES, STAGE_COLOURS, strict=True):
+        y += _ROW
+        sheet.panel(left, y - 7, 6, 6, 3, colour, 1)
+        row(stage, _ms(_mean([timing.stages_ms.get(stage, 0.0) for timing in latest])), "ms", y, indent=10)
+    y = rule(y) if health else y
+    for label, value, unit, colour in health:
+        y += _ROW
+        row(label, value, unit, y, colour)
+    y = rule(y) if delegates else y
+    for name, value_ms in delegates.items():
+        y += _ROW
+        current = bool(latest) and name == latest[0].delegate
+        length = 3 + 82 * value_ms / max(*delegates.values(), 1e-3)
+        sheet.panel(left - 3, y - 9.5, length, 12, 3, ACCENT if current else TEXT, 0.3 if current else 0.13)
+        row(name, _ms(value_ms), "ms", y, ACCENT if current else TEXT)
+    return graph
+
+
+def _facts(sheet: Sheet, facts: dict[str, str]) -> float:
+    """Flows them along the bottom, and returns their top."""
+    room, gap = sheet.width - 2 * (MARGIN + _PAD), 12
+    lines: list[list[tuple[float, str, str]]] = []
+    x, widest = math.inf, 0.0
+    for name, value in facts.items():
+        indent = sheet.measure(name, _FONT) + 5
+        shown = sheet.shorten(value, _FONT, room - indent)
+        if _SOFTWARE in value and _SOFTWARE not in shown:
+            ending = f", {_SOFTWARE}"
+            shown = sheet.shorten(value, _FONT, room - indent - sheet.measure(ending, _FONT)) + ending
+        width = indent + sheet.measure(shown, _FONT)
+        if x + width > room:
+            lines.append([])
+            x = 0.0
+        lines[-1].append((x, name, shown))
+        widest, x = max(widest, x + width), x + width + gap
+    if not lines:
+        return sheet.height
+    height = len(lines) * 14 + 8
+    top = sheet.height - MARGIN - height
+    sheet.panel(MARGIN, top, widest + 2 * _PAD, height)
+    for number, line in enumerate(lines):
+        y = top + 15 + number * 14
+        for x, name, shown in line:
+            x = sheet.text(name, MARGIN + _PAD + x, y, _FONT, MUTED) + 5
+            sheet.text(shown, x, y, _FONT, WARNING if _SOFTWARE in shown else TEXT)
+    return top

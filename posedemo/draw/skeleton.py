@@ -1,0 +1,106 @@
+"""Bones and joints, and their glow."""
+
+from __future__ import annotations
+
+import math
+
+from posedemo.draw.canvas import Canvas, Mesh, Owner, Shader, quads
+from posedemo.draw.figure import Figure, Joint
+from posedemo.draw.palette import Colour
+
+_Stroke = tuple[float, ...]
+
+# Each side's bones, with the radius at either end in units of the person's line.
+_LIMBS = (
+    ("shoulder", "hip", 0.9, 0.9),
+    ("hip", "knee", 1.45, 1.05),
+    ("knee", "ankle", 1.2, 0.7),
+    ("shoulder", "elbow", 1.3, 0.95),
+    ("elbow", "wrist", 1.1, 0.65),
+    ("ankle", "heel", 0.6, 0.6),
+    ("heel", "foot_index", 0.6, 0.5),
+    ("ankle", "foot_index", 0.6, 0.5),
+    ("wrist", "pinky", 0.5, 0.4),
+    ("wrist", "index", 0.5, 0.4),
+    ("wrist", "thumb", 0.5, 0.4),
+    ("pinky", "index", 0.4, 0.4),
+    ("eye_inner", "eye_outer", 0.3, 0.3),
+)
+_CROSSBARS = (
+    ("left_shoulder", "right_shoulder", 0.9),
+    ("left_hip", "right_hip", 0.9),
+    ("mouth_left", "mouth_right", 0.35),
+)
+_JOINTS = {"shoulder": 1.9, "elbow": 1.65, "wrist": 1.75, "hip": 1.9, "knee": 1.75, "ankle": 1.65}
+_FACE = {"left_eye": 0.75, "right_eye": 0.75, "nose": 0.55, "left_ear": 0.6, "right_ear": 0.6}
+_HALO_RADII = 8.0
+RING = 1.15  # the head's, in its radii
+
+
+def line_px(figure: Figure, canvas: Canvas) -> float:
+    """The radius of an ordinary bone. It stops growing once the person is much larger than the window."""
+    return max(0.0088 * min(figure.height_px, 1.4 * min(canvas.size)), 1.0)
+
+
+def _strokes(figure: Figure, line: float, white: float, face: bool) -> tuple[list[_Stroke], list[_Stroke]]:
+    """Bones and dots, as rows of stroke.vert's attributes."""
+
+    def stroke(
+        a: Joint, b: Joint, colour: Colour, start: float, end: float, ring: float = 0, white: float = white
+    ) -> _Stroke:
+        ends = (a.point.real, a.point.imag, b.point.real, b.point.imag)
+        radii = (max(start * line, 0.7), max(end * line, 0.7))
+        return (*ends, *radii, ring, white, *colour, min(a.strength, b.strength))
+
+    joints, shades = figure.joints, figure.shades
+    sides = {"right": shades.right, "left": shades.left}
+    bones, dots = [], []
+    if (head := figure.head) and face:
+        centre, ring_px = Joint(head.centre, head.strength), RING * head.radius_px
+        bones.append(stroke(centre, centre, shades.middle, 0.6, 0.6, ring_px))
+        if "left_shoulder" in joints and "right_shoulder" in joints:
+            collar = figure.between("left_shoulder", "right_shoulder")
+            if collar and abs(neck := collar.point - head.centre) > ring_px:
+                chin = Joint(head.centre + neck / abs(neck) * ring_px, head.strength)
+                bones.append(stroke(chin, collar, shades.middle, 0.6, 0.8))
+    for start, end, radius in _CROSSBARS:
+        if start in joints and end in joints:
+            bones.append(stroke(joints[start], joints[end], shades.middle, radius, radius))
+    for start, end, *radii in _LIMBS:
+        for side, colour in sides.items():
+            if (a := joints.get(f"{side}_{start}")) and (b := joints.get(f"{side}_{end}")):
+                bones.append(stroke(a, b, colour, *radii))
+    for name, joint in joints.items():
+        side, _, part = name.partition("_")
+        colour = sides.get(side, shades.middle)
+        if part in _JOINTS:
+            dots.append(stroke(joint, joint, colour, _JOINTS[part], _JOINTS[part], white=max(white, 0.55)))
+        elif name in _FACE and face:
+            dots.append(stroke(joint, joint, colour, _FACE[name], _FACE[name]))
+    return bones, dots
+
+
+class Skeletons(Owner):
+    def __init__(self) -> None:
+        super().__init__()
+        self._mesh = self.own(Mesh())
+        self._bone = self.own(Shader("stroke", "bone", "corner", "ends", "shape", "colour"))
+        self._glow = self.own(Shader("stroke", "glow", "corner", "ends", "shape", "colour"))
+
+    def draw(
+        self, canvas: Canvas, figures: list[Figure], time_s: float, *, glow: bool, fine: bool, face: bool
+    ) -> None:
+        """`fine` lines leave the heatmaps in view. With no `face`, the head is left to a mask."""
+        halos: list[_Stroke] = []
+        solids: list[_Stroke] = []
+        for figure in sorted(figures, key=lambda figure: figure.height_px):  # nearer people in front
+            line = line_px(figure, canvas) * (0.3 if fine else 1.0)
+            bones, dots = _strokes(figure, line, 0.55 if glow else 0.0, face)
+            halos += bones
+            solids += bones + dots
+        if glow:
+            breath = 1 + 0.12 * math.sin(time_s * math.tau / 2.4)
+            self._mesh.upload(quads(halos))
+            self._mesh.draw(self._glow, canvas, margin=(_HALO_RADII - 1, 0.0), halo=(_HALO_RADII, breath))
+        self._mesh.upload(quads(solids))
+        self._mesh.draw(self._bone, canvas, margin=(0.3, 1.5), rim=0.0 if glow else 0.55)

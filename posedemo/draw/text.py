@@ -1,0 +1,183 @@
+"""Text and rounded panels as rectangles cut from one atlas, rasterised at their true size. No GL."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from posedemo.draw.palette import PANEL, TEXT, Colour
+from posedemo.geometry import Array, Size
+
+_ATLAS_WIDTH = 1024
+_CROWDED_ROWS = 1024
+_LARGEST_PX = 144
+# Words are kept whole for their kerning. Digits stand alone, so a number neither jitters nor fills the atlas.
+_PIECES = re.compile(r"[0-9 ]|[^0-9 ]{1,6}")
+
+
+@lru_cache(maxsize=16)
+def _font(size_px: int) -> ImageFont.FreeTypeFont:
+    font = ImageFont.load_default(size_px)
+    assert isinstance(font, ImageFont.FreeTypeFont)
+    return font
+
+
+@lru_cache(maxsize=2048)
+def _advance_px(piece: str, size_px: int) -> int:
+    return round(_font(size_px).getlength("0" if piece.isdigit() else piece))
+
+
+@lru_cache(maxsize=1024)
+def _pieces(text: str) -> list[str]:
+    # The font has no accented letters, but has the letters under the accents. What it lacks shows as a box.
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    return _PIECES.findall("".join(char if char.isprintable() else " " for char in plain))
+
+
+class Cut(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+    left: int = 0  # from the pen, which is on the baseline
+    top: int = 0
+
+
+class Atlas:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.pixels: Array = np.zeros((128, _ATLAS_WIDTH), np.uint8)
+        self.changed = True
+        self._cuts: dict[tuple[str, int], Cut] = {}
+        self._x = self._y = self._bottom = 0
+
+    @property
+    def crowded(self) -> bool:
+        return self._bottom > _CROWDED_ROWS
+
+    def piece(self, piece: str, size_px: int) -> Cut:
+        if (piece, size_px) not in self._cuts:
+            font = _font(size_px)
+            left, top, right, bottom = map(int, font.getbbox(piece, anchor="ls"))
+            image = Image.new("L", (min(right - left, _ATLAS_WIDTH), bottom - top))
+            ImageDraw.Draw(image).text((-left, -top), piece, 255, font, anchor="ls")
+            # Light strokes on dark look thin when blended without regard to gamma.
+            bolder = (np.asarray(image) / 255) ** 0.75 * 255
+            self._cuts[piece, size_px] = self._place(bolder)._replace(left=left, top=top)
+        return self._cuts[piece, size_px]
+
+    def disc(self, radius_px: int) -> Cut:
+        """With a solid cross of two pixels through its middle, which panels stretch."""
+        if ("", radius_px) not in self._cuts:
+            offset = np.maximum(np.abs(np.arange(2 * radius_px + 2) - radius_px - 0.5) - 1, 0)
+            cover = np.clip(radius_px + 0.5 - np.hypot(offset, offset[:, None]), 0, 1)
+            self._cuts["", radius_px] = self._place(cover * 255)
+        return self._cuts["", radius_px]
+
+    def _place(self, image: Array) -> Cut:
+        height, width = image.shape
+        if self._x + width > _ATLAS_WIDTH:
+            self._x, self._y = 0, self._bottom
+        self._bottom = max(self._bottom, self._y + height + 1)
+        while self._bottom > len(self.pixels):
+            self.pixels = np.vstack([self.pixels, np.zeros_like(self.pixels)])
+        cut = Cut(self._x, self._y, width, height)
+        self.pixels[cut.y : cut.y + height, cut.x : cut.x + width] = image
+        self._x += width + 1
+        self.changed = True
+        return cut
+
+
+class Sheet:
+    """Collects rows for sheet.vert. Positions and sizes are in units of layout, and land on whole pixels."""
+
+    def __init__(self, atlas: Atlas, size: Size, unit_px: float) -> None:
+        self.rows: list[tuple[float, ...]] = []
+        self.written: list[str] = []
+        self.unit_px = unit_px
+        self.width, self.height = size.width / unit_px, size.height / unit_px
+        self._atlas = atlas
+
+    def measure(self, text: str, size: float) -> float:
+        size_px = self._size_px(size)
+        return sum(_advance_px(piece, size_px) for piece in _pieces(text)) / self.unit_px
+
+    def text(
+        self,
+        text: str,
+        x: float,
+        y: float,
+        size: float,
+        colour: Colour = TEXT,
+        align: float = 0.0,
+        opacity: float = 1.0,
+    ) -> float:
+        """`y` is the baseline. `align` is 0 for left, 0.5 for centred, 1 for right. Returns the right end."""
+        self.written.append(text)
+        size_px, y_px = self._size_px(size), round(y * self.unit_px)
+        x_px = round((x - (align and align * self.measure(text, size))) * self.unit_px)
+        for piece in _pieces(text):
+            if piece != " ":
+                u, v, width, height, left, top = self._atlas.piece(piece, size_px)
+                box = (x_px + left, y_px + top, x_px + left + width, y_px + top + height)
+                self.rows.append((*box, u, v, u + width, v + height, *colour, opacity))
+            x_px += _advance_px(piece, size_px)
+        return x_px / self.unit_px
+
+    def panel(
+        self,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        radius: float = 7,
+        colour: Colour = PANEL,
+        opacity: float = 0.78,
+    ) -> None:
+        left, top = round(x * self.unit_px), round(y * self.unit_px)
+        wide, tall = round(width * self.unit_px), round(height * self.unit_px)
+        corner = max(min(round(radius * self.unit_px), wide // 2, tall // 2), 0)
+        disc = self._atlas.disc(corner)
+
+        def slices(start: int, length: int, at: int) -> list[tuple[int, int, int, int]]:
+            end, middle = start + length, at + corner + 1
+            parts = (
+                (start, start + corner, at, middle - 1),
+                (start + corner, end - corner, middle, middle),
+                (end - corner, end, middle + 1, middle + 1 + corner),
+            )
+            return [part for part in parts if part[1] > part[0]]
+
+        for y0, y1, v0, v1 in slices(top, tall, disc.y):
+            for x0, x1, u0, u1 in slices(left, wide, disc.x):
+                self.rows.append((x0, y0, x1, y1, u0, v0, u1, v1, *colour, opacity))
+
+    def shorten(self, text: str, size: float, width: float) -> str:
+        """Leaves out the middle, since paths and renderers' names say most at their ends."""
+        fitted, keep = text, min(len(text) // 2, 200)
+        while keep > 1 and (len(fitted) > 401 or self.measure(fitted, size) > width):
+            keep -= 1 + keep // 16
+            fitted = f"{text[:keep]}…{text[-keep:]}"
+        return fitted
+
+    def wrap(self, text: str, size: float, width: float) -> list[str]:
+        lines: list[str] = []
+        for paragraph in text.splitlines():
+            line = ""
+            for word in paragraph.split():
+                if line and self.measure(f"{line} {word}", size) > width:
+                    lines.append(line)
+                    line = ""
+                line = f"{line} {self.shorten(word, size, width)}".lstrip()
+            lines.append(line)
+        return lines
+
+    def _size_px(self, size: float) -> int:
+        return min(max(round(size * self.unit_px), 6), _LARGEST_PX)

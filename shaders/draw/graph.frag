@@ -1,0 +1,15 @@
+#version 100
+// Stacked stage times. A frame is a column of two texels, which hold the heights of the six stages' tops.
+#include "precision.glsl"
+uniform sampler2D tops;
+uniform vec4 colours[6];
+uniform float height_px;
+varying vec2 uv;
+
+void main() {
+    float level = 1.0 - uv.y;
+    vec3 lower = clamp((texture2D(tops, vec2(uv.x, 0.25)).rgb - level) * height_px + 0.5, 0.0, 1.0);
+    vec3 upper = clamp((texture2D(tops, vec2(uv.x, 0.75)).rgb - level) * height_px + 0.5, 0.0, 1.0);
+    gl_FragColor = colours[0] * lower.r + colours[1] * (lower.g - lower.r) + colours[2] * (lower.b - lower.g)
+        + colours[3] * (upper.r - lower.b) + colours[4] * (upper.g - upper.r) + colours[5] * (upper.b - upper.g);
+}
