@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+DEVICES = Path("/dev")
+
 
 def open_source(spec: str | None, options: SourceOptions) -> Source:
     """Opens SOURCE as the command line spells it. Only None may end on another source than was meant."""
@@ -28,9 +30,11 @@ def open_source(spec: str | None, options: SourceOptions) -> Source:
     if not spec:
         raise SourceError("SOURCE is empty. Give a camera, a stream, a file, a folder or `sample`.")
     path = os.path.expanduser(spec)
-    if re.fullmatch(r"[0-9]+", spec) and (os.path.exists(f"/dev/video{spec}") or not os.path.exists(spec)):
-        path = f"/dev/video{spec}"
-    if os.path.realpath(path).startswith(("/dev/video", "/dev/v4l/")) or _is_absent_device(path):
+    if re.fullmatch(r"[0-9]+", spec) and (
+        os.path.exists(DEVICES / f"video{spec}") or not os.path.exists(spec)
+    ):
+        path = f"{DEVICES}/video{spec}"
+    if _is_camera(path):
         from posedemo.sources.camera import open_camera
 
         return open_camera(Path(path), options)
@@ -45,9 +49,10 @@ def open_source(spec: str | None, options: SourceOptions) -> Source:
     return play(file_clip(Path(path)), options)
 
 
-def _is_absent_device(path: str) -> bool:
-    """A camera under a name that a udev rule gave it, which may not be plugged in yet."""
-    return os.path.dirname(path) == "/dev" and not os.path.exists(path)
+def _is_camera(path: str) -> bool:
+    """Also under a name that a udev rule gives it, which is absent until it is plugged in."""
+    absent = Path(path).parent == DEVICES and not os.path.exists(path)
+    return absent or os.path.realpath(path).startswith((f"{DEVICES}/video", f"{DEVICES}/v4l/"))
 
 
 def _first_camera_or_sample(options: SourceOptions) -> Source:

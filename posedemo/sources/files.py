@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import stat
 from pathlib import Path
 
@@ -36,8 +37,8 @@ def file_clip(path: Path) -> Clip:
             return replay_clip(path)
         return video_clip(path)
     except FileNotFoundError:
-        # It may be an address with a slip in its scheme.
-        name = without_passwords(name.replace(":/", "://")) if "@" in name else without_passwords(name)
+        # It may be an address with its scheme mistyped or left out.
+        name = without_passwords(re.sub(r":(?!/).*@", ":***@", name))
         raise SourceError(
             f"{name} does not exist. SOURCE is a file, a folder, a camera such as 0, a stream or `sample`."
         ) from None

@@ -27,6 +27,7 @@ MAX_PIXELS = 256_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
+_STRIP_PIXELS = 1 << 20  # converting makes several copies, too many of a large picture for a board
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", re.DOTALL)
 _SIGNATURES = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|P[1-6]\s+[#\d]"
@@ -140,6 +141,19 @@ def read_picture(path: Path) -> Frame:
 def _upright_rgb(picture: Image.Image) -> Array:
     picture.load()  # first, because this turns a TIFF and removes its tag
     turn = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is not None:
+        picture = picture.transpose(turn)
+    width, height = picture.size
+    rows = max(1, _STRIP_PIXELS // width)
+    if height <= rows:
+        return _rgb(picture)
+    image = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, rows):
+        image[top : top + rows] = _rgb(picture.crop((0, top, width, min(top + rows, height))))
+    return image
+
+
+def _rgb(picture: Image.Image) -> Array:
     if picture.mode.startswith(("I", "F")):  # deep grey, which convert() would clip to white
         scale = np.float32(255 if picture.mode == "F" else 1 / 257)
         picture = Image.fromarray((np.asarray(picture) * scale).round().clip(0, 255).astype(np.uint8))
@@ -149,4 +163,4 @@ def _upright_rgb(picture: Image.Image) -> Array:
         picture.paste(layer, mask=layer)
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
-    return np.asarray(picture if turn is None else picture.transpose(turn))
+    return np.asarray(picture)

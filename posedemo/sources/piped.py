@@ -32,7 +32,7 @@ _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _JETSON = Path("/etc/nv_tegra_release")
 # As `gst-launch-1.0 -v` prints the caps of our sink, and as stream_reader.py prints its size.
 _SIZE = re.compile(r"(?:^|GstFdSink:)pictures\b(?=.*\bwidth=\(int\)(\d+))(?=.*\bheight=\(int\)(\d+))")
-_COMPLAINT = re.compile(r"(?i)error|erroneous|fail|refused|timed out|no cameras")
+_COMPLAINT = re.compile(r"(?i)^(?!/Gst|.*WARN:).*(error|erroneous|fail|refused|timed out|no cameras)")
 _LARGEST_JPEG = 1 << 26
 
 
@@ -142,7 +142,7 @@ class _Feed(ABC):
         log.debug("The reader of %s printed:\n%s", self.name, "\n".join(lines))
         if self._delivered:
             return f"{self.name} has ended."
-        complaint = next((line for line in lines if _COMPLAINT.search(line) and "WARN:" not in line), "")
+        complaint = next(filter(_COMPLAINT.match, lines), "")
         cause = re.sub(r"^(\[.*?\] |ERROR: |WARNING: )+", "", complaint).strip("*. ")[:200]
         return f"Cannot open {self.name}: {cause or 'no video came'}. {self._program.remedy}"
 

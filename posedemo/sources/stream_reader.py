@@ -16,6 +16,7 @@ _FFMPEG_OPTIONS = "rtsp_transport;tcp|timeout;3000000|rw_timeout;3000000|analyze
 
 def main() -> None:
     os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "24"  # to FFmpeg, a 404 is only a warning
     import cv2
 
     address = os.environ["POSEDEMO_STREAM"]
@@ -29,7 +30,7 @@ def main() -> None:
     if not decoded:
         return
     height, width = bgr.shape[:2]
-    print(f"pictures: width=(int){width}, height=(int){height}", flush=True)
+    print(f"\npictures: width=(int){width}, height=(int){height}", flush=True)
     start_s = time.monotonic() - capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
     with open(int(sys.argv[1]), "wb") as pipe:
         while decoded and bgr.shape[:2] == (height, width):

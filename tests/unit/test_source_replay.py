@@ -1,0 +1,157 @@
+"""Recordings of poses as a source."""
+
+import json
+import time
+import tracemalloc
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posedemo.errors import SourceError
+from posedemo.pose import KEYPOINTS
+from posedemo.sources import open_source
+from posedemo.sources.base import SourceOptions
+from tests.streams import next_frame
+
+# Recordings that users have made must go on playing: never regenerate this file.
+VERSION_1 = Path(__file__).with_name("recording_v1.jsonl")
+TEXT = VERSION_1.read_text()
+LINES = TEXT.splitlines()
+
+
+def replay(path, **options):
+    frames = []
+    with closing(open_source(str(path), SourceOptions(**options))) as source:
+        while not source.finished:
+            frames += filter(None, [source.read(0.01)])
+    return frames
+
+
+def summary(frames):
+    return [(f.time_s, f.size, [(p.id, p.score, p.keypoints.tolist()) for p in f.poses]) for f in frames]
+
+
+def saved(folder, text, name="a.jsonl"):
+    (folder / name).write_bytes(text.encode())
+    return folder / name
+
+
+def changed(**fields):
+    return json.dumps({**json.loads(LINES[0]), **fields}) + "\n"
+
+
+def test_version_1():
+    with closing(open_source(str(VERSION_1), SourceOptions())) as source:
+        assert source.replay and source.length == 4 and source.paths == [VERSION_1]
+    frames = replay(VERSION_1)
+    assert [frame.time_s for frame in frames] == [0, 0.1, 0.2, 0.3]
+    assert [[pose.id for pose in frame.poses] for frame in frames] == [[1], [1, 2], [], [2]]
+    assert frames[0].image is None and frames[0].size == (640, 480)
+    assert frames[0].poses[0]["left_wrist"] == tuple(
+        json.loads(LINES[0])["poses"][0]["keypoints"]["left_wrist"]
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeff" + TEXT, TEXT.replace("\n", "\r\n"), "\n" + TEXT.replace("\n", "\n \n"), TEXT.strip()]
+)
+@pytest.mark.parametrize("name", ["A.JSONL", "take 1"])
+def test_as_editors_save_it(tmp_path, text, name):
+    assert summary(replay(saved(tmp_path, text, name))) == summary(replay(VERSION_1))
+
+
+def test_cocos_keypoints_come_first(tmp_path):
+    points = {"left_heel": [1, 2, 0.5]} | {
+        name: [0, n, 1] for n, name in reversed(list(enumerate(KEYPOINTS)))
+    }
+    (frame,) = replay(saved(tmp_path, changed(poses=[{"id": 1, "score": 1, "keypoints": points}])))
+    assert frame.poses[0].names == (*KEYPOINTS, "left_heel")
+    assert frame.poses[0].keypoints[:, 1].tolist() == [*range(17), 2]
+
+
+@given(st.integers(1, len(LINES[-1]) - 1))
+def test_a_cut_last_line_is_left_out(tmp_path_factory, keep):
+    text = "\n".join([*LINES[:-1], LINES[-1][:keep]])
+    assert len(replay(saved(tmp_path_factory.mktemp("cut"), text))) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (LINES[0][:50] + "\n", "not JSON"),
+        ("[1, 2]\n", '"version" is missing'),
+        (changed(version=2), "version 2 is newer"),
+        (changed(time="0:01"), '"time" must be a number, not "0:01"'),
+        (changed(time=float("nan")), '"time" must be a number'),
+        (changed(width=0), '"width" must be a whole number'),
+        (changed(poses=None), '"poses" must be a list'),
+        (changed(poses=[{"id": 1, "score": 1, "keypoints": {}}]), '"nose" is missing'),
+        (changed(poses=[{"id": 1, "score": 1, "keypoints": {"nose": [1, 2]}}]), r'"nose" must be \[x'),
+        ("[" * 100_000 + "\n", ""),
+        (changed(file="x" * 2_000_000), "longer than"),
+    ],
+    ids=range(11),
+)
+def test_a_wrong_line_is_named(tmp_path, line, cause):
+    path = saved(tmp_path, f"{LINES[0]}\n\n{line}{LINES[1]}\n")
+    with pytest.raises(SourceError, match=f"a.jsonl, line 3: {cause}"):
+        replay(path)
+    with pytest.raises(SourceError, match="line 3"):
+        replay(path, paced=True)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text("a1"),
+    lambda inner: (
+        st.lists(inner) | st.dictionaries(st.sampled_from(["id", "score", "keypoints", "nose"]), inner)
+    ),
+    max_leaves=5,
+)
+
+
+@given(st.sampled_from(["version", "time", "width", "poses", "file"]), JSON)
+def test_any_value_plays_or_is_refused(tmp_path_factory, key, value):
+    with suppress(SourceError):
+        assert len(replay(saved(tmp_path_factory.mktemp("any"), changed(**{key: value})))) == 1
+
+
+@pytest.mark.parametrize("text", ["\n\n", LINES[0][:40]])
+def test_no_whole_line(tmp_path, text):
+    with pytest.raises(SourceError, match="no whole line"):
+        replay(saved(tmp_path, text))
+
+
+def test_pictures_with_one_time_follow_one_another(tmp_path):
+    frames = replay(saved(tmp_path, "".join(changed(file=name, time=0) for name in "abc")))
+    assert [(f.file, f.time_s, f.take) for f in frames] == [("a", 0, 0), ("b", 3, 1), ("c", 6, 2)]
+
+
+def test_joined_recordings_play_on(tmp_path):
+    frames = replay(saved(tmp_path, changed(time=500) + TEXT))
+    assert [frame.time_s for frame in frames] == pytest.approx([0, 0.033, 0.133, 0.233, 0.333], abs=1e-3)
+    assert [frame.take for frame in frames] == [0, 1, 1, 1, 1]
+
+
+def test_pace_replay_plays_once_by_the_clock_and_drops_nothing():
+    start_s = time.monotonic()
+    frames = replay(VERSION_1, pace_replay=True)
+    assert summary(frames) == summary(replay(VERSION_1))
+    assert all(frame.captured_s - start_s >= frame.time_s for frame in frames)
+
+
+def test_paced_it_loops():
+    with closing(open_source(str(VERSION_1), SourceOptions(paced=True))) as source:
+        assert next_frame(source, lambda frame: frame.take and frame.poses).time_s > 0.39 and source.replay
+
+
+def test_a_long_recording_is_not_held_in_memory(tmp_path):
+    path = saved(tmp_path, (LINES[2] + " " * 5000 + "\n") * 1000)
+    with closing(open_source(str(path), SourceOptions())) as source:
+        tracemalloc.start()
+        count = sum(1 for _ in iter(lambda: source.read(0), None))
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert count == source.length == 1000 and peak_bytes < path.stat().st_size / 10
