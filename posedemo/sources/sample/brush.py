@@ -42,7 +42,7 @@ def mix(colour: Colour, other: Colour, amount: float) -> Colour:
 
 
 def shadow(colour: Colour, amount: float = 0.3) -> Colour:
-    return mix(colour, (50, 16, 70), amount)
+    return mix(colour, (70, 14, 44), amount)
 
 
 def light(colour: Colour, amount: float = 0.18) -> Colour:

@@ -12,14 +12,32 @@ class Costume:
     skin: Colour
     hair: Colour
     shirt: Colour
+    trim: Colour
     trousers: Colour
-    shoes: Colour
     ponytail: bool
     build: float  # scales the limbs' thickness
     waist_px: float  # half its width
 
 
 COSTUMES = (
-    Costume((236, 178, 142), (74, 34, 26), (255, 190, 56), (32, 128, 150), (250, 246, 240), True, 0.94, 21),
-    Costume((178, 118, 82), (30, 20, 24), (240, 238, 236), (206, 70, 72), (250, 246, 240), False, 1.08, 27),
+    Costume(
+        skin=(218, 154, 118),
+        hair=(92, 42, 28),
+        shirt=(255, 190, 56),
+        trim=(255, 244, 220),
+        trousers=(20, 62, 84),
+        ponytail=True,
+        build=0.98,
+        waist_px=21,
+    ),
+    Costume(
+        skin=(178, 118, 82),
+        hair=(40, 26, 26),
+        shirt=(240, 238, 236),
+        trim=(214, 62, 70),
+        trousers=(40, 42, 84),
+        ponytail=False,
+        build=1.08,
+        waist_px=27,
+    ),
 )

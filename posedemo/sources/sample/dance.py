@@ -1,7 +1,7 @@
 """The choreography: where every joint is at a given time.
 
 Points are complex numbers, x + iy with y down, so that a product turns and scales them.
-Lengths are those of a dancer of scale 1, who stands about 370 px tall.
+Lengths are those of a dancer of scale 1, who stands about 350 px tall.
 """
 
 from __future__ import annotations
@@ -17,26 +17,29 @@ LOOP_S = BEAT_S * BEATS
 SIDES = {"left": 1, "right": -1}  # they face the camera, so their left is on the picture's right
 FACE = {"nose": 6j, "eye": 9 - 3j, "ear": 20 + 1j}  # from the middle of the head
 
-_UPPER_ARM, _FOREARM, _LEG, _SPINE = 58, 52, 170, 102
+_UPPER_ARM, _FOREARM, _LEG, _SPINE = 53, 45, 158, 102
 
 # An arm's upper part and forearm, in degrees from hanging down, outward and then up.
-_LOW, _HIP, _OUT, _WIDE = (18, 26), (42, -38), (48, 72), (80, 98)
-_FLEX, _HIGH, _ARCH = (78, 160), (135, 152), (142, 200)
+_LOW, _HIP, _OUT, _WIDE = (20, 34), (42, -38), (36, 84), (56, 122)
+_FLEX, _HIGH, _ARCH = (76, 162), (122, 168), (142, 204)
 
-# One row for every second beat: the leading arm, the other arm, and the lean in degrees.
+# One entry for every second beat: the leading arm, the other arm, and the lean in degrees.
 _Routine = Sequence[tuple[tuple[int, int], tuple[int, int], int]]
 _FIRST: _Routine = (
-    (_OUT, _HIGH, 5), (_FLEX, _HIP, -6), (_LOW, _OUT, 2), (_OUT, _LOW, 4), (_WIDE, _OUT, 5), (_HIGH, _HIGH, 0),
-    (_HIP, _ARCH, 9), (_ARCH, _OUT, -8), (_OUT, _LOW, -2), (_LOW, _OUT, -4), (_FLEX, _FLEX, -4), (_WIDE, _LOW, 0),
+    (_HIP, _HIGH, 5), (_FLEX, _HIP, -6), (_LOW, _OUT, 2), (_OUT, _LOW, 4),
+    (_WIDE, _OUT, 5), (_HIGH, _HIGH, 0), (_HIP, _ARCH, 9), (_ARCH, _OUT, -8),
+    (_OUT, _LOW, -2), (_LOW, _OUT, -4), (_FLEX, _FLEX, -4), (_WIDE, _LOW, 0),
 )  # fmt: skip
 _SECOND: _Routine = (
-    (_HIP, _FLEX, 4), (_HIGH, _OUT, -6), (_FLEX, _FLEX, 0), (_LOW, _OUT, 4), (_OUT, _LOW, 4), (_FLEX, _WIDE, 0),
-    (_FLEX, _LOW, -5), (_OUT, _HIGH, 6), (_LOW, _FLEX, -2), (_OUT, _LOW, -4), (_LOW, _OUT, -4), (_OUT, _WIDE, 0),
+    (_HIP, _FLEX, 4), (_FLEX, _LOW, -4), (_FLEX, _FLEX, 0), (_LOW, _OUT, 4),
+    (_OUT, _LOW, 4), (_FLEX, _WIDE, 0), (_FLEX, _LOW, -5), (_OUT, _HIGH, 6),
+    (_LOW, _FLEX, -2), (_OUT, _LOW, -4), (_LOW, _OUT, -4), (_OUT, _WIDE, 0),
 )  # fmt: skip
 
 # Where each foot is on each beat: they dance on the spot, side-step across, and do the same back.
-_LEADING_FOOT = (-105, -105, -135, -135, -105, -105, -25, -25, 70, 70, 175, 175)
-_OTHER_FOOT = (-185, -185, -185, -200, -200, -160, -160, -75, -75, 20, 20, 105)
+# PoseNet loses the legs in a wider stance, and the wrists of an arm held straight out.
+_LEADING_FOOT = (-122, -122, -122, -142, -122, -55, -55, 15, 15, 88, 88, 170)
+_OTHER_FOOT = (-170, -170, -192, -192, -160, -160, -92, -92, -22, -22, 54, 54)
 _FEET = (
     _LEADING_FOOT + tuple(-x for x in _OTHER_FOOT),
     _OTHER_FOOT + tuple(-x for x in _LEADING_FOOT),
@@ -60,8 +63,8 @@ def bodies(time_s: float, dancers: int) -> list[Body]:
         raise ValueError(f"The sample has 1 or 2 dancers, not {dancers}.")
     beat = round(time_s / BEAT_S, 6) % BEATS  # rounded, so that every loop gives the very same pixels
     if dancers == 1:
-        return [_body(beat, _FIRST, 1, 1.0, 456)]
-    return [_body(beat, _FIRST, 1, 1.0, 456), _body(beat, _SECOND, -1, 0.96, 432)]
+        return [_body(beat, _FIRST, 1, 0.95, 438)]
+    return [_body(beat, _FIRST, 1, 0.95, 438), _body(beat, _SECOND, -1, 0.93, 416)]
 
 
 def _body(beat: float, routine: _Routine, heading: int, scale: float, floor_px: float) -> Body:
@@ -84,7 +87,7 @@ def _body(beat: float, routine: _Routine, heading: int, scale: float, floor_px: 
     for name, side in SIDES.items():
         for part in ("eye", "ear"):
             joints[f"{name}_{part}"] = head + complex(side * FACE[part].real, FACE[part].imag) * head_turn
-        arm = [row[0 if side == heading else 1] for row in routine]
+        arm = [leading if side == heading else other for leading, other, _ in routine]
         upper = math.radians(_spline([angles[0] for angles in arm], beat / 2))
         fore = math.radians(_spline([angles[1] for angles in arm], beat / 2 - 0.1))  # it follows through
         shoulder = neck + complex(side * 33, -3 * (1 - math.cos(upper))) * chest_turn
@@ -93,7 +96,7 @@ def _body(beat: float, routine: _Routine, heading: int, scale: float, floor_px: 
         hip, ankle = pelvis + side * 20 * hip_turn, feet[side] - 15j
         # A knee bends mostly toward the camera, so little of the bend shows.
         bend = math.sqrt(max(_LEG**2 - abs(ankle - hip) ** 2, 0) / 4 + 36)
-        knee = (hip + ankle) / 2 + side * 0.3 * bend
+        knee = (hip + ankle) / 2 + side * 0.12 * bend + heading * 3 * sway
         limbs = {
             "shoulder": shoulder,
             "elbow": elbow,
@@ -104,8 +107,10 @@ def _body(beat: float, routine: _Routine, heading: int, scale: float, floor_px: 
         }
         joints |= {f"{name}_{part}": point for part, point in limbs.items()}
 
+    hop = 26 * math.sin(math.pi * beat) ** 2 if beat % (BEATS / 2) < 1 else 0
+
     def placed(point: complex) -> complex:
-        return complex(320, floor_px) + point * scale
+        return complex(320, floor_px - hop) + point * scale
 
     return Body(
         {name: placed(point) for name, point in joints.items()},

@@ -53,7 +53,7 @@ def _sprite(costume: Costume) -> Array:
     lids = rounded([-5.5 + 0.6j, -2 - 3j, 2.5 - 3j, 5.5 + 0.4j, 2 + 2.6j, -2 + 2.6j])
     pair(eye + lids * 1.1 - 0.7j, shadow(hair))
     pair(eye + lids * 0.92, (250, 246, 242))
-    pair(oval(eye - 0.3, 2.4, 2.5), (52, 30, 24))
+    pair(oval(eye - 0.2 - 0.2j, 2.9, 2.6), (52, 30, 24))
     for x in (eye.real, -eye.real):
         paint(oval(complex(x - 0.8, eye.imag - 0.9), 0.6, 0.6), (255, 255, 255))
     pair(eye + rounded([-5.5 - 5.2j, -5 - 7.4j, 2 - 8.8j, 7 - 5j, 2 - 6.8j]), hair)

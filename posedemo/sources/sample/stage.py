@@ -1,4 +1,7 @@
-"""The stage behind the dancers: a lit backcloth, curtains, a string of lamps and a wooden floor."""
+"""The stage behind the dancers: a lit backcloth, curtains, a string of lamps and a wooden floor.
+
+It is pale and plain behind the legs: PoseNet finds no knees against a dark floor with a hard edge.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +39,8 @@ def draw_shadow(image: Array, x_px: float, floor_px: float) -> None:
 
 @functools.cache
 def _shadow() -> Array:
-    y, x = np.ogrid[-1 : 1 : _SHADOW.height * 1j, -1 : 1 : _SHADOW.width * 1j]  # type: ignore[misc]
-    shade: Array = (255 - _tint((1 - x**2 - y**2).clip(0) ** 2, (140, 150, 125))).astype(np.uint8)
+    x, y = np.meshgrid(*(np.linspace(-1, 1, side) for side in _SHADOW))
+    shade: Array = (255 - _tint((1 - x**2 - y**2).clip(0) ** 2, (100, 116, 96))).astype(np.uint8)
     return shade
 
 
@@ -46,9 +49,15 @@ def _tint(amount: Array, colour: Colour) -> Array:
 
 
 def _backcloth(x: Array, y: Array) -> Array:
-    stops = {0: (16, 14, 48), 140: (40, 30, 96), 280: (84, 44, 122), _HORIZON_PX: (140, 66, 126)}
+    stops = {
+        0: (16, 14, 48),
+        110: (44, 32, 102),
+        210: (112, 60, 140),
+        300: (204, 118, 140),
+        _HORIZON_PX: (232, 164, 144),
+    }
     sky = np.stack([np.interp(y, list(stops), channel) for channel in zip(*stops.values(), strict=True)], -1)
-    cloth = sky.astype(np.float32) + _tint(np.exp(-((x / 210) ** 2) - ((y - 380) / 130) ** 2), (90, 58, 6))
+    cloth = sky.astype(np.float32) + _tint(np.exp(-((x / 210) ** 2) - ((y - 380) / 130) ** 2), (24, 40, 14))
     for lamp_x, aim, colour in ((-250, 0.5, (26, 44, 66)), (250, -0.5, (62, 30, 44)), (0, 0, (26, 24, 36))):
         off_axis = (np.arctan2(x - lamp_x, y + 70) - aim) / 0.17
         cloth += _tint(np.exp(-np.square(off_axis**2) - y / 330), colour)
@@ -58,12 +67,14 @@ def _backcloth(x: Array, y: Array) -> Array:
 def _floor(x: Array, y: Array) -> Array:
     boards = x / (y - 190) * 5.5  # they run toward a vanishing point
     grain = (
-        1 + 0.05 * np.sin(np.floor(boards) * 12.9) - 0.22 * np.exp(-(((boards + 0.5) % 1 - 0.5) ** 2) * 900)
+        1 + 0.02 * np.sin(np.floor(boards) * 12.9) - 0.07 * np.exp(-(((boards + 0.5) % 1 - 0.5) ** 2) * 900)
     )
     pool = np.exp(-(((x / 270) ** 2 + ((y - 438) / 52) ** 2) ** 1.5))
     sheen = np.exp(-((x / 230) ** 2) - (y - _HORIZON_PX) / 26)
-    wood = _tint(grain, (58, 32, 50)) + _tint(grain * pool, (132, 92, 48)) + _tint(sheen, (84, 40, 36))
-    wood[:3] *= 0.6
+    wood: Array = (
+        _tint(grain, (176, 122, 112)) + _tint(grain * pool, (56, 62, 40)) + _tint(sheen, (30, 30, 20))
+    )
+    wood[:2] *= 0.9
     return wood
 
 
