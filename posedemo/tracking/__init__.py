@@ -1,0 +1,97 @@
+"""Keeps track of who is who, smooths each person, and carries them forward between inferences."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+
+from posedemo.frame import Frame
+from posedemo.pose import LONGEST_GAP_S, Pose
+from posedemo.tracking.sighting import Sighting
+from posedemo.tracking.track import Track
+
+__all__ = ["DEFAULT_SMOOTH", "Tracker"]
+
+DEFAULT_SMOOTH = 0.5
+
+_LONGEST_PAUSE_S = 5.0  # between frames; up to this, it is only slow inference
+_LINGER_S = 0.2  # how long someone missed is still drawn
+_CONFIRM_S = 0.1
+# Radii as fractions of the frame's shorter side. A whole body's radius is about 0.3 of its height.
+_SMALLEST_NEWCOMER, _SMALLEST_KNOWN = 0.075, 0.06
+
+
+class Tracker:
+    """`smooth` is from 0, which leaves coordinates alone, to 1. `steady` ignores small figures and ghosts."""
+
+    def __init__(self, smooth: float, steady: bool = False) -> None:
+        if not 0 <= smooth <= 1:
+            raise ValueError(f"smooth must be from 0 to 1, not {smooth}.")
+        self._smooth, self._steady = smooth, steady
+        self._ids = itertools.count(1)
+        self._tracks: list[Track] = []
+        self._untracked: list[Pose] = []  # a picture's or a replay's
+        self._scene: object = None
+        self._time_s = -math.inf
+
+    def update(self, frame: Frame, poses: list[Pose]) -> list[Pose]:
+        """Returns the people seen in this frame, with their ids, the longest known first."""
+        if frame.poses is not None or frame.file is not None:
+            if frame.poses is None:
+                poses = [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
+            self._tracks, self._untracked = [], poses
+            return poses
+
+        now_s, scene = frame.time_s, (frame.take, frame.size)
+        unbroken = scene == self._scene and 0 <= now_s - self._time_s <= _LONGEST_PAUSE_S
+        tracks = [t for t in self._tracks if unbroken and (not poses or t.names == poses[0].names)]
+        sightings = [Sighting(pose, frame) for pose in poses if math.isfinite(pose.keypoints.sum())]
+        if self._steady:
+            sightings = [s for s in sightings if s.radius_px >= _SMALLEST_KNOWN * min(frame.size)]
+
+        matches = _matched(tracks, sightings)
+        for track in tracks:
+            if track in matches:
+                track.follow(matches[track])
+            else:
+                track.misses += 1
+        tracks = [track for track in tracks if track.misses == 0 or _awaited(track, now_s)]
+        smallest_px = _SMALLEST_NEWCOMER * min(frame.size) if self._steady else 0
+        tracks += [
+            Track(sighting, self._smooth)
+            for sighting in sightings
+            if sighting.radius_px >= smallest_px and not any(map(sighting.repeats, matches.values()))
+        ]
+        for track in tracks:
+            if not track.id and (not self._steady or now_s - track.entered_s >= _CONFIRM_S):
+                track.id = next(self._ids)
+
+        self._tracks, self._untracked, self._scene, self._time_s = tracks, [], scene, now_s
+        return [track.pose() for track in tracks if track.id and not track.misses]
+
+    def carried(self, time_s: float) -> list[Pose]:
+        """Where to draw everybody on a frame of that time. Another thread may be in `update` meanwhile."""
+        if self._untracked:
+            return self._untracked
+        return [
+            track.carried(time_s)
+            for track in self._tracks
+            if track.id
+            and (track.misses <= 1 or self._time_s - track.seen_s <= _LINGER_S)
+            and time_s - track.seen_s <= _LONGEST_PAUSE_S
+        ]
+
+
+def _awaited(track: Track, now_s: float) -> bool:
+    return track.id > 0 and now_s - track.seen_s <= LONGEST_GAP_S + 1e-6
+
+
+def _matched(tracks: list[Track], sightings: list[Sighting]) -> dict[Track, Sighting]:
+    """Pairs them off, the likeliest pair first."""
+    costs = [(track.cost(sighting), track, sighting) for track in tracks for sighting in sightings]
+    matches: dict[Track, Sighting] = {}
+    for cost, track, sighting in sorted(costs, key=lambda entry: entry[0]):
+        if cost < math.inf and track not in matches and sighting not in matches.values():
+            matches[track] = sighting
+    return matches
