@@ -141,12 +141,10 @@ class _Capture:
         if self._plane:
             buffer.offset, buffer.length = ctypes.addressof(self._plane), 1
         self._call(request, buffer)
-        if self._plane:
-            buffer.offset, buffer.length, buffer.used = (
-                self._plane.offset,
-                self._plane.length,
-                self._plane.used,
-            )
+        buffer.start = 0  # not the kernel's field: where in the buffer the pixels begin
+        if plane := self._plane:
+            buffer.offset, buffer.length = plane.offset, plane.length
+            buffer.start, buffer.used = plane.data_offset, plane.used
         return buffer
 
     def _map(self, index: int) -> mmap.mmap:
@@ -165,7 +163,7 @@ class _Capture:
                 for _ in self._maps:
                     filled.append(self._buffer(v4l.DQBUF))
             newest = next((buffer for buffer in filled[::-1] if not buffer.flags & v4l.FLAG_ERROR), None)
-            data = self._maps[newest.index][: newest.used] if newest else b""
+            data = self._maps[newest.index][newest.start : newest.used] if newest else b""
             for buffer in filled:
                 self._buffer(v4l.QBUF, buffer.index)
         except OSError as error:

@@ -19,6 +19,7 @@ def main() -> None:
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "24"  # to FFmpeg, a 404 is only a warning
     import cv2
 
+    cv2.setNumThreads(1)  # its pool spins between frames
     address = os.environ["POSEDEMO_STREAM"]
     settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _OPEN_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _READ_MS]
     # Each further decoding thread holds back a frame.
