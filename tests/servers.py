@@ -82,6 +82,13 @@ class Server:
         self._stack.callback(_stop, process)
         return process
 
+    def _start_wlroots(self, *command):
+        if os.geteuid() == 0:  # which sway and cage refuse
+            os.chown(self.folder, _NOBODY, _NOBODY)
+            command = ("setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", *command)
+        backend = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman", "WLR_LIBINPUT_NO_DEVICES": "1"}
+        return self.start(*command, env=backend | {"HOME": str(self.folder)})
+
     def _wait_for_start(self, condition):
         def started():
             assert self.process.poll() is None, (self.folder / "log").read_text()
@@ -104,15 +111,15 @@ class Server:
 
 def _stop(process):
     if process.poll() is None:
-        process.terminate()
+        os.killpg(process.pid, signal.SIGTERM)  # its own group: cage waits for its child
         with suppress(subprocess.TimeoutExpired):
             process.wait(5)
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # its own group: the helpers that it started
+            os.killpg(process.pid, signal.SIGKILL)
     process.wait()
 
 
-def _need(*programs):
+def need(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"needs the program {program}")
@@ -122,7 +129,7 @@ class Xvfb(Server):
     system = "x11"
 
     def __init__(self, stack, size=SCREEN, window_manager=False, scale=1):
-        _need("Xvfb", "xdotool", "import")
+        need("Xvfb", "xdotool", "import")
         super().__init__(stack, size)
         number = self.folder / "number"
         with open(number, "w") as file:
@@ -135,11 +142,11 @@ class Xvfb(Server):
         self._variables = {"DISPLAY": f":{int(number.read_text())}"}
         self._managed = window_manager
         if scale != 1:
-            _need("xprop")
+            need("xprop")
             resource = ("RESOURCE_MANAGER", "8s", "-set", "RESOURCE_MANAGER", f"Xft.dpi: {96 * scale}")
             self.run("xprop", "-root", "-format", *resource)
         if window_manager:
-            _need("openbox")
+            need("openbox")
             started = self.folder / "managed"
             self.start("openbox", "--startup", f"touch {started}", env={"HOME": str(self.folder)})
             self._wait_for_start(started.exists)
@@ -152,6 +159,9 @@ class Xvfb(Server):
 
     def key(self, name):
         self.run("xdotool", "key", "+".join(_keysyms(name)))
+
+    def point(self, x, y):
+        self.run("xdotool", "mousemove", x, y)
 
     def layout(self, name):
         self.key("shift")  # xdotool's keyboard starts with the default keymap, and imposes it on first use
@@ -175,9 +185,9 @@ class Weston(Server):
     """On an Xvfb of its own, `x`, or with `seat=False` headless, with no input device at all."""
 
     def __init__(self, stack, size=SCREEN, shell="kiosk", scale=1, seat=True, layout=None):
-        _need("weston")
+        need("weston")
         super().__init__(stack, size)
-        self.x = Xvfb(stack, size) if seat else None
+        self.x = Xvfb(stack, (size[0], size[1] + 1)) if seat else None  # a spare row for point()
         if layout:
             self.x.layout(layout)  # weston takes its keymap from there
         self._variables = {"XDG_RUNTIME_DIR": str(self.folder)}
@@ -187,7 +197,8 @@ class Weston(Server):
             "animation=none\nstartup-animation=none\nclose-animation=none\n[input-method]\npath=\n"
         )
         self.process = self.start(
-            *("weston", f"--backend={'x11' if seat else 'headless'}-backend.so", "--use-pixman", "--debug"),
+            *("weston", f"--backend={'x11' if seat else 'headless'}-backend.so", "--debug"),
+            "--use-pixman" if seat else "--use-gl",  # pixman's screenshots take XRGB's spare byte for alpha
             f"--shell={shell if seat else 'desktop'}-shell.so",  # headless, the kiosk shell hangs
             *(f"--width={size[0] // scale}", f"--height={size[1] // scale}", f"--scale={scale}"),
             *("--socket=wayland-test", "--idle-time=0", f"--config={config}"),
@@ -198,7 +209,7 @@ class Weston(Server):
 
     def screenshot(self):
         if self.x:
-            return self.x.screenshot()
+            return self.x.screenshot()[:-1]
         with tempfile.TemporaryDirectory() as folder:
             env = self.env | {"XDG_PICTURES_DIR": folder}
             subprocess.run(["weston-screenshooter"], env=env, cwd=folder, check=True, timeout=DEADLINE_S)
@@ -208,12 +219,18 @@ class Weston(Server):
     def key(self, name):
         self.x.key(name)
 
+    def point(self, x, y):
+        self.x.point(
+            0, self.size[1]
+        )  # weston may lose a pointer that was inside at its start, until it leaves
+        self.x.point(x, y)
+
 
 class Sway(Server):
     """Headless. A window fills the screen unless `floating`."""
 
     def __init__(self, stack, size=SCREEN, floating=False, scale=1):
-        _need("sway", "swaymsg", "grim", "wtype")
+        need("sway", "swaymsg", "grim", "wtype")
         super().__init__(stack, size)
         config = self.folder / "config"
         config.write_text(
@@ -222,15 +239,8 @@ class Sway(Server):
             + ('for_window [app_id="posedemo"] floating enable\n' if floating else "")
         )
         config.chmod(0o644)
-        as_user = []
-        if os.geteuid() == 0:  # sway refuses root
-            os.chown(self.folder, _NOBODY, _NOBODY)
-            as_user = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
         self._variables = {"XDG_RUNTIME_DIR": str(self.folder), "SWAYSOCK": str(self.folder / "ipc")}
-        backend = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman", "WLR_LIBINPUT_NO_DEVICES": "1"}
-        self.process = self.start(
-            *as_user, "sway", "--unsupported-gpu", "-c", config, env=backend | {"HOME": str(self.folder)}
-        )
+        self.process = self._start_wlroots("sway", "--unsupported-gpu", "-c", config)
         self._wait_for_start(lambda: self._listens("ipc") and self._listens("wayland-1"))
         self._variables["WAYLAND_DISPLAY"] = "wayland-1"
         self.command("nop")  # answered only once the configuration is in force
@@ -280,6 +290,25 @@ class Sway(Server):
         self.command('[app_id="posedemo"] kill')
 
 
+class Compositor(Server):
+    """Any command that serves wayland-0: headless if built on wlroots, else on an Xvfb of its own."""
+
+    def __init__(self, stack, command, wlroots):
+        super().__init__(stack, SCREEN)
+        self.x = None if wlroots else Xvfb(stack)
+        self._variables = {"XDG_RUNTIME_DIR": str(self.folder)}
+        if wlroots:
+            need("grim")
+            self.process = self._start_wlroots(*command)
+        else:
+            self.process = self.start(*command, env={"DISPLAY": self.x.env["DISPLAY"]})
+        self._wait_for_start(lambda: self._listens("wayland-0"))
+        self._variables["WAYLAND_DISPLAY"] = "wayland-0"
+
+    def screenshot(self):
+        return self.x.screenshot() if self.x else self._picture("grim", "-t", "ppm", "-")
+
+
 def _managed(kind):
     @contextmanager
     def start(**options):
@@ -289,5 +318,5 @@ def _managed(kind):
     return start
 
 
-xvfb, weston, sway = _managed(Xvfb), _managed(Weston), _managed(Sway)
+xvfb, weston, sway, compositor = map(_managed, (Xvfb, Weston, Sway, Compositor))
 SERVERS = {"xvfb": xvfb, "weston": weston, "sway": sway}

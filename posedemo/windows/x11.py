@@ -117,7 +117,8 @@ class X11Window:
             self._awake_s = time.monotonic() + _KEEP_AWAKE_S
         self._check()  # before trusting the answers above
         if self.fullscreen and not glfw.get_window_monitor(self._window):  # its screen is or was unplugged
-            self._fill_screen()
+            with guard.fragile():
+                self._fill_screen()
         self.size = size
         self.closed = bool(glfw.window_should_close(self._window)) and not self._options.kiosk
         keys, self._keys = self._keys, []
@@ -141,26 +142,25 @@ class X11Window:
         return glfw.get_primary_monitor() or None
 
     def resize(self, size: Size) -> None:
-        self._check()
         size = Size(round(size.width * self.scale), round(size.height * self.scale))
-        monitor = self._monitor()
-        self._windowed = (
-            fit(size, Size(*glfw.get_video_mode(monitor).size), SCREEN_SHARE) if monitor else size
-        )
-        if not self.fullscreen:  # where it would change the screen's mode
-            glfw.set_window_size(self._window, *self._windowed)
+        with self._check().fragile():
+            if monitor := self._monitor():
+                size = fit(size, Size(*glfw.get_video_mode(monitor).size), SCREEN_SHARE)
+            self._windowed = size
+            if not self.fullscreen:  # where it would change the screen's mode
+                glfw.set_window_size(self._window, *size)
 
     def set_fullscreen(self, fullscreen: bool) -> None:
-        self._check()
         if fullscreen == self.fullscreen:
             return
         self.fullscreen = fullscreen
-        if fullscreen:
-            self._position = glfw.get_window_pos(self._window)
-            self._windowed = Size(*glfw.get_window_size(self._window))
-            self._fill_screen()
-        else:
-            glfw.set_window_monitor(self._window, None, *self._position, *self._windowed, glfw.DONT_CARE)
+        with self._check().fragile():
+            if fullscreen:
+                self._position = glfw.get_window_pos(self._window)
+                self._windowed = Size(*glfw.get_window_size(self._window))
+                self._fill_screen()
+            else:
+                glfw.set_window_monitor(self._window, None, *self._position, *self._windowed, glfw.DONT_CARE)
 
     def _fill_screen(self) -> None:
         if monitor := self._monitor():

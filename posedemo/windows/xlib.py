@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, c_int, c_ubyte, c_ulong, c_void_p
 from typing import Any
 
@@ -68,9 +71,19 @@ class Guard:
 
     def _on_loss(self, display: int) -> int:
         self.fault, self.lost = _LOST, True
-        if not self._survives:  # Xlib exits with status 1 when this returns
+        if not self._survives:
             log.error(_LOST)
+            os._exit(1)
         return 0
+
+    @contextmanager
+    def fragile(self) -> Iterator[None]:
+        """Around GLFW's calls about monitors, which crash on a lost reply. A loss here ends the process."""
+        survives, self._survives = self._survives, False
+        try:
+            yield
+        finally:
+            self._survives = survives
 
     def sync(self) -> None:
         """Finds out whether the server is still there."""
