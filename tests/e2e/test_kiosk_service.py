@@ -1,0 +1,111 @@
+"""scripts/install-kiosk, always with --root, so that this machine stays as it is."""
+
+import shlex
+import shutil
+import subprocess
+
+import pytest
+import tomli
+
+from tests.data import ROOT
+from tests.e2e.window_probe import Child
+from tests.servers import SCREEN, compositor, need
+
+UNITS = ("posedemo.service", "posedemo-display.service")
+
+
+def make_checkout(folder, program=True):
+    shutil.copytree(ROOT / "scripts" / "kiosk", folder / "scripts" / "kiosk")
+    shutil.copy(ROOT / "scripts" / "install-kiosk", folder / "scripts")
+    if program:
+        (folder / ".venv" / "bin").mkdir(parents=True)
+        shutil.copy(shutil.which("true"), folder / ".venv" / "bin" / "posedemo")
+    return folder
+
+
+def install(checkout, root, *options):
+    command = [checkout / "scripts" / "install-kiosk", "--root", root, *options]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def settings(root, unit):
+    lines = (root / "etc/systemd/system" / unit).read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines if "=" in line and not line.startswith("#"))
+
+
+def verify(root):
+    need("systemd-analyze")
+    command = ["systemd-analyze", "verify", *(root / "etc/systemd/system" / unit for unit in UNITS)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.returncode, [line for line in done.stderr.splitlines() if "posedemo" in line]
+
+
+@pytest.mark.parametrize("name", ["weston", "cage"])
+def test_systemd_accepts_the_units_and_finds_the_program_at_an_odd_path(tmp_path, name):
+    checkout = make_checkout(tmp_path / "my 100%h $HOME ${X} & @USER@ ;é")
+    root = tmp_path / "image root"
+    assert install(checkout, root, f"--compositor={name}", "--user", "show").returncode == 0
+    assert verify(root) == (0, [])
+    unit = settings(root, "posedemo.service")
+    assert unit["ExecStart"].endswith('" --kiosk --wayland --config /etc/posedemo/kiosk.toml')
+    assert (unit["Type"], unit["Restart"], unit["StartLimitIntervalSec"]) == ("notify", "always", "0")
+    assert int(unit["WatchdogSec"]) > 0
+    assert unit["User"] == settings(root, "posedemo-display.service")["User"] == "show"
+    (checkout / ".venv/bin/posedemo").unlink()
+    assert verify(root)[0] != 0  # so it was this very file that systemd found
+
+
+def test_settings_are_written_once(tmp_path):
+    checkout, config = make_checkout(tmp_path / "checkout"), tmp_path / "etc/posedemo/kiosk.toml"
+    assert install(checkout, tmp_path).returncode == 0
+    assert tomli.loads(config.read_text()) == {"source": "0"}
+    config.write_text("rotate = 90\n")
+    assert install(checkout, tmp_path, "--compositor", "cage").returncode == 0
+    assert config.read_text() == "rotate = 90\n"
+    assert " cage " in settings(tmp_path, "posedemo-display.service")["ExecStart"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "cause"),
+    [
+        ("checkout", ["--compositor", "sway"], "weston or cage"),
+        ("checkout", ["--user", "two words"], "not a user's name"),
+        ("checkout", ["--user"], "needs a value"),
+        ("checkout", ["--kiosk"], "no option"),
+        ("Bob's", [], "quote"),
+        ("not set up", [], "scripts/demo"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(tmp_path, folder, options, cause):
+    checkout = make_checkout(tmp_path / folder, program=folder != "not set up")
+    done = install(checkout, tmp_path / "root", *options)
+    assert done.returncode != 0
+    assert cause in done.stderr
+    assert not (tmp_path / "root").exists()
+
+
+@pytest.mark.parametrize("name", ["weston", "cage"])
+def test_the_units_compositor_shows_a_kiosk_window(tmp_path, name):
+    """The unit's own command line, on a back end that needs no screen."""
+    need(*(["cage", "Xwayland"] if name == "cage" else [name]))
+    assert install(make_checkout(tmp_path / "checkout"), tmp_path, "--compositor", name).returncode == 0
+    line = settings(tmp_path, "posedemo-display.service")["ExecStart"]
+    command = [
+        word.replace("/etc/posedemo", str(tmp_path / "etc/posedemo"))
+        for word in shlex.split(line)
+        if not word.startswith("XDG_RUNTIME_DIR=")
+    ]
+    if name == "weston":
+        command += [
+            "--backend=x11-backend.so",
+            "--use-pixman",
+            "--width={}".format(*SCREEN),
+            f"--height={SCREEN[1]}",
+        ]
+    with (
+        compositor(command=command, wlroots=name == "cage") as server,
+        Child(server, "wayland", fullscreen=True, kiosk=True) as child,
+    ):
+        child.runs_on("shown", 2)
+        height, width, _ = server.screenshot().shape
+        assert child.shows((width, height)) == (0, 0)
