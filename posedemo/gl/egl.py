@@ -149,8 +149,9 @@ class Context:
         except DisplayError:
             self.close()
             raise
+        extensions = ctypes.string_at(gl.glGetString(gl.GL_EXTENSIONS)).split()  # a pointer in PyOpenGL 3
         for vendor in ("KHR", "EXT") if robust else ():
-            if f"GL_{vendor}_robustness".encode() in gl.glGetString(gl.GL_EXTENSIONS).split():
+            if f"GL_{vendor}_robustness".encode() in extensions:
                 self._reset_status = _extension(f"glGetGraphicsResetStatus{vendor}", c_uint)
 
     def _requests(self) -> Iterator[tuple[int, list[int], bool]]:
