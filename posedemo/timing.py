@@ -42,13 +42,19 @@ class Rate:
 
     def __init__(self) -> None:
         self.count = 0
+        self._first_s = 0.0
         self._times_s: deque[float] = deque()
 
     def tick(self, now_s: float) -> None:
+        self._first_s = self._first_s if self.count else now_s
         self.count += 1
         self._times_s.append(now_s)
         while len(self._times_s) > 2 and now_s - self._times_s[0] > 2:
             self._times_s.popleft()
+
+    @property
+    def overall_per_s(self) -> float:
+        return (self.count - 1) / max(self._times_s[-1] - self._first_s, 1e-9)
 
     def per_s(self, now_s: float) -> float:
         if len(self._times_s) < 2:

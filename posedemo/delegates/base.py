@@ -17,6 +17,7 @@ from posedemo.networks.base import Stage
 from posedemo.settings import Settings
 
 if TYPE_CHECKING:
+    from posedemo.gl.driver import Driver
     from posedemo.gl.frames import FrameTextures
 
 __all__ = ["Host", "InterpreterSession", "Session", "Settings", "in_form"]
@@ -27,8 +28,21 @@ class Host:
     """What the application lends to a delegate."""
 
     frames: FrameTextures | None = None  # None without a GL context
+    driver: Driver | None = None
     progress: Callable[[str, float | None], None] = lambda what, done: None
     pause: Callable[[], None] | None = None  # lets the window draw in the middle of a long GPU run
+
+    @staticmethod
+    def in_current_context() -> Host:
+        from posedemo.gl.driver import Driver
+        from posedemo.gl.frames import FrameTextures
+
+        driver = Driver.current()
+        return Host(FrameTextures(), driver)
+
+    def close(self) -> None:
+        if self.frames:
+            self.frames.close()
 
     def textures(self) -> FrameTextures:
         if self.frames is None:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-from contextlib import suppress
+import os
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from posedemo.child import Child
 from posedemo.errors import DelegateError
 
 GOOGLE = ("libtensorflowlite_gpu_delegate.so", "libtensorflowlite_gpu_gl.so")
@@ -15,6 +19,12 @@ _KINDS = {
     "TfLiteGpuDelegateCreate": "v1",
     "tflite_plugin_create_delegate": "plug-in",
 }
+
+
+@dataclass(frozen=True)
+class Library:
+    path: Path
+    kind: str  # "v2" or "v1" of Google's, or "plug-in"
 
 
 class _LinkMap(ctypes.Structure):
@@ -31,11 +41,6 @@ def load_library(name: str) -> ctypes.CDLL:
         raise DelegateError(f"Cannot load the delegate library: {error}") from error
 
 
-def is_missing(name: str, error: DelegateError) -> bool:
-    """Whether the library itself was not found, as against one that it needs."""
-    return f": {name}: cannot open shared object file" in str(error)
-
-
 def kind_of(library: ctypes.CDLL) -> str:
     for symbol, kind in _KINDS.items():
         if hasattr(library, symbol):
@@ -48,3 +53,23 @@ def path_of(library: ctypes.CDLL) -> Path:
     link_map = ctypes.POINTER(_LinkMap)()
     ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(library._handle), 2, ctypes.byref(link_map))
     return Path(link_map[0].name.decode(errors="surrogateescape")).absolute()
+
+
+def describe(name: str) -> Library | None:
+    """None where there is no such library."""
+    try:
+        library = load_library(name)
+    except DelegateError as error:
+        if f": {name}: cannot open shared object file" in str(error):  # as against one that it needs
+            return None
+        raise
+    return Library(path_of(library), kind_of(library))
+
+
+def locate(name: str, waiting: Callable[[], None] = lambda: None) -> Library | None:
+    """Finds a library by its path, or as the dynamic loader does."""
+    if os.path.exists(name := os.path.expanduser(name)):
+        name = os.path.abspath(name)  # the loader does not look in the current folder
+    with closing(Child(name, waiting)) as child:
+        found: Library | None = child.call(describe, name)
+    return found

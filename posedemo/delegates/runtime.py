@@ -48,9 +48,13 @@ def runtime_errors(what: str) -> Iterator[None]:
         raise DelegateError(f"{what}: {' '.join(str(error).split())[:400] or 'it gave no reason'}") from error
 
 
+def installed_runtimes() -> list[str]:
+    return [name for name, package in PACKAGES.items() if importlib.util.find_spec(package)]
+
+
 @cache
 def load_runtime(choice: str = "auto") -> Runtime:
-    installed = [name for name, package in PACKAGES.items() if importlib.util.find_spec(package)]
+    installed = installed_runtimes()
     if choice == "auto" and installed:
         choice = installed[0]  # whoever installs tflite_runtime beside LiteRT means to use it
     if choice not in installed:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 from dataclasses import dataclass
 
 from posedemo.errors import DisplayError
-from posedemo.gl.api import GlError, gl
+from posedemo.gl.api import GlError, egl, gl
 
 WAIT_LIMIT_S = 20.0
 _SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|lavapipe|software", re.IGNORECASE)
@@ -29,10 +30,11 @@ class Driver:
 
     @staticmethod
     def current() -> Driver:
-        renderer, version = gl.glGetString(gl.GL_RENDERER), gl.glGetString(gl.GL_VERSION)
-        if not version:
-            raise DisplayError("No OpenGL ES context is current on this thread.")
-        return Driver(renderer.decode(errors="replace"), version.decode(errors="replace"))
+        if not egl.eglGetCurrentContext():
+            raise DisplayError("No EGL context is current on this thread.")
+        # PyOpenGL 3 gives a pointer and 4 gives bytes; string_at takes both.
+        names = (ctypes.string_at(gl.glGetString(name)) for name in (gl.GL_RENDERER, gl.GL_VERSION))
+        return Driver(*(name.decode(errors="replace") for name in names))
 
     @property
     def es(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,18 @@ def with_outputs(graph: Graph, outputs: Sequence[int]) -> Graph:
     numbers = {old: new for new, old in enumerate(kept)}
     whole = _renumbered(replace(graph, operators=operators[::-1], outputs=tuple(outputs)), numbers)
     return replace(whole, tensors=[graph.tensors[index] for index in kept])
+
+
+def without_operators(graph: Graph, indices: Collection[int]) -> Graph:
+    """What these operators made becomes input, and what they read becomes output."""
+    if not indices:
+        return graph
+    kept = [op for index, op in enumerate(graph.operators) if index not in indices]
+    cut = [graph.operators[index] for index in indices]
+    made, read = {i for op in kept for i in op.outputs}, {i for op in kept for i in op.inputs}
+    inputs = [*graph.inputs, *(i for op in cut for i in op.outputs if i in read)]
+    outputs = [i for i in (*graph.outputs, *(i for op in cut for i in op.inputs)) if i in made]
+    return Graph(graph.tensors, kept, tuple(inputs), tuple(dict.fromkeys(outputs)))
 
 
 def resized(graph: Graph, size: Size) -> Graph:

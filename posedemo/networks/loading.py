@@ -35,6 +35,10 @@ class Model:
     network: Network
 
     @property
+    def for_edge_tpu(self) -> bool:
+        return any(stage.graph.for_edge_tpu for stage in self.network.stages)
+
+    @property
     def label(self) -> str:
         return f"{self.name} ({self.network.family} {self.network.stages[-1].size})"
 

@@ -19,7 +19,7 @@ from posedemo.networks.base import Stage
 
 class _HostedDelegate(GlesDelegate):
     def __init__(self, settings: Settings, host: Host) -> None:
-        options = dict(settings.options) if settings.library is None else {}
+        options = dict(settings.options)
         variant = options.pop("variant", None)
         if options:
             raise DelegateError(

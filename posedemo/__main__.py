@@ -1,0 +1,3 @@
+from posedemo.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""The window with its renderer: the one GL context, and true times for drawing in it."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from posedemo.delegates.base import Host
+from posedemo.draw.renderer import Renderer
+from posedemo.draw.scene import Look, Scene
+from posedemo.errors import DisplayError
+from posedemo.geometry import Array, Size
+from posedemo.gl.api import GlError
+from posedemo.gl.objects import read_pixels
+from posedemo.timing import Stopwatch
+from posedemo.windows.base import Window, fit
+
+_SMALLEST = Size(640, 480)  # a tiny source still leaves room for the HUD
+_LARGEST = Size(1920, 1920)
+_HIDDEN_AFTER_S = 0.1
+
+
+class Display:
+    def __init__(self, window: Window, look: Look, threshold: float, sized: bool) -> None:
+        """Unless `sized`, the window takes the shape of the first frame."""
+        self.window, self.visible = window, window.name != "headless"
+        self.host = Host.in_current_context()
+        self.draw_ms = self.present_ms = 0.0
+        self._look, self._threshold, self._sized = look, threshold, sized
+        self._renderer: Renderer | None = None
+        self._ready_s = time.monotonic()
+
+    @property
+    def hidden(self) -> bool:
+        return time.monotonic() - self._ready_s > _HIDDEN_AFTER_S
+
+    @property
+    def renderer(self) -> Renderer:
+        """Made on first use: a headless run may never draw."""
+        self._renderer = self._renderer or Renderer(self.host.textures(), self._look, self._threshold)
+        return self._renderer
+
+    def poll(self) -> list[str]:
+        keys = self.window.poll()
+        if self.window.ready():
+            self._ready_s = time.monotonic()
+        return [*keys, "close"] if self.window.closed else keys
+
+    def fit(self, frame: Size, rotate_deg: int) -> None:
+        if not self._sized:
+            self._sized = True
+            zoom = (
+                max(1, min(_SMALLEST.width / frame.width, _SMALLEST.height / frame.height))
+                if self.visible
+                else 1
+            )
+            size = fit(Size(round(frame.width * zoom), round(frame.height * zoom)), _LARGEST)
+            self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)
+
+    def follow(self, scene: Scene) -> None:
+        if self._look.effects:
+            self.renderer.follow(scene)
+
+    def picture(self, scene: Scene) -> Array:
+        self.renderer.draw(scene, self.window.size, self.window.scale)
+        return read_pixels(self.window.size)
+
+    def show(self, scene: Scene, keep: bool, fresh: bool) -> Array | None:
+        """Returns the picture if asked to `keep` it. Only a `fresh` frame counts towards latency."""
+        assert self.host.driver
+        renderer, watch = self.renderer, Stopwatch()
+        try:
+            renderer.draw(scene, self.window.size, self.window.scale)
+            self.host.driver.finish()
+            picture = read_pixels(self.window.size) if keep else None
+        except GlError as error:
+            raise DisplayError(
+                f"The GL context was lost or failed (error {getattr(error, 'err', 'unknown')})."
+            ) from error
+        self.draw_ms = watch.lap_ms()
+        self.window.present(scene.frame.captured_s if scene.frame and fresh else None)
+        self.present_ms = watch.lap_ms()
+        return picture
+
+    def close(self) -> None:
+        with suppress(GlError):  # a lost context has nothing left to free
+            if self._renderer:
+                self._renderer.close()
+            self.host.close()

@@ -1,0 +1,77 @@
+"""Signals, and systemd's readiness and watchdog."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+
+_GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
+
+
+class Stop(BaseException):
+    """Ends the run from any depth, as a quit key or a signal asks."""
+
+
+class Service:
+    """Signals only set a flag: an exception in the middle of a line, or of a C callback, would do harm."""
+
+    def __init__(self) -> None:
+        self.status = 0
+        self._signalled = False
+        self._fed_s = 0.0
+        self._ready = False
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")  # children must not speak for us
+        for number in _GRACE_S:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, self._on_signal)
+        wake, woken = os.pipe()
+        os.set_blocking(woken, False)
+        signal.set_wakeup_fd(woken, warn_on_full_buffer=False)
+        threading.Thread(target=self._end_in_time, args=[wake], name="signals", daemon=True).start()
+
+    def check(self) -> None:
+        if self._signalled:
+            raise Stop
+
+    def ready(self) -> None:
+        self._ready = True
+        self._notify("READY=1\nSTATUS=Running")
+
+    def alive(self, status: str = "") -> None:
+        """Call it only on progress."""
+        if time.monotonic() - self._fed_s > 0.25:
+            self._fed_s = time.monotonic()
+            self._notify(
+                "WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}"
+            )
+
+    def close(self) -> None:
+        self._notify("STOPPING=1")
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        self._signalled, self.status = True, _status(number)
+
+    def _end_in_time(self, wake: int) -> None:
+        """For when the main thread is deep in a driver. Outputs are whole after every write."""
+        while (number := os.read(wake, 1)[0]) not in _GRACE_S:
+            pass
+        time.sleep(_GRACE_S[signal.Signals(number)])
+        os._exit(_status(number))
+
+    def _notify(self, message: str) -> None:
+        if self._address:
+            with (
+                suppress(OSError),
+                socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as link,
+            ):
+                link.sendto(
+                    message.encode(), "\0" + self._address[1:] if self._address[0] == "@" else self._address
+                )
+
+
+def _status(signal_number: int) -> int:
+    return 130 if signal_number == signal.SIGINT else 0

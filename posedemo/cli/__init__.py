@@ -1,0 +1,61 @@
+"""The command line: which command runs, and the exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from posedemo.cli.commands import COMMANDS, show
+from posedemo.errors import DelegateError, PosedemoError
+from posedemo.logs import Messages, log, without_passwords
+
+
+def main() -> NoReturn:
+    # NumPy's thread pool would spin on the cores that inference needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    messages = Messages()
+    status = _run(sys.argv[1:], messages)
+    messages.flush()
+    with suppress(OSError):
+        sys.stdout.flush()
+    # Everything of ours is closed by now, and a driver's own exit handlers can hang or crash.
+    os._exit(status)
+
+
+def _run(arguments: Sequence[str], messages: Messages) -> int:
+    command, name = show, "posedemo"
+    if arguments and arguments[0] in COMMANDS:
+        command, name, arguments = COMMANDS[arguments[0]], f"posedemo {arguments[0]}", arguments[1:]
+    try:
+        with command.make_context(name, list(arguments), obj=messages) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        print(f"posedemo: {without_passwords(error.format_message())}\nSee `{name} --help`.", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except PosedemoError as error:
+        log.error(
+            "posedemo: %s%s",
+            error,
+            messages.explanation(str(error)) if isinstance(error, DelegateError) else "",
+        )
+    except ImportError as error:
+        log.error("posedemo: A package that it needs does not load: %s. `posedemo doctor` says more.", error)
+    except Exception as error:
+        log.debug("Traceback", exc_info=True)
+        log.error(
+            "posedemo: Unexpected %s: %s\nPlease report it, with a --log-file and the output of `posedemo doctor`.",
+            type(error).__name__,
+            " ".join(str(error).split())[:300],
+        )
+    return 1

@@ -1,0 +1,28 @@
+"""No output may overwrite an input, or another output."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from posedemo.errors import OutputError
+
+
+def _identity(path: str | Path) -> object:
+    """The same for two names of one file, and None for devices such as /dev/null."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return os.path.realpath(path)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def refuse_overwriting(outputs: dict[str, Path | None], inputs: Iterable[str | Path | None]) -> None:
+    taken = {_identity(path): "an input" for path in inputs if path and os.path.exists(path)}
+    for flag, path in outputs.items():
+        if path is not None and (identity := "-" if str(path) == "-" else _identity(path)):
+            if identity in taken:
+                raise OutputError(f"{flag} {path} would overwrite {taken[identity]}. Choose another path.")
+            taken[identity] = f"the output of {flag}"

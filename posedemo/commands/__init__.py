@@ -1,0 +1,1 @@
+"""The commands beside the show: bench, inspect, doctor and models."""

@@ -1,0 +1,174 @@
+"""`posedemo inspect`: what is in a .tflite file, whether it loads, and what each delegate leaves to the CPU."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from posedemo.child import Child
+from posedemo.delegates.base import Host
+from posedemo.delegates.gles.support import declined, folded
+from posedemo.errors import ModelError, PosedemoError
+from posedemo.graph import EDGE_TPU_OPERATOR, Graph, Tensor
+from posedemo.graph.reader import read_file
+from posedemo.graph.rewrite import without_operators
+from posedemo.inference import trial
+from posedemo.inference.choice import candidates
+from posedemo.networks.loading import graphs_in, model_paths
+from posedemo.settings import Settings
+from posedemo.terminal import ProgressBar, console, table
+
+Report = dict[str, Any]
+_UNRESOLVED = "an unresolved custom operator"
+
+
+def inspect(settings: Settings, as_json: bool) -> None:
+    models = [
+        (path, graphs) for path in model_paths(settings) for graphs in graphs_in(read_file(path), str(path))
+    ]
+    with closing(ProgressBar()) as bar:
+        delegates = candidates(settings, Host(progress=bar.update))
+        reports = [_report(str(path), graphs, delegates, bar) for path, graphs in models]
+    if as_json:
+        print(json.dumps(reports[0] if len(reports) == 1 else {"models": reports}, indent=2))
+        return
+    for report in reports:
+        _print(report)
+
+
+def _report(name: str, graphs: list[Graph], delegates: dict[str, Settings], bar: ProgressBar) -> Report:
+    graph, on_cpu = graphs[0], delegates["cpu"]
+    assert graph.file
+    try:
+        ours = {"error": None, "declined": _nodes(graph, declined(folded(graph)))}
+    except (LookupError, ValueError) as error:
+        raise ModelError(
+            f"{name} is damaged: an operator does not fit its tensors or lacks its options."
+        ) from error
+
+    bar.update("Loading it", None)
+    runtime, failure, unresolved = None, None, []
+    with closing(Child("The runtime")) as child:
+        try:
+            runtime, unresolved = child.call(trial.unresolved_operators, graphs, on_cpu)
+            child.call(trial.taken_operators, graph, replace(on_cpu, precision="stored"))
+        except PosedemoError as error:
+            failure = str(error)
+    results = {}
+    for delegate, settings in delegates.items():
+        bar.update(f"Asking {delegate}", None)
+        results[delegate] = ours if delegate == "gles" else _ask(graph, settings, unresolved)
+    return {
+        "file": name,
+        "bytes": len(graph.file),
+        "sha256": hashlib.sha256(graph.file).hexdigest(),
+        "subgraphs": len(graphs),
+        "inputs": [_tensor(graph.tensors[index]) for index in graph.inputs],
+        "outputs": [_tensor(graph.tensors[index]) for index in graph.outputs],
+        "nodes": len(graph.operators),
+        "operators": dict(Counter(op.name for each in graphs for op in each.operators).most_common()),
+        "runtime": runtime,
+        "loads": failure is None,
+        "load_error": failure,
+        "unresolved_custom_operators": unresolved,
+        "delegates": results,
+    }
+
+
+def _ask(graph: Graph, settings: Settings, unresolved: list[str]) -> Report:
+    """Lets the delegate choose for itself, from the graph less what would stop it from loading."""
+    its_own = {EDGE_TPU_OPERATOR} if settings.delegate == "external" else set()
+    reasons = {
+        index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own
+    }
+    kept = [index for index in range(len(graph.operators)) if index not in reasons]
+    taken, failure = frozenset[int](), None
+    with closing(Child(settings.delegate)) as child:
+        try:
+            if kept:
+                taken = child.call(
+                    trial.taken_operators,
+                    without_operators(graph, reasons),
+                    replace(settings, precision="stored"),
+                )
+        except PosedemoError as error:
+            failure = str(error)
+        # Google's delegates list what they decline as "OPERATOR: reason".
+        stated = dict(
+            re.findall(
+                r"^(?!INFO|WARNING|ERROR)([A-Z][A-Z_0-9]+): (.+)$", "\n".join(child.said()), re.MULTILINE
+            )
+        )
+    silent = (
+        "XNNPACK leaves it to TFLite's own kernel"
+        if settings.delegate == "cpu"
+        else "the delegate gave no reason"
+    )
+    for number, index in enumerate(kept):
+        name = graph.operators[index].name
+        if number not in taken and (name in stated or not failure):
+            reasons[index] = stated.get(name, silent)
+    return {"error": failure, "declined": _nodes(graph, reasons)}
+
+
+def _nodes(graph: Graph, reasons: dict[int, str]) -> list[Report]:
+    return [
+        {
+            "index": index,
+            "operator": (op := graph.operators[index]).name,
+            "tensor": graph.tensors[op.outputs[0]].name if op.outputs else "",
+            "reason": reason,
+        }
+        for index, reason in sorted(reasons.items())
+    ]
+
+
+def _tensor(tensor: Tensor) -> Report:
+    q = tensor.quantization
+    return {
+        "name": tensor.name,
+        "shape": tensor.shape,
+        "dtype": tensor.dtype,
+        "quantization": q and {"scale": q.scale.tolist(), "zero_point": q.zero.tolist()},
+    }
+
+
+def _tensor_rows(role: str, tensors: list[Report]) -> Iterable[tuple[str, ...]]:
+    for tensor in tensors:
+        q = tensor["quantization"]
+        scales = q and (
+            f"scale {q['scale'][0]:.6g}, zero {q['zero_point'][0]}" if len(q["scale"]) == 1 else "per channel"
+        )
+        yield role, tensor["name"], str(list(tensor["shape"])), tensor["dtype"], scales or "-"
+
+
+def _print(report: Report) -> None:
+    out = console()
+    out.print(f"{report['file']}, {report['bytes']:,} bytes", style="bold")
+    out.print(f"SHA-256 {report['sha256']}\n")
+    tensors = [*_tensor_rows("input", report["inputs"]), *_tensor_rows("output", report["outputs"])]
+    out.print(table(("", "name", "shape", "type", "quantization"), tensors), "")
+    out.print(
+        "Operators: " + ", ".join(f"{count} {name}" for name, count in report["operators"].items()), "\n"
+    )
+    out.print(
+        f"Loads on {report['runtime']}." if report["loads"] else f"Does not load. {report['load_error']}"
+    )
+    if unresolved := report["unresolved_custom_operators"]:
+        out.print(f"Unresolved custom operators: {', '.join(unresolved)}")
+        if unresolved == ["PosenetDecoderOp"]:
+            out.print("posedemo runs it all the same: it drops that operator and decodes the poses itself.")
+    for name, result in report["delegates"].items():
+        nodes = result["declined"]
+        summary = result["error"] or f"takes {report['nodes'] - len(nodes)} of {report['nodes']} nodes"
+        out.print(f"\n{name}: {summary}", style="bold")
+        if nodes:
+            rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
+            out.print(table(("node", "operator", "tensor", "why not"), rows, (0,)))
+    out.print()

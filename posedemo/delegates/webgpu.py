@@ -1,0 +1,84 @@
+"""LiteRT's own GPU accelerator. It works through Vulkan, not in the application's EGL context."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import numpy as np
+
+from posedemo.delegates.base import Host, Session, Settings, in_form
+from posedemo.delegates.runtime import runtime_errors
+from posedemo.errors import DelegateError
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
+from posedemo.graph.writer import write_graph
+from posedemo.logs import overheard
+from posedemo.networks.base import Stage
+
+
+class WebGpuSession(Session):
+    _adapter = "unnamed adapter"  # LiteRT tells it once for each process
+
+    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
+        try:
+            from ai_edge_litert.compiled_model import CompiledModel
+            from ai_edge_litert.gpu_options import GpuOptions
+            from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+            from ai_edge_litert.options import Options
+        except ImportError as error:
+            raise DelegateError(
+                "WebGPU needs a recent LiteRT. Run: pip install 'ai-edge-litert>=2.4'"
+            ) from error
+        if settings.options:
+            raise DelegateError("WebGPU takes no --delegate-option.")
+
+        self.stage = in_form(stage, settings.precision)
+        graph, half = self.stage.graph, settings.precision == "fp16"
+        # The GPU alone: with the CPU allowed too, it falls back in silence.
+        options = Options(HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=not half))
+        self._file = write_graph(graph)
+        try:
+            with overheard() as said:
+                self._model = CompiledModel.from_buffer(self._file, options=options)
+        except RuntimeError as error:
+            if any("Selected adapter" in line for line in said):
+                raise DelegateError(
+                    "WebGPU lacks some of this model's operators. Use --delegate gles."
+                ) from error
+            raise DelegateError(
+                "WebGPU found no Vulkan adapter that it can use. Install the GPU's Vulkan driver."
+            ) from error
+        if adapter := re.search(r"Selected adapter: (.*?), arch=(.*)", "\n".join(said)):
+            WebGpuSession._adapter = adapter[1] + (", software" if "software" in adapter[2].lower() else "")
+        with runtime_errors("WebGPU cannot allocate its buffers"):
+            self._inputs, self._outputs = (
+                self._model.create_input_buffers(0),
+                self._model.create_output_buffers(0),
+            )
+        self._pixels = np.zeros(graph.input.shape, graph.input.dtype)
+        self.label, self.renderer = f"LiteRT WebGPU, {'fp16' if half else 'fp32'}", self._adapter
+        self.delegated, self.partitions = frozenset(range(len(graph.operators))), 1
+
+    def prepare(self, frame: Frame, to_input: Transform) -> None:
+        self.stage.fill(self._pixels[0], frame, to_input)
+
+    def input_values(self) -> Array:
+        return self.stage.graph.input.real(self._pixels)
+
+    def invoke(self) -> list[Array]:
+        tensors = [self.stage.graph.tensors[index] for index in self.stage.graph.outputs]
+        with runtime_errors("WebGPU inference failed"):
+            self._inputs[0].write(self._pixels)
+            self._model.run_by_index(0, self._inputs, self._outputs)
+            return [
+                tensor.real(buffer.read(math.prod(tensor.shape), np.dtype(tensor.dtype).type)).reshape(
+                    tensor.shape
+                )
+                for tensor, buffer in zip(tensors, self._outputs, strict=True)
+            ]
+
+    def close(self) -> None:
+        for buffer in (*self._inputs, *self._outputs):
+            buffer.destroy()
+        self._model.close()

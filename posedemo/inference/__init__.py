@@ -1,0 +1,1 @@
+"""A model on a delegate: choosing the delegate, checking it, and running frames through it."""

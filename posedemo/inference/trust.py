@@ -1,0 +1,136 @@
+"""No accelerated delegate runs until it has agreed with the CPU on a sample frame."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from posedemo import __version__
+from posedemo.board import processor
+from posedemo.cache import recall, remember
+from posedemo.child import Child
+from posedemo.delegates.base import Host
+from posedemo.delegates.runtime import load_runtime
+from posedemo.errors import DelegateError, PosedemoError
+from posedemo.frame import Frame
+from posedemo.inference import trial
+from posedemo.inference.agreement import compare, output_error
+from posedemo.inference.engine import Engine
+from posedemo.networks.loading import Model
+from posedemo.result import Result
+from posedemo.settings import Settings
+from posedemo.sources import sample
+
+_MOST_MEAN_PX = 2.0
+_MOST_OUTPUT_ERROR = 0.1
+_ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
+_EDGE_TPU_MEAN_PX = 15.0
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ms: float  # to prepare and infer a frame
+    refusal: str | None = None
+    software: bool = False
+
+
+def trusted_engine(model: Model, settings: Settings, host: Host) -> Engine:
+    """Opens exactly this delegate. A remembered refusal is tried again, since it was asked for by name."""
+    known = _recalled(model, settings, host)
+    if settings.delegate == "cpu" or (known and not known.refusal):
+        return Engine(model, settings, host)
+    return _examined(model, settings, host)[0]
+
+
+def known_verdict(model: Model, settings: Settings, host: Host) -> Verdict:
+    """For `auto`, which takes no software renderer, and does not wait for the same hang at every start."""
+    verdict = _recalled(model, settings, host)
+    if not verdict:
+        try:
+            engine, verdict = _examined(model, settings, host)
+            engine.close()
+        except PosedemoError as error:
+            verdict = Verdict(math.inf, str(error))
+            remember(_key(model, settings, host), asdict(verdict))
+    return replace(verdict, refusal="it runs on a software renderer") if verdict.software else verdict
+
+
+def _key(model: Model, settings: Settings, host: Host) -> tuple[Any, ...]:
+    files = [Path(settings.library)] if settings.library else []
+    vulkan = [os.environ.get(name) for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES")]
+    if settings.delegate == "webgpu":
+        files += sorted(Path("/usr/share/vulkan/icd.d").glob("*.json"))
+    return (
+        "verdict",
+        __version__,
+        (processor(), host.driver, vulkan, load_runtime(settings.runtime).label),
+        [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()],
+        (model.sha256, settings.input_size),
+        (settings.delegate, settings.precision, settings.threads, sorted(settings.options.items())),
+    )
+
+
+def _recalled(model: Model, settings: Settings, host: Host) -> Verdict | None:
+    with suppress(TypeError, ValueError):
+        known = Verdict(**recall(_key(model, settings, host)))
+        return Verdict(float(known.ms), known.refusal and str(known.refusal), bool(known.software))
+    return None
+
+
+def _examined(model: Model, settings: Settings, host: Host) -> tuple[Engine, Verdict]:
+    if settings.delegate not in ("cpu", "gles"):
+        what = Path(settings.library).name if settings.library else "WebGPU"
+        with closing(Child(what, lambda: host.progress(f"Trying {what}", None))) as child:
+            child.call(trial.start, settings)
+            child.call(trial.step, 0.0)
+    with ExitStack() as stack:
+        engine = stack.enter_context(closing(Engine(model, settings, host)))
+        host.progress("Comparing with the CPU", None)
+        frame = Frame.of(sample.render(0))
+        result = engine.run(frame)
+        if settings.delegate != "cpu":
+            _refuse_disagreement(engine, result, host)
+        times_ms = [result.prepare_ms + result.inference_ms]
+        while len(times_ms) < 6 and (sum(times_ms) < 500 or (len(times_ms) == 1 and times_ms[0] < 3000)):
+            host.progress("Comparing with the CPU", None)
+            result = engine.run(frame)
+            times_ms.append(result.prepare_ms + result.inference_ms)
+        engine.forget()
+        verdict = Verdict(min(times_ms), software=(engine.renderer or "").endswith("software"))
+        remember(_key(model, settings, host), asdict(verdict))
+        stack.pop_all()
+    return engine, verdict
+
+
+def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
+    settings = engine.settings
+    if engine.model.for_edge_tpu:  # no CPU can run it, but the dancers' true joints are known
+        agreement, error, most_px, most_error = (
+            compare(sample.truth(0), result.poses),
+            0.0,
+            _EDGE_TPU_MEAN_PX,
+            1.0,
+        )
+    else:
+        quantized = engine.sessions[0].stage.graph.quantized
+        on_cpu = replace(settings, delegate="cpu", precision="stored" if quantized else "fp32")
+        with closing(Engine(engine.model, on_cpu, host)) as reference:
+            agreement = compare(reference.run(result.frame).poses, result.poses, settings.threshold)
+            error = output_error(reference.outputs, engine.outputs)
+        slack = _ROUNDING if quantized or settings.precision == "fp16" else 1
+        most_px, most_error = _MOST_MEAN_PX * slack, _MOST_OUTPUT_ERROR * slack
+    size = f"its outputs are {error:.1%} off, and {agreement}"
+    log.debug("%s against the CPU: %s", engine.label, size)
+    if agreement.missing or not (agreement.mean_px <= most_px and error <= most_error):
+        remedy = (
+            "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
+        )
+        raise DelegateError(
+            f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n{remedy}; --delegate cpu works."
+        )

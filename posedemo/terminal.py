@@ -1,0 +1,63 @@
+"""Progress bars and tables on the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+
+def console(stderr: bool = False) -> Console:
+    """Names come from users and from files, so nothing is read as markup."""
+    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not plain.is_terminal:
+        plain.width = 200
+    return plain
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> Table:
+    result = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(headings)
+    )
+    numeric = set(right)
+    for at, heading in enumerate(headings):
+        result.add_column(heading, justify="right" if at in numeric else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*row)
+    return result
+
+
+class ProgressBar:
+    """One bar on standard error, which comes with the first update and leaves no trace. Only on a terminal."""
+
+    def __init__(self) -> None:
+        terminal = console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+        )
+        self._bar = Progress(
+            *columns, console=terminal, transient=True, redirect_stdout=False, refresh_per_second=5
+        )
+        self._wanted = terminal.is_terminal
+
+    def update(self, what: str, done: float | None) -> None:
+        if not self._wanted:
+            return
+        if [task.description for task in self._bar.tasks] != [what]:
+            for task in self._bar.task_ids:
+                self._bar.remove_task(task)
+            self._bar.add_task(what, total=None)
+            self._bar.start()
+        if done is not None:
+            self._bar.update(self._bar.task_ids[0], total=1, completed=done)
+
+    def close(self) -> None:
+        if self._bar.tasks:
+            self._bar.stop()
+            self._bar.remove_task(self._bar.task_ids[0])
