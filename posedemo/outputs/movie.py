@@ -81,6 +81,8 @@ class Movie:
 
 
 def _fitted(image: Array, size: Size) -> Array:
+    if not image.flags.c_contiguous:  # by channel, as NumPy copies a view of RGBA three bytes at a time
+        image = np.stack([image[..., channel] for channel in range(3)], axis=-1)
     if image.shape[0] % 2 or image.shape[1] % 2:
         image = cv2.copyMakeBorder(image, 0, image.shape[0] % 2, 0, image.shape[1] % 2, cv2.BORDER_REPLICATE)
     own = Size(image.shape[1], image.shape[0])

@@ -8,8 +8,6 @@ import queue
 import threading
 from pathlib import Path
 
-import numpy as np
-
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
 from posedemo.outputs.destination import Destination
@@ -44,10 +42,10 @@ class Recorder:
         self._thread.start()
 
     def write(self, image: Array, time_s: float) -> None:
-        """Takes RGB, and the time at which it was shown, on any clock."""
+        """Takes RGB, and when it was shown, on any clock. `image` is not copied: never write to it again."""
         self._raise_failure()
         if self._room.acquire(blocking=not self._live):
-            self._pictures.put((np.array(image, order="C"), time_s))
+            self._pictures.put((image, time_s))
         else:
             self.dropped += 1
 

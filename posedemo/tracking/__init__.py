@@ -51,11 +51,11 @@ class Tracker:
             sightings = [s for s in sightings if s.radius_px >= _SMALLEST_KNOWN * min(frame.size)]
 
         matches = _matched(tracks, sightings)
-        for track in tracks:
-            if track in matches:
-                track.follow(matches[track])
-            else:
-                track.misses += 1
+        missed = [track for track in tracks if track not in matches]
+        for track in missed:
+            track.misses += 1
+        for track, sighting in matches.items():
+            track.follow(sighting, blended=any(other.hides_behind(sighting) for other in missed))
         tracks = [track for track in tracks if track.misses == 0 or _awaited(track, now_s)]
         smallest_px = _SMALLEST_NEWCOMER * min(frame.size) if self._steady else 0
         tracks += [
@@ -89,9 +89,13 @@ def _awaited(track: Track, now_s: float) -> bool:
 
 def _matched(tracks: list[Track], sightings: list[Sighting]) -> dict[Track, Sighting]:
     """Pairs them off, the likeliest pair first."""
-    costs = [(track.cost(sighting), track, sighting) for track in tracks for sighting in sightings]
+    costs = {(track, sighting): track.cost(sighting) for track in tracks for sighting in sightings}
     matches: dict[Track, Sighting] = {}
-    for cost, track, sighting in sorted(costs, key=lambda entry: entry[0]):
-        if cost < math.inf and track not in matches and sighting not in matches.values():
+    for track, sighting in sorted(costs, key=costs.__getitem__):
+        if costs[track, sighting] < math.inf and track not in matches and sighting not in matches.values():
             matches[track] = sighting
+    # As two people part, the likeliest pair can leave the other with a far worse one.
+    for a, b in itertools.combinations(matches, 2):
+        if costs[a, matches[b]] + costs[b, matches[a]] < costs[a, matches[a]] + costs[b, matches[b]]:
+            matches[a], matches[b] = matches[b], matches[a]
     return matches

@@ -32,5 +32,6 @@ class OneEuro:
         # It starts as a plain mean, or the first frame's error would linger for seconds.
         self._count += 1
         shares = np.maximum(1 - 1 / (1 + cutoffs_hz * turn), 1 / self._count)
-        self._raw, self._smoothed = points, self._smoothed + (points - self._smoothed) * shares
-        return self._smoothed
+        smoothed: Array = self._smoothed + (points - self._smoothed) * shares
+        self._raw, self._smoothed = points, smoothed
+        return smoothed

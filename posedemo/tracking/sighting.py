@@ -34,6 +34,8 @@ class Sighting:
         shares = weights / weights.sum()
         self.radius_px = max(math.sqrt(abs(points - points @ shares) ** 2 @ shares), 1e-3)
 
+        self.chest = complex(points[_TORSO[0]] + points[_TORSO[1]]) / 2
+
         self.shirt: Array | None = None  # mean RGB, from 0 to 1
         if frame.image is not None:
             x, y = (_PROBES @ keypoints[_TORSO, :2]).astype(int).T

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from posedemo.geometry import Array
-from posedemo.pose import Pose
+from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.tracking.euro import OneEuro
 from posedemo.tracking.sighting import Sighting
 
 _REACH, _REACH_PER_S = 1.5, 3.0  # how far from the expected place someone may turn up
-_SHIRT_COST = 2.0  # for a difference of one whole colour channel
-_SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.2, 0.03
+_COURSE_COST = 2.0  # for each radius off the course held before an overlap
+_SHIRT_COST = 4.0  # for a difference of one whole colour channel
+_SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.4, 0.03
 # A body keeps its course for a while; a limb soon turns round.
-_DRIFT_LASTS_S, _LIMB_LASTS_S = 0.7, 0.15
+_DRIFT_LASTS_S, _LIMB_LASTS_S = 0.8, 0.1
 _FASTEST_DRIFT, _FASTEST_LIMB = 6.0, 8.0  # radii a second; more than this is a false detection
 
 
@@ -38,6 +39,7 @@ class Track:
         self._filter = OneEuro(first.points, smooth) if smooth else None
         self._radius_px, self._shirt = first.radius_px, first.shirt
         self._motion = _Motion(first, first.points, 0j, np.zeros_like(first.points))
+        self._alone = self._motion  # the last one that cannot have been a blend of two people
 
     @property
     def seen_s(self) -> float:
@@ -52,11 +54,23 @@ class Track:
         distance = float(apart_px / weights.sum()) / max(self._radius_px, sighting.radius_px)
         if distance > _REACH + _REACH_PER_S * gap_s:
             return math.inf
+        distance += _COURSE_COST * self._off_course(sighting)
         if self._shirt is None or sighting.shirt is None:
             return distance
-        return distance + _SHIRT_COST * math.dist(self._shirt, sighting.shirt)
+        # The longer they were out of sight, the more their look counts against their place.
+        unlike = math.hypot(*(self._shirt - sighting.shirt).tolist())
+        return distance + _SHIRT_COST * (1 + 2 * gap_s) * unlike
 
-    def follow(self, sighting: Sighting) -> None:
+    def _off_course(self, sighting: Sighting) -> float:
+        last, _, drift, _ = self._alone
+        expected = last.chest + drift * min(sighting.time_s - last.time_s, LONGEST_GAP_S)
+        return abs(sighting.chest - expected) / self._radius_px
+
+    def hides_behind(self, sighting: Sighting) -> bool:
+        return self._off_course(sighting) < 1
+
+    def follow(self, sighting: Sighting, blended: bool) -> None:
+        """A network sees two people who overlap as one, somewhere between them: that one is `blended`."""
         last, before, drift, limbs = self._motion
         step_s = max(sighting.time_s - last.time_s, 1e-3)
         self.misses = 0
@@ -77,6 +91,8 @@ class Track:
         # The longer the step, the less it says about how a limb moves now.
         limbs = limbs + (own * math.exp(-step_s / 0.3) - limbs) * _renewed(step_s, _LIMB_MEMORY_S)
         self._motion = _Motion(sighting, points, drift, limbs)
+        if not blended:
+            self._alone = self._motion
 
     def pose(self) -> Pose:
         return self._placed(self._motion.last.pose, self._motion.points)

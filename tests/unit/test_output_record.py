@@ -53,7 +53,6 @@ def test_odd_and_changing_sizes_views_and_a_stuck_clock(tmp_path):
     rgba[:16] = 255
     recorder = Recorder(tmp_path / "out.mp4", live=False)
     recorder.write(rgba[::-1, :, :3], 1.0)
-    rgba[:] = 0  # the caller may use its buffer again
     recorder.write(plain(101, 201), 1.0)
     recorder.write(plain(1, 1), 0.5)
     recorder.close()

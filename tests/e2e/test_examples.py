@@ -1,0 +1,54 @@
+import contextlib
+import os
+import subprocess
+import sys
+import wave
+
+import numpy as np
+
+from posedemo.frame import Frame
+from posedemo.outputs.osc import OscSender
+from posedemo.outputs.record import Recorder
+from posedemo.result import Result
+from posedemo.sources import sample
+from tests.data import POSENET, ROOT, published
+
+
+def start(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def test_raised_hands(tmp_path):
+    with contextlib.closing(Recorder(tmp_path / "dance.mp4", live=False)) as recorder:
+        for number, time_s in enumerate((0, 0, 0.8)):
+            recorder.write(sample.render(time_s), number)
+    output, errors = start("raised_hands.py", tmp_path / "dance.mp4", published(POSENET)).communicate()
+    said = [(line.split()[0], line.split(": ")[1]) for line in output.splitlines()]
+    assert sorted(said[:2]) == [("0.00", "left"), ("0.00", "right")], errors
+    assert ("2.00", "left") in said[2:]
+
+
+def test_wrist_notes(tmp_path):
+    with start("wrist_notes.py", "--port", "0", "--wav", tmp_path / "tune.wav") as listener:
+        try:
+            target = listener.stderr.readline().split()[-1]
+            assert target.startswith("127.0.0.1:")
+            pose = sample.truth(0)[1]
+            pose.keypoints[10, 2] = 0  # the right wrist is hidden
+            with contextlib.closing(OscSender([target], "arr", False, lambda: False)) as sender:
+                for y in (480, 470, 267, 262, 267, -20):
+                    pose.keypoints[9, 1] = y
+                    sender.write(0, Result(Frame(sample.SIZE, None), [pose]))
+            lines = [listener.stdout.readline() for _ in range(3)]
+        finally:
+            listener.terminate()
+    assert lines == [f"person 2 left: {note}\n" for note in ("C4", "A4", "A5")]
+    assert listener.returncode == 0
+    with wave.open(str(tmp_path / "tune.wav")) as wav:
+        sound = np.frombuffer(wav.readframes(wav.getnframes()), np.int16)
+        spectrum, hz = abs(np.fft.rfft(sound)), np.fft.rfftfreq(len(sound), 1 / wav.getframerate())
+    assert all(spectrum[abs(hz - pitch) < 2].max() > spectrum.max() / 2 for pitch in (261.6, 440, 880))
