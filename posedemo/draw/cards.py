@@ -10,6 +10,7 @@ from posedemo.draw.palette import ACCENT, MUTED, PANEL, PEOPLE, RECORDING, TEXT
 from posedemo.draw.text import Sheet
 
 _MOST_LINES = 6
+_BRIEF_HUD_WIDTH = 380
 
 
 def _fitting(sheet: Sheet, text: str, size: float, width: float) -> float:
@@ -62,15 +63,16 @@ def invitation(sheet: Sheet, opacity: float) -> None:
 
 def corner(sheet: Sheet, caption: str, recording: bool, time_s: float) -> None:
     """At the top right: the recording dot, and the name of what the view shows."""
-    right, top = sheet.width - MARGIN, MARGIN
+    right = sheet.width - MARGIN
+    caption = sheet.shorten(caption, 13, sheet.width - 2 * MARGIN - 22)
+    width = sheet.measure(caption, 13) + 22
+    top = MARGIN + (26 if sheet.width - max(width, 54) < _BRIEF_HUD_WIDTH else 0)
     if recording:
         sheet.panel(right - 54, top, 54, 22, 11)
         sheet.panel(right - 47, top + 6, 10, 10, 5, RECORDING, 0.8 + 0.2 * math.cos(time_s * math.tau / 1.5))
         sheet.text("REC", right - 32, top + 15, 11)
+        top += 26
     if caption:
-        caption = sheet.shorten(caption, 13, sheet.width - 2 * MARGIN - 22)
-        width = sheet.measure(caption, 13) + 22
-        top += 26 if recording or sheet.width - width < 340 else 0  # clear of the brief HUD
         sheet.panel(right - width, top, width, 22, 11)
         sheet.text(caption, right - 11, top + 15.5, 13, align=1)
 
@@ -81,7 +83,7 @@ def badges(sheet: Sheet, figures: list[Figure], masked: bool) -> None:
         if not figure.id:
             continue
         if head := figure.head:
-            top = head.centre + head.up * head.radius_px * (2.2 if masked else 1.3)
+            top = head.centre + head.up * head.radius_px * (2.4 if masked else 1.3)
         else:
             top = min((joint.point for joint in figure.joints.values()), key=lambda point: point.imag)
         label = str(figure.id)

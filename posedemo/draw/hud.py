@@ -10,7 +10,7 @@ from typing import NamedTuple
 from posedemo.draw.palette import ACCENT, MUTED, STAGE_COLOURS, TEXT, WARNING, Colour
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Sheet
-from posedemo.timing import STAGES, History, Timing
+from posedemo.timing import GRAPH_FRAMES, STAGES, History, Timing
 
 MARGIN = 8
 _PAD = 9
@@ -51,7 +51,7 @@ def _graph_top_ms(history: History) -> float:
     totals = sorted(sum(timing.stages_ms.values()) for timing in history.recent)
     high_ms = max(totals[(len(totals) - 1) * 97 // 100] * 1.1, 1.0) if totals else 30.0
     decade: float = 10 ** math.floor(math.log10(high_ms))
-    return next(step * decade for step in (1, 2, 3, 5, 8, 10) if step * decade >= high_ms)
+    return next(step * decade for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * decade >= high_ms)
 
 
 def _health(latest: list[Timing]) -> list[tuple[str, str, str, Colour]]:
@@ -80,12 +80,6 @@ def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
     return Layout(sheet.height)
 
 
-def graph_scale(sheet: Sheet, box: GraphBox) -> None:
-    label = f"{box.top_ms:g} ms"
-    sheet.panel(box.x, box.y, sheet.measure(label, 9) + 5, 11, 0, opacity=0.6)
-    sheet.text(label, box.x + 2, box.y + 9, 9, MUTED)
-
-
 def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
     now_s, history = time.monotonic(), scene.history
     inference_ms = _mean([timing.stages_ms.get("inference", 0.0) for timing in latest])
@@ -94,15 +88,16 @@ def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
         items.append((f"{history.inferred.per_s(now_s):.1f}", "inferred", TEXT))
         items.append((_ms(inference_ms), f"ms {latest[0].delegate}", TEXT))
     if any(_SOFTWARE in value for value in scene.facts.values()):
-        items.insert(1, (_SOFTWARE, "GL", WARNING))
+        items.append((_SOFTWARE, "GL", WARNING))
     # Room for the figures is fixed, so the words stay put as they change.
     slots = [max(sheet.measure(value, 12), sheet.measure("00.0", 12)) for value, _, _ in items]
     widths = [slot + sheet.measure(item[1], _FONT) + 14 for slot, item in zip(slots, items, strict=True)]
     while len(widths) > 1 and sum(widths) + _PAD > sheet.width - 2 * MARGIN:
-        widths.pop()
+        least = -2 if items[-1][0] == _SOFTWARE else -1  # that warning goes last of all
+        del items[least], slots[least], widths[least]
     sheet.panel(MARGIN, MARGIN, sum(widths) + _PAD, 22, 11)
     x: float = MARGIN + _PAD
-    for (value, label, colour), slot, width in zip(items, slots, widths, strict=False):
+    for (value, label, colour), slot, width in zip(items, slots, widths, strict=True):
         sheet.text(value, x + slot, MARGIN + 15, 12, colour, align=1)
         sheet.text(label, x + slot + 4, MARGIN + 15, _FONT, MUTED)
         x += width
@@ -112,7 +107,7 @@ def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
     now_s, health, delegates = time.monotonic(), _health(latest), history.inference_ms
     left, right = MARGIN + _PAD, MARGIN + _WIDTH - _PAD
     sections = [rows for rows in (STAGES, health, delegates) if rows]
-    sheet.panel(MARGIN, MARGIN, _WIDTH, 44 + _GRAPH + sum(len(rows) * _ROW + 7 for rows in sections))
+    sheet.panel(MARGIN, MARGIN, _WIDTH, 54 + _GRAPH + sum(len(rows) * _ROW + 7 for rows in sections))
 
     def row(label: str, value: str, unit: str, y: float, colour: Colour = TEXT, indent: float = 0) -> None:
         sheet.text(sheet.shorten(label, _FONT, 80), left + indent, y, _FONT, MUTED)
@@ -130,7 +125,9 @@ def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
     ):
         sheet.text(f"{rate.per_s(now_s):.1f}", x, y, 20, colour)
         sheet.text(label, x, y + 12, _FONT, MUTED)
-    graph = GraphBox(left, y + 18, right - left, _GRAPH, _graph_top_ms(history))
+    graph = GraphBox(left, y + 28, right - left, _GRAPH, _graph_top_ms(history))
+    sheet.text(f"{graph.top_ms:g} ms", left, graph.y - 2, 9, MUTED)
+    sheet.text(f"last {GRAPH_FRAMES} frames", right, graph.y - 2, 9, MUTED, align=1)
     sheet.panel(*graph[:4], 0, TEXT, 0.07)
     y = graph.y + _GRAPH + 2
     for stage, colour in zip(STAGES, STAGE_COLOURS, strict=True):

@@ -12,10 +12,10 @@ from posedemo.gl.api import gl
 
 STEP_S = 1 / 30
 SPARK_LIFE_S = 1.6
-_SPARKS = 420  # for each wrist
+_SPARKS = 480  # for each wrist
 _SPARK_SAMPLES = round(SPARK_LIFE_S / STEP_S) + 4
 _GENERATIONS = 32  # then the sparks repeat, so time can wrap there with no seam
-_TRAIL_SAMPLES = 32
+_TRAIL_SAMPLES = 44  # two paths of them fit the 128 uniforms that ES 2.0 guarantees
 _STRANDS = (0.1, 0.28, 0.46, 0.64, 0.82, 1.0)
 
 
@@ -28,7 +28,7 @@ def _spark_vertices() -> Array:
 def _strand_vertices() -> Array:
     rows = []
     for place in _STRANDS:
-        ages = np.linspace(0, 1, 91 if place == 1 else 31)
+        ages = np.linspace(0, 1, 127 if place == 1 else 41)
         strip = [(age, side, place, 0) for age in ages for side in (-1, 1)]
         rows += [strip[0], *strip, strip[-1]]  # doubled ends join the strips with empty triangles
     return np.array(rows)

@@ -18,7 +18,7 @@ from posedemo.gl.objects import Texture
 
 _TEXELS = 512  # a power of two, as ES 2.0 asks of mipmaps
 _LIMIT_MEGAPIXELS = 170  # Pillow refuses little more
-_COVER = 1.25  # the mask's unit in the head's radii: it has to hide the face
+_COVER = 1.33  # the mask's unit in the head's radii: it has to hide the face
 _FOX_BOX = rectangle(-1.4, -1.95, 2.8, 3.4)
 _BLINK_EVERY_S = 3.7
 _BLINK_S = 0.12

@@ -55,6 +55,7 @@ class Overlay(Owner):
         self._graph = self.own(Graph())
         self._layout = hud.Layout(0.0)
         self._laid_out_for: object = None
+        self._time_s = self._wall_tick = 0.0
 
     def draw(
         self, canvas: Canvas, scene: Scene, look: Look, figures: list[Figure], caption: str, attract: float
@@ -63,8 +64,10 @@ class Overlay(Owner):
             self._atlas.clear()
             self._laid_out_for = None
         mode = look.hud if scene.frame else "off"
-        # Both clocks: the scene's stands still in a pause, and runs ahead in a headless run.
-        ticks = scene.time_s // (4 * REFRESH_S), time.monotonic() // REFRESH_S
+        if scene.time_s == self._time_s:  # the scene's clock stands still in a pause, and the rates must fall
+            self._wall_tick = time.monotonic() // REFRESH_S
+        self._time_s = scene.time_s
+        ticks = scene.time_s // REFRESH_S, self._wall_tick
         wanted = (
             mode,
             canvas.size,
@@ -84,11 +87,10 @@ class Overlay(Owner):
             cards.invitation(sheet, attract)
         self._show(canvas, sheet)
         self._draw(canvas, self._hud)
+        if self._layout.graph:
+            self._graph.draw(canvas, scene.history, self._layout.graph)
 
         sheet = self._sheet(canvas)
-        if box := self._layout.graph:
-            self._graph.draw(canvas, scene.history, box)
-            hud.graph_scale(sheet, box)
         cards.corner(sheet, caption, scene.recording, scene.time_s)
         if scene.frame is None:
             cards.splash(sheet, scene.notice, scene.progress, scene.time_s)

@@ -22,12 +22,12 @@ def chosen_joint(heatmaps: Heatmaps, joint: str | None, time_s: float) -> str | 
 
 def _heat(heatmaps: Heatmaps, joint: str | None) -> Array:
     logits = heatmaps.logits[..., heatmaps.names.index(joint)] if joint else heatmaps.logits.max(axis=2)
-    # The score's square root shows faint guesses too. Enlarging the coarse grid here spares the GPU
-    # a cubic filter at every pixel of the window.
-    level = (1 + np.exp(-np.clip(np.nan_to_num(logits, nan=-30), -30, 30).astype(np.float32))) ** -0.5
+    # Colour follows the logit, since PoseNet's scores are all but 1 over much of a body.
+    level = np.interp(np.nan_to_num(logits, nan=-99), (-4, 0, 6), (0, 0.42, 1)).astype(np.float32)
+    # Enlarging the coarse grid here spares the GPU a cubic filter at every pixel of the window.
     zoom = max(1, _HEAT_TEXELS // max(level.shape))
-    level = cv2.resize(level, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    texels: Array = (np.clip(cv2.GaussianBlur(level, (0, 0), zoom / 4), 0, 1) * 255).astype(np.uint8)
+    fine = cv2.resize(level, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    texels: Array = (np.clip(cv2.GaussianBlur(fine, (0, 0), zoom / 4), 0, 1) * 255).astype(np.uint8)
     return texels
 
 

@@ -26,7 +26,7 @@ from posedemo.pose import Pose
 _IDENTITY = Transform.shift(0, 0)
 _MOVING = frozenset({"particles", "trails"})
 # Light only shows against the dark, so the video is dimmed behind it.
-_BRIGHTNESS_UNDER_LIGHTS = 0.5
+_BRIGHTNESS_UNDER_LIGHTS = 0.55
 _BRIGHTNESS_UNDER_ATTRACT = 0.2
 
 
@@ -34,6 +34,7 @@ class _View(NamedTuple):
     to_canvas: Transform  # from the frame
     poses: list[Pose]
     caption: str = ""
+    fine: bool = False  # thin bones
 
 
 class Renderer:
@@ -71,7 +72,7 @@ class Renderer:
         look, time_s = self.look, float(scene.time_s)
         canvas = Canvas(size, scale, look.rotate_deg)
         canvas.begin(self._es3)
-        to_canvas, poses, caption = self._draw_view(canvas, scene)
+        to_canvas, poses, caption, fine = self._draw_view(canvas, scene)
         people = figures(poses, self._threshold, to_canvas)
 
         gl.glEnable(gl.GL_BLEND)
@@ -79,7 +80,7 @@ class Renderer:
             for wake in self.motion.wakes.values():
                 self._lights.trails(canvas, wake, to_canvas, time_s)
         glow, masked = "glow" in look.effects, "mask" in look.effects
-        self._skeletons.draw(canvas, people, time_s, glow=glow, fine=look.view == "heatmap", face=not masked)
+        self._skeletons.draw(canvas, people, time_s, glow=glow, fine=fine, face=not masked)
         if masked:
             self._masks.draw(canvas, people, time_s)
         if "particles" in look.effects:
@@ -115,7 +116,7 @@ class Renderer:
                 name = (joint or "all joints").replace("_", " ")
                 if joint is None or joint in result.heatmaps.names:
                     self._pictures.heatmap(canvas, frame, to_canvas, result.heatmaps, joint)
-                    return _View(to_canvas, scene.poses, f"Heatmap: {name}")
+                    return _View(to_canvas, scene.poses, f"Heatmap: {name}", fine=True)
                 caption = f"No heatmap of {name}"
 
         if look.view in ("camera", "heatmap") and frame.image is not None:

@@ -34,7 +34,7 @@ _CROSSBARS = (
 _JOINTS = {"shoulder": 1.9, "elbow": 1.65, "wrist": 1.75, "hip": 1.9, "knee": 1.75, "ankle": 1.65}
 _FACE = {"left_eye": 0.75, "right_eye": 0.75, "nose": 0.55, "left_ear": 0.6, "right_ear": 0.6}
 _HALO_RADII = 8.0
-RING = 1.15  # the head's, in its radii
+_RING = 1.15  # the head's, in its radii
 
 
 def line_px(figure: Figure, canvas: Canvas) -> float:
@@ -56,7 +56,7 @@ def _strokes(figure: Figure, line: float, white: float, face: bool) -> tuple[lis
     sides = {"right": shades.right, "left": shades.left}
     bones, dots = [], []
     if (head := figure.head) and face:
-        centre, ring_px = Joint(head.centre, head.strength), RING * head.radius_px
+        centre, ring_px = Joint(head.centre, head.strength), _RING * head.radius_px
         bones.append(stroke(centre, centre, shades.middle, 0.6, 0.6, ring_px))
         if "left_shoulder" in joints and "right_shoulder" in joints:
             collar = figure.between("left_shoulder", "right_shoulder")

@@ -15,7 +15,7 @@ from posedemo.geometry import Array, Size
 
 _ATLAS_WIDTH = 1024
 _CROWDED_ROWS = 1024
-_LARGEST_PX = 144
+_LARGEST_PX = 280
 # Words are kept whole for their kerning. Digits stand alone, so a number neither jitters nor fills the atlas.
 _PIECES = re.compile(r"[0-9 ]|[^0-9 ]{1,6}")
 
@@ -29,6 +29,8 @@ def _font(size_px: int) -> ImageFont.FreeTypeFont:
 
 @lru_cache(maxsize=2048)
 def _advance_px(piece: str, size_px: int) -> int:
+    if piece == " ":  # the font's own is too narrow to part small words
+        return round(0.3 * size_px)
     return round(_font(size_px).getlength("0" if piece.isdigit() else piece))
 
 
@@ -100,7 +102,6 @@ class Sheet:
 
     def __init__(self, atlas: Atlas, size: Size, unit_px: float) -> None:
         self.rows: list[tuple[float, ...]] = []
-        self.written: list[str] = []
         self.unit_px = unit_px
         self.width, self.height = size.width / unit_px, size.height / unit_px
         self._atlas = atlas
@@ -120,7 +121,6 @@ class Sheet:
         opacity: float = 1.0,
     ) -> float:
         """`y` is the baseline. `align` is 0 for left, 0.5 for centred, 1 for right. Returns the right end."""
-        self.written.append(text)
         size_px, y_px = self._size_px(size), round(y * self.unit_px)
         x_px = round((x - (align and align * self.measure(text, size))) * self.unit_px)
         for piece in _pieces(text):
@@ -139,7 +139,7 @@ class Sheet:
         height: float,
         radius: float = 7,
         colour: Colour = PANEL,
-        opacity: float = 0.78,
+        opacity: float = 0.82,
     ) -> None:
         left, top = round(x * self.unit_px), round(y * self.unit_px)
         wide, tall = round(width * self.unit_px), round(height * self.unit_px)

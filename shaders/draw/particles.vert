@@ -16,7 +16,7 @@ vec2 flight(float age, vec2 thrown, vec4 dice) {
     float coasted = (1.0 - exp(-4.0 * age)) / 4.0;
     float turn = TAU * dice.z + age * (dice.w - 0.5) * 14.0;
     vec2 eddy = vec2(cos(turn), sin(turn)) * 0.045 * age;
-    return thrown * coasted + eddy + vec2(0.0, 0.2 * (0.25 + dice.w) * age * age);
+    return thrown * coasted + eddy + vec2(0.0, 0.26 * (0.25 + dice.w) * age * age);
 }
 
 void main() {
@@ -39,13 +39,13 @@ void main() {
     // In the person's heights a lifetime.
     vec2 swing = (older.xy - oldest.xy) * step(0.001, oldest.z) / (birth.w * clock.z);
     swing *= min(1.0, 2.5 / max(length(swing), 0.001));
-    vec2 burst = vec2(cos(TAU * dice.x), sin(TAU * dice.x)) * (0.06 + 0.55 * dice.y * dice.y);
-    vec2 thrown = swing * (0.10 + 0.35 * dice.z) + burst;
+    vec2 burst = vec2(cos(TAU * dice.x), sin(TAU * dice.x)) * (0.10 + 0.85 * dice.y * dice.y);
+    vec2 thrown = swing * (0.10 + 0.5 * dice.z) + burst;
     vec2 flown = flight(age, thrown, dice);
     vec2 streak = (flown - flight(age - 0.022, thrown, dice)) * birth.w;
 
-    float large = pow(fract(dice.x * 7.0 + dice.y * 13.0), 7.0);
-    float radius = max(birth.w * (0.0085 + 0.022 * large) * (1.0 - 0.55 * spent), 2.0);
+    float large = pow(fract(dice.x * 7.0 + dice.y * 13.0), 10.0);
+    float radius = max(birth.w * (0.0068 + 0.020 * large) * (1.0 - 0.55 * spent), 2.0);
     float twinkle = 1.0 - 0.75 * spent * (0.5 + 0.5 * sin(age * (35.0 + 45.0 * dice.y) + TAU * dice.z));
     vec3 colour = mix(young, old, clamp(spent * 1.4 + dice.z - 0.55, 0.0, 1.0));
     paint = vec4(colour, strength * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));

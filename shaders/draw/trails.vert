@@ -28,11 +28,13 @@ void main() {
     vec4 here = mat4(a, b, c, d) * weight;
     vec2 motion = ((b - a) * s * s + (c - b) * (1.0 + 2.0 * s * t) + (d - c) * t * t).xy / 2.0;
 
-    // A limb at rest has no direction, and leaves no trail.
-    float moving = smoothstep(0.0008, 0.009, length(motion) / here.w);
+    // Like a brush stroke, a strand swells with speed, and comes to a point where the limb turns back.
+    float speed = length(motion) / here.w;
+    float moving = smoothstep(0.0005, 0.005, speed);
     float left = 1.0 - strand.x;
-    float width = here.w * mix(0.009, 0.046, broad) * sqrt(left) * mix(0.25, 1.0, moving);
-    float strength = min(min(a.z, b.z), min(c.z, d.z)) * moving * mix(0.30 + 0.45 * strand.z, 1.0, broad);
+    float width = here.w * mix(0.013, 0.062, broad) * sqrt(left) * speed / (speed + 0.014);
+    width *= sqrt(min(0.15 + back / 1.5, 1.0));  // a rounded head
+    float strength = min(min(a.z, b.z), min(c.z, d.z)) * moving * mix(0.45 + 0.45 * strand.z, 1.0, broad);
     paint = vec4(mix(young, old, smoothstep(0.05, 0.7, strand.x)), strength * left * (2.0 - left));
     local = vec2(strand.y, left * left * mix(0.3, 1.0, broad));
     gl_Position = on_canvas(here.xy + across(direction(motion)) * strand.y * max(width, 1.8));

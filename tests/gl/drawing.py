@@ -1,0 +1,127 @@
+"""A small studio for the tests of drawing: a real context, a made-up person, and pixels to look at."""
+
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from posedemo.draw.renderer import Renderer
+from posedemo.draw.scene import Look, Scene
+from posedemo.frame import Frame
+from posedemo.geometry import Size, Transform, letterbox
+from posedemo.gl.frames import FrameTextures
+from posedemo.gl.objects import read_pixels
+from posedemo.pose import KEYPOINTS, Pose
+from posedemo.result import Heatmaps, Result
+from posedemo.timing import STAGES, History, Timing
+from posedemo.windows import open_window
+from posedemo.windows.base import WindowOptions
+
+SIZE = Size(640, 480)
+THRESHOLD = 0.3
+SOFTWARE = "llvmpipe (LLVM 15.0.6, 256 bits), software"
+_LEFT = {
+    "eye": (9, 80),
+    "ear": (20, 84),
+    "shoulder": (42, 140),
+    "elbow": (100, 150),
+    "wrist": (160, 150),
+    "hip": (28, 255),
+    "knee": (34, 345),
+    "ankle": (38, 430),
+}
+
+
+def person(x=320.0, score=0.9, id=1, **moved):
+    """Faces the camera with arms out."""
+    points = {"nose": (x, 90, score)}
+    for part, (out, y) in _LEFT.items():
+        points |= {f"left_{part}": (x + out, y, score), f"right_{part}": (x - out, y, score)}
+    points |= moved
+    names = (*KEYPOINTS, *(name for name in moved if name not in KEYPOINTS))
+    return Pose(np.array([points[name] for name in names], float), score, id, names)
+
+
+def waving(time_s, **options):
+    return person(left_wrist=(480, 250 + 120 * np.sin(3 * time_s), 0.9), **options)
+
+
+def flat(colour=(0, 0, 0), size=SIZE):
+    return Frame.of(np.full((size.height, size.width, 3), colour, np.uint8))
+
+
+def result_of(frame, poses):
+    """With the nose's heat at (110, 110), the left eye's at (510, 310), and the frame at half size."""
+    logits = np.full((24, 32, 17), -9, np.float32)
+    logits[4:7, 4:7, 0] = logits[14:17, 24:27, 1] = 6
+    heatmaps = Heatmaps(logits, KEYPOINTS, Transform.zoom(20, 20))
+    tensor = np.pad(frame.image[::2, ::2], ((40, 40), (0, 0), (0, 0)))
+    return Result(frame, poses, heatmaps, tensor, letterbox(frame.size, Size(320, 320)))
+
+
+def history_of(count=300, inference_ms=20.0):
+    history = History()
+    for number in range(count):
+        stages_ms = {**dict.fromkeys(STAGES, 2.0), "inference": inference_ms}
+        history.recent.append(Timing(number, 0.0, "cpu", stages_ms, 21.0, 55.0, 38.0, 12, 61.0))
+    history.inference_ms = {"gles": 80.0, "cpu": inference_ms}
+    return history
+
+
+class Studio:
+    def __init__(self, window, frames):
+        self.window, self.frames, self._renderer = window, frames, None
+
+    def start(self, *effects, hud="off", **look):
+        self.close()
+        self._renderer = Renderer(self.frames, Look(effects=frozenset(effects), hud=hud, **look), THRESHOLD)
+        return self._renderer
+
+    def shot(self, frame, poses=(), size=SIZE, scale=1.0, **scene):
+        self.window.resize(size)
+        self._renderer.draw(Scene(frame=frame, poses=list(poses), **scene), size, scale)
+        return read_pixels(size).astype(int)
+
+    def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **scene):
+        """The last picture of a run."""
+        for time_s in np.arange(round(seconds * rate)) / rate:
+            self._renderer.follow(Scene(start_s + time_s, frame, poses_at(time_s), **scene))
+        return self.shot(frame, poses_at(seconds), time_s=start_s + seconds, **scene)
+
+    def close(self):
+        if self._renderer:
+            self._renderer.close()
+
+
+@contextmanager
+def open_studio():
+    with (
+        closing(open_window("headless", WindowOptions(SIZE))) as window,
+        closing(FrameTextures()) as frames,
+        closing(Studio(window, frames)) as studio,
+    ):
+        yield studio
+
+
+def changed(first, second, by=12):
+    return np.abs(first - second).max(axis=2) > by
+
+
+def centre(where):
+    """x and y of the middle of the marked pixels."""
+    assert where.any()
+    return np.argwhere(where).mean(axis=0)[::-1] + 0.5
+
+
+def gallery(studio):
+    """Every shader at work."""
+    frame = Frame.of(np.dstack([np.indices((480, 640)).sum(axis=0) // 6] * 3).astype(np.uint8))
+    scene = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "result": result_of(frame, [person()])}
+    pictures = {}
+    for view in ("camera", "skeleton", "heatmap", "input"):
+        studio.start("particles", "trails", "glow", "mask", view=view, hud="full")
+        pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **scene)
+    studio.start(help=True)
+    pictures["attract"] = studio.play(frame, lambda _: [], attract=True, keys={"q": "quit"})
+    studio.start()
+    pictures["large"] = studio.shot(frame, [person()], Size(1440, 1080))
+    return pictures

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posedemo.draw import hud
+from posedemo.draw.scene import Scene
+from posedemo.draw.text import Atlas, Sheet
+from posedemo.geometry import Size
+from posedemo.timing import STAGES, Timing
+from tests.data import ROOT
+
+
+class ReadableSheet(Sheet):
+    def __init__(self, width=640, height=480, unit_px=1.0):
+        super().__init__(Atlas(), Size(width, height), unit_px)
+        self.written = []
+
+    def text(self, text, *args, **options):
+        self.written.append(text)
+        return super().text(text, *args, **options)
+
+
+def scene_with(facts, **timing):
+    scene = Scene(facts=facts)
+    stages_ms = {stage: 1.5 + index for index, stage in enumerate(STAGES)}
+    scene.history.add(Timing(0, 0.0, "cpu", stages_ms, **timing))
+    scene.history.inference_ms["gles"] = 88.8
+    return scene
+
+
+def test_the_full_hud_has_every_figure():
+    sheet = ReadableSheet()
+    timing = {"frame_age_ms": 21, "pose_age_ms": 55, "latency_ms": 38, "dropped": 12, "temperature_c": 61}
+    hud.lay_out(sheet, scene_with({"model": "posenet"}, **timing), "full")
+    text = "|".join(sheet.written)
+    stages = [f"{stage}|{1.5 + index}" for index, stage in enumerate(STAGES)]
+    health = ["frame age|21.0", "pose age|55.0", "latency|38.0", "dropped|12", "temperature|61.0"]
+    for expected in (*stages, *health, "cpu|3.5", "gles|88.8", "model|posenet", "fps shown", "inferred"):
+        assert expected in text
+
+
+def test_what_is_unknown_is_left_out():
+    sheet = ReadableSheet()
+    hud.lay_out(sheet, scene_with({}), "full")
+    assert "pose age" in sheet.written and not {"latency", "temperature"} & set(sheet.written)
+
+
+@pytest.mark.parametrize("mode", ["brief", "full"])
+@given(st.integers(120, 1400), st.integers(90, 900), st.integers(0, 300), st.integers(0, 300))
+def test_the_hud_fits_and_never_loses_the_word_software(mode, width, height, before, after):
+    sheet = ReadableSheet(width, height)
+    hud.lay_out(sheet, scene_with({"renderer": "W" * before + ", software" + "W" * after}), mode)
+    assert any("software" in text for text in sheet.written)
+    assert all(row[0] >= 0 and row[1] >= 0 and row[2] <= width and row[3] <= height for row in sheet.rows)
+
+
+@given(st.floats(0.85, 4), st.text("0123456789", min_size=4, max_size=4))
+def test_digits_do_not_jitter(unit_px, digits):
+    sheet = ReadableSheet(unit_px=unit_px)
+    assert sheet.text(f"{digits} ms", 0, 20, 11) == sheet.text("1111 ms", 0, 20, 11)
+
+
+@given(st.text(max_size=200))
+def test_any_text_wraps_within_its_width(text):
+    sheet = ReadableSheet()
+    for line in sheet.wrap(text, 14, 120):
+        assert sheet.text(line, 0, 20, 14) <= 120
+
+
+def test_the_scene_imports_no_gl():
+    code = "import sys, posedemo.draw.scene; sys.exit(bool({'OpenGL', 'cv2'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
