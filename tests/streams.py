@@ -42,9 +42,7 @@ def _listens(process, port):
 
 def _ffmpeg(clip, size, fps, *output):
     """Plays `clip` round and round at `fps`, or else a test card."""
-    source = (
-        ["-stream_loop", "-1", "-i", str(clip)] if clip else ["-f", "lavfi", "-i", f"testsrc2={size}:{fps}"]
-    )
+    source = ["-stream_loop", "-1", "-i", str(clip)] if clip else ["-f", "lavfi", "-i", f"testsrc2={size}:{fps}"]
     width, height = size.split("x")
     fit = f"scale={width}:{height}:force_original_aspect_ratio=decrease,pad={width}:{height}:-1:-1"
     # Unlike -re, this filter does not race to catch up after a long stall.
@@ -158,9 +156,7 @@ class RtspServer:
     @contextmanager
     def running(self):
         environment = {"MTX_MOQ": "no"}  # a listener of later versions, whose key this one would refuse
-        with _running(
-            [program("mediamtx"), self._config], cwd=self._config.parent, env=environment
-        ) as process:
+        with _running([program("mediamtx"), self._config], cwd=self._config.parent, env=environment) as process:
             until(lambda: _listens(process, self.port), "mediamtx to listen")
             assert len(psutil.Process(process.pid).net_connections("inet")) == 1, "another listener is on"
             yield self

@@ -30,9 +30,7 @@ def open_source(spec: str | None, options: SourceOptions) -> Source:
     if not spec:
         raise SourceError("SOURCE is empty. Give a camera, a stream, a file, a folder or `sample`.")
     path = os.path.expanduser(spec)
-    if re.fullmatch(r"[0-9]+", spec) and (
-        os.path.exists(DEVICES / f"video{spec}") or not os.path.exists(spec)
-    ):
+    if re.fullmatch(r"[0-9]+", spec) and (os.path.exists(DEVICES / f"video{spec}") or not os.path.exists(spec)):
         path = f"{DEVICES}/video{spec}"
     if _is_camera(path):
         from posedemo.sources.camera import open_camera

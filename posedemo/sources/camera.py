@@ -62,14 +62,16 @@ class _Finder:
     def connect(self) -> _Capture:
         wish = self._options.camera_size, self._options.camera_fps
         present = [camera for camera in list_cameras(*wish) if camera.is_camera]
-        candidates = [probe(self._path, *wish)] if self._path else present
+        candidates = present
+        if self._path:  # listing a camera's modes can take hundreds of calls, so not twice
+            device = os.path.realpath(self._path)
+            named = [camera for camera in present if os.path.realpath(camera.path) == device]
+            candidates = named or [probe(self._path, *wish)]
         if ours := self._ours:
             same = [camera for camera in present if camera.name == ours.name]
             candidates = sorted(same, key=lambda camera: camera.bus != ours.bus) + candidates
             if self._path:
-                candidates = [
-                    camera for camera in candidates if (camera.name, camera.bus) not in self._others
-                ]
+                candidates = [camera for camera in candidates if (camera.name, camera.bus) not in self._others]
         errors = []
         for camera in candidates:
             try:
@@ -78,9 +80,7 @@ class _Finder:
                 errors.append(error)
                 continue
             self._ours = camera
-            self._others = {(each.name, each.bus) for each in present if each.name} - {
-                (camera.name, camera.bus)
-            }
+            self._others = {(each.name, each.bus) for each in present if each.name} - {(camera.name, camera.bus)}
             return capture
         raise errors[0] if errors else SourceError("No camera is connected.")
 
@@ -124,9 +124,7 @@ class _Capture:
     def _configure(self, mode: Mode) -> tuple[Mode, int]:
         """Returns the mode obtained, and the bytes in each row."""
         kind, code = self._camera.buffer_type, v4l.fourcc(mode.format)
-        got = self._call(
-            v4l.S_FMT, v4l.Format(kind, format=code, field=v4l.FIELD_NONE, **mode.size._asdict())
-        )
+        got = self._call(v4l.S_FMT, v4l.Format(kind, format=code, field=v4l.FIELD_NONE, **mode.size._asdict()))
         name, fps = v4l.fourcc_name(got.format), 0.0
         if name not in FORMATS:
             raise SourceError(f"{self.name} insists on {name}, which posedemo cannot read. Try gst:v4l2src.")
@@ -188,9 +186,7 @@ def to_rgb(data: bytes, mode: Mode, stride: int) -> Array | None:
         stride = max(stride, width * depth)
         if len(raw) < stride * height:
             return None
-        pixels = (
-            raw[: stride * height].reshape(height, stride)[:, : width * depth].reshape(height, width, depth)
-        )
+        pixels = raw[: stride * height].reshape(height, stride)[:, : width * depth].reshape(height, width, depth)
         return np.ascontiguousarray(pixels) if conversion is None else cv2.cvtColor(pixels, conversion)
     if mode.format in _PLANAR:
         stride, rows = max(stride, width), height * 3 // 2

@@ -24,9 +24,7 @@ def file_clip(path: Path) -> Clip:
         if stat.S_ISDIR(mode):
             return pictures.folder_clip(path)
         if not stat.S_ISREG(mode):
-            raise SourceError(
-                f"{name} is a pipe or a device, not a file or a camera. Save it to a file first."
-            )
+            raise SourceError(f"{name} is a pipe or a device, not a file or a camera. Save it to a file first.")
         with path.open("rb") as file:
             head = file.read(1024)
         if not head:

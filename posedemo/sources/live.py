@@ -95,9 +95,7 @@ class LiveSource(ThreadedSource):
                 continue
             silent_s = time.monotonic() - last_s - self._slack_s
             if silent_s > limit_s:
-                raise SourceError(
-                    f"{feed.name} gave no picture for {limit_s:g} s. Check its cable or network."
-                )
+                raise SourceError(f"{feed.name} gave no picture for {limit_s:g} s. Check its cable or network.")
             if silent_s > STALLED_S and not self.lost:
                 self._lose(f"{self.name} has stalled. Waiting for it to return")
 

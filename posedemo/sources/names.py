@@ -7,9 +7,7 @@ import re
 
 # People type passwords with @, / and # unescaped, so one runs to the last @ of its word.
 _IN_ADDRESS = r"(://[^:/\s]*:)(\S*(?=@)|[^@!]*(?=@))"
-_IN_SETTING = (
-    r"""(?i)((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth)=)("[^"]*"|'[^']*'|[^&\s]+)"""
-)
+_IN_SETTING = r"""(?i)((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth)=)("[^"]*"|'[^']*'|[^&\s]+)"""
 
 
 def printable(path: os.PathLike[str] | str) -> str:

@@ -92,9 +92,7 @@ def folder_clip(folder: Path) -> Clip:
             yield replace(frame, time_s=shown * PICTURE_S, take=shown)
             shown += 1
         if shown < len(paths):
-            raise Incomplete(
-                f"{len(paths) - shown} of the {len(paths)} pictures in {name} could not be read."
-            )
+            raise Incomplete(f"{len(paths) - shown} of the {len(paths)} pictures in {name} could not be read.")
 
     return Clip(printable(folder.resolve().name), frames, len(paths), paths)
 

@@ -58,9 +58,7 @@ def open_piped(spec: str, options: SourceOptions) -> Source:
         address = {"POSEDEMO_STREAM": f"{scheme}:{rest.strip()}"}
         program = _Program(spec, command, "Check the address, the password and the network.", address)
     else:
-        raise SourceError(
-            f"Cannot read {scheme}:// addresses. Give a path, rtsp://, http(s):// or gst:PIPELINE."
-        )
+        raise SourceError(f"Cannot read {scheme}:// addresses. Give a path, rtsp://, http(s):// or gst:PIPELINE.")
     feed = _JpegFeed if program.jpeg else _RgbFeed
     return LiveSource(without_passwords(spec), lambda: feed(program), options.wait, options.camera_fps)
 
@@ -68,9 +66,7 @@ def open_piped(spec: str, options: SourceOptions) -> Source:
 def _gstreamer(spec: str, pipeline: str, remedy: str) -> _Program:
     launch = shutil.which("gst-launch-1.0")
     if launch is None:
-        raise SourceError(
-            "gst-launch-1.0 is missing. Install gstreamer1.0-tools and gstreamer1.0-plugins-good."
-        )
+        raise SourceError("gst-launch-1.0 is missing. Install gstreamer1.0-tools and gstreamer1.0-plugins-good.")
     try:
         # Pipelines that were written for OpenCV, or tried in a terminal, end in a sink of their own.
         words = shlex.split(re.sub(r"!\s*(\w+sink\b[^!]*)?$", "", pipeline))
@@ -198,9 +194,7 @@ class _JpegFeed(_Feed):
     def _receive(self, timeout_s: float) -> Frame | None:
         count = self._child.receive(self._chunk, timeout_s)
         watch = Stopwatch()
-        whole, end, self._pending = (self._pending[-_LARGEST_JPEG:] + self._chunk[:count]).rpartition(
-            b"\xff\xd9"
-        )
+        whole, end, self._pending = (self._pending[-_LARGEST_JPEG:] + self._chunk[:count]).rpartition(b"\xff\xd9")
         start = whole.rfind(b"\xff\xd8\xff")
         if start < 0:
             return None

@@ -25,9 +25,7 @@ class ThreadedSource(ABC):
         self.name = name
         self.paths: list[Path] = []
         self._closing = threading.Event()
-        self._asked = (
-            threading.Event()
-        )  # until the first read the model is still loading, and nothing is missed
+        self._asked = threading.Event()  # until the first read the model is still loading, and nothing is missed
         self._changed = threading.Condition()
         self._newest: Frame | None = None
         self._error: Exception | None = None

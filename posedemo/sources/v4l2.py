@@ -30,9 +30,7 @@ class Camera:
     modes: tuple[Mode, ...] = ()  # those that posedemo can read
     fault: str = ""  # why it cannot be used, as a sentence
     remedy: str = ""
-    is_camera: bool = (
-        True  # not so for the metadata node beside each webcam, or a codec: their fault is normal
-    )
+    is_camera: bool = True  # not so for the metadata node beside each webcam, or a codec: their fault is normal
     buffer_type: int = v4l.TYPE_CAPTURE
 
     @property
@@ -105,9 +103,7 @@ def _describe(fd: int, path: Path, size: Size, fps: float) -> Camera:
     if not captures or can & v4l.CAP_OUTPUT or driver in _PROCESSOR_DRIVERS:
         remedy = "`posedemo doctor` lists the cameras."
         return refused("is a codec, an image processor or an output, not a camera", remedy, is_camera=False)
-    formats = [
-        v4l.fourcc_name(entry.format) for entry in v4l.entries(fd, v4l.ENUM_FMT, v4l.FormatEntry, type=kind)
-    ]
+    formats = [v4l.fourcc_name(entry.format) for entry in v4l.entries(fd, v4l.ENUM_FMT, v4l.FormatEntry, type=kind)]
     usable = [name for name in formats if name in FORMATS]
     needs_libcamera = driver in _SENSOR_DRIVERS and can & v4l.CAP_MEDIA_CONTROLLER
     if needs_libcamera or (not usable and any(map(_BAYER.fullmatch, formats))):

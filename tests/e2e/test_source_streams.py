@@ -50,9 +50,7 @@ def stand_in(tmp_path, monkeypatch):
     """Makes a Python script the only program on PATH. It saves its arguments in `arguments`."""
 
     def install(name, code):
-        record = (
-            f"import os, sys, time\nprint(*sys.argv[1:], file=open({str(tmp_path / 'arguments')!r}, 'w'))"
-        )
+        record = f"import os, sys, time\nprint(*sys.argv[1:], file=open({str(tmp_path / 'arguments')!r}, 'w'))"
         (tmp_path / name).write_text(f"#!{sys.executable}\n{record}\n{code}")
         (tmp_path / name).chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
@@ -191,9 +189,7 @@ def test_wrong_pipelines(spec, cause):
         opened(spec)
 
 
-@pytest.mark.parametrize(
-    ("spec", "cause"), [("gst:videotestsrc", "gstreamer1.0-tools"), ("csi:0", "rpicam-apps")]
-)
+@pytest.mark.parametrize(("spec", "cause"), [("gst:videotestsrc", "gstreamer1.0-tools"), ("csi:0", "rpicam-apps")])
 def test_a_missing_program_is_not_waited_for(tmp_path, monkeypatch, spec, cause):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(piped, "_JETSON", tmp_path / "absent")

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from posedemo.errors import SourceError
-from posedemo.sources import open_source, playback, sample
+from posedemo.sources import open_source, pictures, playback, replay, sample
 from posedemo.sources.base import SourceOptions
 from tests.streams import next_frame, program, until
 
@@ -285,8 +285,8 @@ def test_a_lone_picture_comes_again_and_again(tmp_path):
 
 
 def test_a_paced_folder_dwells_on_each_picture_and_loops(tmp_path, monkeypatch):
-    for module in ("pictures", "playback"):
-        monkeypatch.setattr(f"posedemo.sources.{module}.PICTURE_S", 0.3)
+    for module in (pictures, playback, replay):  # imported above, or one would keep the patched value
+        monkeypatch.setattr(module, "PICTURE_S", 0.3)
     card(tmp_path / "a.png"), card(tmp_path / "b.png")
     with paced(tmp_path) as source:
         frames = [next_frame(source)]

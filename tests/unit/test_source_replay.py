@@ -50,9 +50,7 @@ def test_version_1():
     assert [frame.time_s for frame in frames] == [0, 0.1, 0.2, 0.3]
     assert [[pose.id for pose in frame.poses] for frame in frames] == [[1], [1, 2], [], [2]]
     assert frames[0].image is None and frames[0].size == (640, 480)
-    assert frames[0].poses[0]["left_wrist"] == tuple(
-        json.loads(LINES[0])["poses"][0]["keypoints"]["left_wrist"]
-    )
+    assert frames[0].poses[0]["left_wrist"] == tuple(json.loads(LINES[0])["poses"][0]["keypoints"]["left_wrist"])
 
 
 @pytest.mark.parametrize(
@@ -64,9 +62,7 @@ def test_as_editors_save_it(tmp_path, text, name):
 
 
 def test_cocos_keypoints_come_first(tmp_path):
-    points = {"left_heel": [1, 2, 0.5]} | {
-        name: [0, n, 1] for n, name in reversed(list(enumerate(KEYPOINTS)))
-    }
+    points = {"left_heel": [1, 2, 0.5]} | {name: [0, n, 1] for n, name in reversed(list(enumerate(KEYPOINTS)))}
     (frame,) = replay(saved(tmp_path, changed(poses=[{"id": 1, "score": 1, "keypoints": points}])))
     assert frame.poses[0].names == (*KEYPOINTS, "left_heel")
     assert frame.poses[0].keypoints[:, 1].tolist() == [*range(17), 2]
@@ -105,9 +101,7 @@ def test_a_wrong_line_is_named(tmp_path, line, cause):
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text("a1"),
-    lambda inner: (
-        st.lists(inner) | st.dictionaries(st.sampled_from(["id", "score", "keypoints", "nose"]), inner)
-    ),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["id", "score", "keypoints", "nose"]), inner),
     max_leaves=5,
 )
 
