@@ -16,30 +16,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posedemo.errors import OutputError
+from posedemo.names import without_passwords
 
 _REPEAT_S = 600.0
 _MOST_KINDS = 256
 _SPOOL_BYTES = 1 << 18
 _TROUBLE = re.compile(r"error|fail|fatal|cannot|undefined|not supported|abort", re.IGNORECASE)
-_SECRETS = re.compile(
-    r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]+:(?!\d+[/\s])\S*@|(?i:(?<=[?&])(?:pass|pwd|token|key)\w*=)[^&\s]*"
-)
 
 log = logging.getLogger("posedemo")
 _native_log = logging.getLogger("posedemo.native")
-
-
-def without_passwords(text: str) -> str:
-    return _SECRETS.sub(lambda secret: "***@" if secret[0].endswith("@") else "***", text)
 
 
 def explanation(lines: list[str], message: str = "") -> str:
     """What native libraries last said that bears on a failure, to follow `message` without repeating it."""
     lines = [line for line in lines if line[-30:].strip() not in message]
     trouble = [
-        line
-        for line in dict.fromkeys(lines)
-        if _TROUBLE.search(line) and not line.startswith(("INFO", "WARNING"))
+        line for line in dict.fromkeys(lines) if _TROUBLE.search(line) and not line.startswith(("INFO", "WARNING"))
     ]
     return "".join(f"\n  {without_passwords(line)[:240]}" for line in trouble[-2:])
 

@@ -41,9 +41,7 @@ class ProgressBar:
             TaskProgressColumn(),
             TimeRemainingColumn(),
         )
-        self._bar = Progress(
-            *columns, console=terminal, transient=True, redirect_stdout=False, refresh_per_second=5
-        )
+        self._bar = Progress(*columns, console=terminal, transient=True, redirect_stdout=False, refresh_per_second=5)
         self._wanted = terminal.is_terminal
 
     def update(self, what: str, done: float | None) -> None:

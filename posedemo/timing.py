@@ -89,6 +89,7 @@ class History:
         self.recent: deque[Timing] = deque(maxlen=GRAPH_FRAMES)
         self.stages = {stage: Distribution() for stage in (*STAGES, "total")}
         self.inference_ms: dict[str, float] = {}  # a running mean for each delegate used so far
+        self.with_people = 0  # frames
         self.inferred = Rate()
         self.shown = Rate()
 

@@ -1,9 +1,10 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import settings
 
-from tests.data import MODEL_DIR
+from tests.data import MODEL_DIR, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -40,3 +41,25 @@ def context():
     window = open_offscreen()
     yield window
     window.close()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A PoseNet with random weights, for tests of everything but the poses themselves."""
+    from posedemo.graph.writer import write_graph
+    from tests.graphs import small_posenet
+
+    path = tmp_path_factory.mktemp("models") / "tiny.tflite"
+    path.write_bytes(write_graph(small_posenet("uint8")))
+    return path
+
+
+@pytest.fixture(scope="session")
+def fakes(tmp_path_factory):
+    """fake_delegate.c as each kind of library, under the names that the real ones have."""
+    folder = tmp_path_factory.mktemp("fakes")
+    names = {"V2": "libtensorflowlite_gpu_delegate.so", "V1": "libtensorflowlite_gpu_gl.so", "PLUGIN": "libfake.so"}
+    for kind, name in names.items():
+        source = ROOT / "tests" / "fake_delegate.c"
+        subprocess.run(["gcc", "-O1", "-shared", "-fPIC", f"-D{kind}", source, "-o", folder / name], check=True)
+    return {kind: folder / name for kind, name in names.items()}

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from posedemo.networks.catalogue import at_hand, catalogue
+from posedemo.settings import Settings
+
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("POSEDEMO_TEST_DATA", ROOT.parent / "shared" / "data"))
 MODEL_DIR = Path(os.environ.get("POSEDEMO_MODEL_DIR", DATA / "models"))
@@ -17,3 +20,11 @@ def published(name):
         if path.exists():
             return path
     pytest.skip(f"needs the published file {name}")
+
+
+def model(name):
+    """The name of a model in the catalogue, once its files are known to be at hand."""
+    entry = catalogue()[name]
+    if not at_hand(entry, Settings(model_dir=MODEL_DIR)):
+        pytest.skip(f"needs the published model {name} ({entry.file})")
+    return name

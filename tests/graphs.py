@@ -27,9 +27,7 @@ class Builder:
 
     def tensor(self, shape, dtype=None, span=(-4, 4), name=None):
         dtype = dtype or self.dtype
-        return self.add(
-            Tensor(name or f"t{len(self.tensors)}", tuple(shape), dtype, quantization(dtype, *span))
-        )
+        return self.add(Tensor(name or f"t{len(self.tensors)}", tuple(shape), dtype, quantization(dtype, *span)))
 
     def input(self, *shape, **kwargs):
         self.inputs.append(self.tensor(shape, **kwargs))
@@ -121,9 +119,7 @@ class Builder:
         rows, columns = np.nonzero(blocks.any(axis=2))
         levels = (len(dense), 1, 1, (np.searchsorted(rows, np.arange(len(dense) + 1)), columns))
         sparsity = (
-            Sparsity((0, 1, 2, 3, 4), (3,), (*levels, block))
-            if block > 1
-            else Sparsity((0, 1, 2, 3), (), levels)
+            Sparsity((0, 1, 2, 3, 4), (3,), (*levels, block)) if block > 1 else Sparsity((0, 1, 2, 3), (), levels)
         )
         stored = self.add(
             Tensor("sparse", dense.shape, "float16", None, blocks[rows, columns].astype("float16"), sparsity)

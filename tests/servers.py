@@ -220,9 +220,7 @@ class Weston(Server):
         self.x.key(name)
 
     def point(self, x, y):
-        self.x.point(
-            0, self.size[1]
-        )  # weston may lose a pointer that was inside at its start, until it leaves
+        self.x.point(0, self.size[1])  # weston may lose a pointer that was inside at its start, until it leaves
         self.x.point(x, y)
 
 

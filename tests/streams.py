@@ -8,8 +8,11 @@ import threading
 import time
 from contextlib import contextmanager
 
+import cv2
 import psutil
 import pytest
+
+from posedemo.sources import sample
 
 
 def program(name):
@@ -51,17 +54,32 @@ def _ffmpeg(clip, size, fps, *output):
     return [program("ffmpeg"), *source, *quiet, "-vf", filters, "-r", str(fps), "-threads", "1", *output]
 
 
+def sample_clip(folder):
+    """The dancers as an MJPEG file."""
+    writer = cv2.VideoWriter(
+        str(path := folder / "sample.avi"), cv2.VideoWriter.fourcc(*"MJPG"), sample.FPS, sample.SIZE
+    )
+    for number in range(sample.LENGTH):
+        writer.write(cv2.cvtColor(sample.render(number / sample.FPS), cv2.COLOR_RGB2BGR))
+    writer.release()
+    return path
+
+
 class MjpegStream:
     """ffmpeg serving MJPEG at `url` to one client at a time. `with` starts and stops it.
 
     ffmpeg exits when its client leaves, and is then started again: call `ready()` before a second client.
     """
 
-    def __init__(self, clip=None, size="640x480", fps=30):
+    def __init__(self, clip=None, size="640x480", fps=30, encoded=False):
+        """An `encoded` clip is MJPEG already, and costs next to nothing to serve."""
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/cam"
         output = "-pix_fmt yuvj420p -q:v 4 -flush_packets 1 -f mpjpeg -listen 1"
         self._command = _ffmpeg(clip, size, fps, *output.split(), self.url)
+        if encoded:
+            copy = "-nostdin -loglevel quiet -c copy -flush_packets 1 -f mpjpeg -listen 1"
+            self._command = [program("ffmpeg"), "-re", "-stream_loop", "-1", "-i", clip, *copy.split(), self.url]
         self._thread = self._process = None
         self._stopping = threading.Event()
 

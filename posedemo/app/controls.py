@@ -86,13 +86,9 @@ class Controls:
                 look.joint = None if look.joint else "cycle"
             case "e" | "1" | "2" | "3" | "4":
                 look.effects = (
-                    _next(_EFFECT_STEPS, look.effects)
-                    if key == "e"
-                    else look.effects ^ {EFFECTS[int(key) - 1]}
+                    _next(_EFFECT_STEPS, look.effects) if key == "e" else look.effects ^ {EFFECTS[int(key) - 1]}
                 )
-                return (
-                    f"Effects: {', '.join(effect for effect in EFFECTS if effect in look.effects) or 'none'}"
-                )
+                return f"Effects: {', '.join(effect for effect in EFFECTS if effect in look.effects) or 'none'}"
             case "i":
                 look.hud = _next(HUDS, look.hud)
             case "m":
@@ -104,9 +100,7 @@ class Controls:
             case "space" | "p":
                 self._source.paused = not self._source.paused
             case "d" | "n":
-                self._switches.append(
-                    self._inference.next_delegate if key == "d" else self._inference.next_model
-                )
+                self._switches.append(self._inference.next_delegate if key == "d" else self._inference.next_model)
             case "s":
                 with closing(Screenshot(path := _new_path(".png"))) as screenshot:
                     screenshot.write(self._screen.picture())

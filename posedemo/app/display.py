@@ -49,11 +49,7 @@ class Display:
     def fit(self, frame: Size, rotate_deg: int) -> None:
         if not self._sized:
             self._sized = True
-            zoom = (
-                max(1, min(_SMALLEST.width / frame.width, _SMALLEST.height / frame.height))
-                if self.visible
-                else 1
-            )
+            zoom = max(1, min(_SMALLEST.width / frame.width, _SMALLEST.height / frame.height)) if self.visible else 1
             size = fit(Size(round(frame.width * zoom), round(frame.height * zoom)), _LARGEST)
             self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)
 

@@ -36,10 +36,7 @@ class Inference:
             # Two frames side by side keep the cores busier than one frame's threads can.
             engine.close()
             self._use(
-                *(
-                    Engine(model, replace(engine.settings, threads=(settings.threads + i) // 2), host)
-                    for i in (0, 1)
-                )
+                *(Engine(model, replace(engine.settings, threads=(settings.threads + i) // 2), host) for i in (0, 1))
             )
         else:
             self._use(engine)
@@ -88,7 +85,7 @@ class Inference:
         """Returns what to tell the user. A delegate that fails is passed over from then on."""
         current = self._idle_engine()
         self._candidates = self._candidates or candidates(self._settings, self._host)
-        failures = []
+        failures: list[str] = []
         for name in _after(current.name, list(self._candidates)):
             settings = replace(
                 self._candidates[name], model=current.settings.model, input_size=current.settings.input_size
@@ -139,9 +136,7 @@ class Inference:
         self._lanes = list(lanes)
         self._engines[lanes[0].name] = lanes[0]
         lanes[0].forget()
-        self._runner = (
-            Inline(lanes[0].run) if lanes[0].name in IN_CONTEXT else Threaded([lane.run for lane in lanes])
-        )
+        self._runner = Inline(lanes[0].run) if lanes[0].name in IN_CONTEXT else Threaded([lane.run for lane in lanes])
         for name, fact in self.facts.items():
             log.info("%-9s %s", name, fact)
 

@@ -53,6 +53,8 @@ class Loop:
             if not self.source.paused:
                 self.inference.offer(frame)
                 self.screen.next_frame(frame)
+        if self.source.lost:
+            self.sinks.vacate()
         if self.source.live:
             self.screen.show_live(self.source, self.tracker)
 
@@ -60,7 +62,5 @@ class Loop:
         result = self.last = replace(found, poses=self.tracker.update(found.frame, found.poses))
         self.sinks.write_poses(self.limits.frames_done, result)
         self.screen.next_result(result, in_step=not self.source.live)
-        self.sinks.write_timing(
-            self.screen.timing(self.limits.frames_done, result, self.inference.name, self.source)
-        )
+        self.sinks.write_timing(self.screen.timing(self.limits.frames_done, result, self.inference.name, self.source))
         self.limits.frames_done += 1

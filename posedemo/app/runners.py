@@ -46,8 +46,7 @@ class Threaded:
         self._changed = threading.Condition()
         self._closed = False
         self._threads = [
-            threading.Thread(target=self._work, args=[infer], name="inference", daemon=True)
-            for infer in lanes
+            threading.Thread(target=self._work, args=[infer], name="inference", daemon=True) for infer in lanes
         ]
         for thread in self._threads:
             thread.start()

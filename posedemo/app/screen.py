@@ -71,6 +71,7 @@ class Screen:
         self.scene.result = result
         if result.poses:
             self._somebody_s = time.monotonic()
+            self.scene.history.with_people += 1
         if in_step and self.display:
             scene = self._in_step(result, result.frame.time_s)
             if self._sinks.recorders:
@@ -89,7 +90,10 @@ class Screen:
         scene.time_s = self._now_s
         scene.attract = self._kiosk and not source.lost and now_s - self._somebody_s > _ATTRACT_AFTER_S
         message, until_s = self._message
-        scene.notice = message if now_s < until_s else "Paused" if source.paused else source.notice
+        scene.notice = message if now_s < until_s else "Paused" if source.paused else ""
+        scene.remark = "" if source.lost else source.notice
+        if source.lost:
+            scene.notice = source.notice
         if not self._watched:
             self.display.follow(scene)
             self._drawn_s = now_s

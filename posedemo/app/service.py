@@ -45,9 +45,7 @@ class Service:
         """Call it only on progress."""
         if time.monotonic() - self._fed_s > 0.25:
             self._fed_s = time.monotonic()
-            self._notify(
-                "WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}"
-            )
+            self._notify("WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}")
 
     def close(self) -> None:
         self._notify("STOPPING=1")
@@ -59,7 +57,7 @@ class Service:
         """For when the main thread is deep in a driver. Outputs are whole after every write."""
         while (number := os.read(wake, 1)[0]) not in _GRACE_S:
             pass
-        time.sleep(_GRACE_S[signal.Signals(number)])
+        time.sleep(_GRACE_S[signal.Signals(number) if self._ready else signal.SIGTERM])
         os._exit(_status(number))
 
     def _notify(self, message: str) -> None:
@@ -68,9 +66,7 @@ class Service:
                 suppress(OSError),
                 socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as link,
             ):
-                link.sendto(
-                    message.encode(), "\0" + self._address[1:] if self._address[0] == "@" else self._address
-                )
+                link.sendto(message.encode(), "\0" + self._address[1:] if self._address[0] == "@" else self._address)
 
 
 def _status(signal_number: int) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
+from posedemo.outputs.osc import OscSender
 from posedemo.outputs.record import Recorder
 from posedemo.result import Result
 from posedemo.timing import Timing
@@ -26,6 +27,12 @@ class Sinks:
 
     def write_poses(self, number: int, result: Result) -> None:
         self._write(self.poses, number, result)
+
+    def vacate(self) -> None:
+        """OSC receivers would hold the last pose for as long as the camera is away."""
+        for output in self.poses:
+            if isinstance(output, OscSender):
+                output.vacate()
 
     def write_timing(self, timing: Timing) -> None:
         self._write(self.timings, timing)

@@ -29,13 +29,10 @@ def print_summary(history: History) -> None:
     lines = [f"{inferred.count} frame{'s' * (inferred.count > 1)} inferred"]
     if inferred.count > 1:
         lines[0] += f", {inferred.overall_per_s:.1f} a second"
+    lines[0] += f"; people found in {history.with_people}"
     if shown.count > 1:
-        lines[0] += (
-            f"; {shown.count} shown, {shown.overall_per_s:.1f} a second; {history.recent[-1].dropped} dropped"
-        )
+        lines.append(f"{shown.count} shown, {shown.overall_per_s:.1f} a second; {history.recent[-1].dropped} dropped")
     lines.append(f"{'ms':<10}" + "".join(f"{f'p{percent}':>9}" for percent in _PERCENTILES))
     for stage, times in history.stages.items():
-        lines.append(
-            f"{stage:<10}" + "".join(f"{times.percentile(percent):9.1f}" for percent in _PERCENTILES)
-        )
+        lines.append(f"{stage:<10}" + "".join(f"{times.percentile(percent):9.1f}" for percent in _PERCENTILES))
     log.info("\n%s", "\n".join(lines))

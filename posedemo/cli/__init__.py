@@ -12,7 +12,8 @@ import click
 
 from posedemo.cli.commands import COMMANDS, show
 from posedemo.errors import DelegateError, PosedemoError
-from posedemo.logs import Messages, log, without_passwords
+from posedemo.logs import Messages, log
+from posedemo.names import without_passwords
 
 
 def main() -> NoReturn:

@@ -78,15 +78,16 @@ def _assemble(settings: Settings, options: Options, service: Service, sinks: Sin
             bar.update(what, done)
 
     loop: Loop | None = None
+    if look.mask:
+        from posedemo.draw.mask import read_mask
+
+        read_mask(look.mask)  # refused now, not at the first picture
     source = stack.enter_context(closing(open_source(options["source"], _source_options(options))))
     model_files = [] if source.replay else model_paths(settings, progress)
     outputs = {
-        f"--{name.replace('_', '-')}": options[name]
-        for name in ("poses", "timing", "screenshot", "record", "log_file")
+        f"--{name.replace('_', '-')}": options[name] for name in ("poses", "timing", "screenshot", "record", "log_file")
     }
-    refuse_overwriting(
-        outputs, [*source.paths, *model_files, options["config"], options["mask"], settings.library]
-    )
+    refuse_overwriting(outputs, [*source.paths, *model_files, options["config"], options["mask"], settings.library])
     model = None if source.replay else load_model(settings)
     _open_outputs(options, stack.enter_context(closing(sinks)), look, source)
 
@@ -103,14 +104,10 @@ def _assemble(settings: Settings, options: Options, service: Service, sinks: Sin
     limits = Limits(options["frames"], options["seconds"], options["max_fps"])
     if not source.live and str(options["poses"]) != "-":
         sinks.timings.append(
-            FileProgress(
-                bar, source.name, min(filter(None, (source.length, options["frames"])), default=None)
-            )
+            FileProgress(bar, source.name, min(filter(None, (source.length, options["frames"])), default=None))
         )
     tracker = Tracker(DEFAULT_SMOOTH if options["smooth"] is None else options["smooth"], steady=kiosk)
-    loop = Loop(
-        source, inference, tracker, screen, sinks, Controls(screen, source, inference, sinks), service, limits
-    )
+    loop = Loop(source, inference, tracker, screen, sinks, Controls(screen, source, inference, sinks), service, limits)
     return loop
 
 
@@ -189,11 +186,7 @@ def _open_display(
 
     from posedemo.app.display import Display
 
-    display = stack.enter_context(
-        closing(Display(window, look, settings.threshold, sized=bool(options["size"])))
-    )
+    display = stack.enter_context(closing(Display(window, look, settings.threshold, sized=bool(options["size"]))))
     if display.visible:
         log.info("%-9s %s: %s", "window", system, reason)
-    if look.mask:
-        display.renderer  # noqa: B018 - a bad mask is refused now, not at the first picture
     return display

@@ -16,12 +16,8 @@ from posedemo.settings import DELEGATES, PRECISIONS, RUNTIMES, Settings
 
 
 class _Option(click.Option):
-    def __init__(
-        self, names: str, help: str, kind: Any = None, metavar: str | None = None, **more: Any
-    ) -> None:
-        super().__init__(
-            names.split(), type=kind, metavar=metavar, help=help, is_flag=kind is None or None, **more
-        )
+    def __init__(self, names: str, help: str, kind: Any = None, metavar: str | None = None, **more: Any) -> None:
+        super().__init__(names.split(), type=kind, metavar=metavar, help=help, is_flag=kind is None or None, **more)
         self.group = "Options"
 
 
@@ -52,13 +48,7 @@ def _command(*parameters: click.Parameter) -> Callable[[Callable[..., int | None
             given = {f.name: options.pop(f.name) for f in fields(Settings) if f.name in options}
             given["options"] = dict(given.get("options", ()))
             return function(
-                Settings(
-                    **{
-                        name: value
-                        for name, value in given.items()
-                        if value is not None and value is not False
-                    }
-                ),
+                Settings(**{name: value for name, value in given.items() if value is not None and value is not False}),
                 options,
             )
 
@@ -91,9 +81,7 @@ _DELEGATE = _group(
 )
 _ARITHMETIC = _group(
     "Inference",
-    _Option(
-        "--precision", "stored runs the file's own integers; fp16 is for GPUs.", types.Choice(PRECISIONS)
-    ),
+    _Option("--precision", "stored runs the file's own integers; fp16 is for GPUs.", types.Choice(PRECISIONS)),
     _Option("--threads", "CPU threads. Default: the cores, up to 4.", click.IntRange(1, 256), "N"),
 )
 _FOLDER = _group(
@@ -106,17 +94,13 @@ _MODEL = _group(
     _Option("--model", "posenet (the default), movenet, blazepose, ..., or a file.", str, "NAME|PATH"),
     _Option("--input-size", "Resize PoseNet or MoveNet MultiPose.", types.size_up_to(2049), "WxH"),
     _Option("--max-poses", "The most people to find. Default: 10.", click.IntRange(1, 100), "N"),
-    _Option(
-        "--threshold", "The least score of a pose, and of a joint drawn. Default: 0.2.", _FRACTION, "SCORE"
-    ),
+    _Option("--threshold", "The least score of a pose, and of a joint drawn. Default: 0.2.", _FRACTION, "SCORE"),
 )
 _CAMERA = _group(
     "Camera",
     _Option("--camera-size", "Default: 640x480, or the nearest.", types.size_up_to(16384), "WxH"),
     _Option("--camera-fps", "Default: 30, or the nearest.", _POSITIVE, "N"),
-    _Option(
-        "--camera-format", "Such as MJPG or YUYV. Default: one that reaches the rate.", types.fourcc, "FOURCC"
-    ),
+    _Option("--camera-format", "Such as MJPG or YUYV. Default: one that reaches the rate.", types.fourcc, "FOURCC"),
 )
 _DISPLAY = _group(
     "Display",
@@ -125,9 +109,7 @@ _DISPLAY = _group(
     _Option("--headless", "Open no window, and process files once, as fast as possible."),
     _Option("--size", "Of the window. Default: the frame's.", types.size_up_to(8192), "WxH"),
     _Option("--fullscreen/--no-fullscreen", "Fill the screen.", default=None),
-    _Option(
-        "--kiosk/--no-kiosk", "Fullscreen and mirrored, and waits for camera and display. Only Ctrl+Q quits."
-    ),
+    _Option("--kiosk/--no-kiosk", "Fullscreen and mirrored, and waits for camera and display. Only Ctrl+Q quits."),
     _Option("--mirror/--no-mirror", "Show, and send over OSC, as in a mirror.", default=None),
     _Option(
         "--rotate",
@@ -141,16 +123,12 @@ _DISPLAY = _group(
         types.Choice(("camera", "skeleton", "heatmap", "input")),
         default="camera",
     ),
-    _Option(
-        "--joint", "The heatmap view's joint, such as left_wrist. Default: all.", types.joint, "NAME|cycle"
-    ),
+    _Option("--joint", "The heatmap view's joint, such as left_wrist. Default: all.", types.joint, "NAME|cycle"),
     _Option("--effect", "Repeatable.", types.Choice(("particles", "trails", "glow", "mask")), multiple=True),
     _Option("--mask", "Your own PNG as the face mask.", types.path, "FILE"),
     _Option("--hud", "Default: full, and off in a kiosk.", types.Choice(("off", "brief", "full"))),
 )
-_LOG = _group(
-    "Run", _Option("--log-file", "Append our log, and what native libraries say.", types.path, "FILE")
-)
+_LOG = _group("Run", _Option("--log-file", "Append our log, and what native libraries say.", types.path, "FILE"))
 _RUN = _group(
     "Run",
     _Option("--frames", "Stop after this many inferred frames.", click.IntRange(1), "N"),
@@ -199,11 +177,7 @@ def show(settings: Settings, options: dict[str, Any]) -> int:
     """
     context = click.get_current_context()
     systems = [name for name in ("wayland", "x11", "headless") if options[name]]
-    typed = [
-        name
-        for name in systems
-        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-    ]
+    typed = [name for name in systems if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE]
     if len(typed or systems) > 1:
         raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
     if settings.delegate == "external" and not settings.library:
@@ -228,9 +202,7 @@ def show(settings: Settings, options: dict[str, Any]) -> int:
         "S",
         default=10,
     ),
-    _Option(
-        "--delegate only", "Only this beside the CPU. Repeatable.", types.Choice(DELEGATES[1:]), multiple=True
-    ),
+    _Option("--delegate only", "Only this beside the CPU. Repeatable.", types.Choice(DELEGATES[1:]), multiple=True),
     _Option("--layers", "Time each layer of the built-in delegate."),
     _Option("--plot", "Draw a chart: PNG, SVG or PDF.", types.path, "FILE"),
     *(_JSON, *_LIBRARY, *_ARITHMETIC, *_MODEL, *_FOLDER, *_LOG),

@@ -29,9 +29,7 @@ def load_config(context: click.Context, _parameter: click.Parameter, path: Path 
         parameter = parameters.get(name := key.lower().replace("_", "-").removeprefix("--"))
         if parameter is None:
             hint = " Leave out its [heading]: the keys stand at the top." if isinstance(value, dict) else ""
-            raise click.UsageError(
-                f"{path}: there is no setting {key!r}.{hint or types.nearest(name, parameters)}"
-            )
+            raise click.UsageError(f"{path}: there is no setting {key!r}.{hint or types.nearest(name, parameters)}")
         assert parameter.name
         if parameter.name in defaults:
             raise click.UsageError(f"{path}: {name} is set twice.")
@@ -64,9 +62,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _as_typed(parameter: click.Parameter, value: Any, folder: Path) -> Any:
     """The value as it would be typed on the command line, so that the same checks apply."""
     if isinstance(value, dict) and parameter.name == "options":
-        value = [
-            f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()
-        ]
+        value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
     values = value if isinstance(value, list) and parameter.multiple else [value]
     if any(isinstance(item, list | dict) for item in values):
         raise click.BadParameter("it takes a single value.")

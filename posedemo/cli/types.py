@@ -81,7 +81,5 @@ def joint(text: str) -> str:
 
     name = re.sub(r"[ -]", "_", text.strip().lower())
     if name not in (*NAMES, "cycle"):
-        raise click.BadParameter(
-            f"{text!r} is not a keypoint's name, or cycle.{nearest(name, (*NAMES, 'cycle'))}"
-        )
+        raise click.BadParameter(f"{text!r} is not a keypoint's name, or cycle.{nearest(name, (*NAMES, 'cycle'))}")
     return name

@@ -106,9 +106,7 @@ def bench(
 
 def _rows(settings: Settings, only: Sequence[str]) -> list[_Row]:
     on_cpu = replace(settings, delegate="cpu", library=None, options={})
-    counts = sorted(
-        {count for count in (1, 2, 4, 8) if count < processors()} | {processors(), settings.threads}
-    )
+    counts = sorted({count for count in (1, 2, 4, 8) if count < processors()} | {processors(), settings.threads})
     rows = [_Row("stock", replace(on_cpu, precision="stored"))]
     rows += [_Row(f"cpu x{count}", replace(on_cpu, threads=count)) for count in counts]
     broken = _Row(Path(settings.library or "google").name, replace(settings, delegate="external"))
@@ -145,9 +143,7 @@ def _result(row: _Row, reference: _Row) -> dict[str, Any]:
     pairs = zip(reference.steps, row.steps, strict=False)
     agreements = [compare(known.poses, step.poses, row.settings.threshold) for known, step in pairs]
     wrong = sum(bool(each.missing) or not each.mean_px <= _MOST_MEAN_PX for each in agreements)
-    worst_px = max(
-        (each.worst_px for each in agreements if each.compared and np.isfinite(each.worst_px)), default=None
-    )
+    worst_px = max((each.worst_px for each in agreements if each.compared and np.isfinite(each.worst_px)), default=None)
     return {
         **result,
         **row.facts,

@@ -25,15 +25,14 @@ def verdict(rows: list[Row]) -> str:
     best = next((row for row in real if row["agrees"]), None)
     if cpu is None:
         return (
-            f"Use {_flag(best)} at {best['p50_ms']:.0f} ms a frame: nothing ran on the CPU."
-            if best
-            else "Nothing ran."
+            f"Use {_flag(best)} at {best['p50_ms']:.0f} ms a frame: nothing ran on the CPU." if best else "Nothing ran."
         )
     use_cpu = f"Use the CPU, at {cpu['p50_ms']:.0f} ms a frame with --threads {cpu['threads']}"
     if best and best["p50_ms"] * _EVEN < cpu["p50_ms"]:
         return (
             f"The {'accelerator' if best['delegate'] == 'external' else 'GPU'} is worth using: {_flag(best)} takes "
-            f"{best['p50_ms']:.0f} ms a frame, {cpu['p50_ms'] / best['p50_ms']:.1f} times as fast as the CPU at its best."
+            f"{best['p50_ms']:.0f} ms a frame, "
+            f"{cpu['p50_ms'] / best['p50_ms']:.1f} times as fast as the CPU at its best."
         )
     if best:
         ratio = best["p50_ms"] / cpu["p50_ms"]
@@ -84,14 +83,11 @@ def print_report(report: dict[str, Any]) -> None:
             worst + " WRONG" * (not row["agrees"]),
         ]
 
-    out.print(
-        table(("ms a frame", "p50", "p95", "p99", *_STAGE_COLOURS, ""), map(times, rows), range(1, 7)), ""
-    )
+    out.print(table(("ms a frame", "p50", "p95", "p99", *_STAGE_COLOURS, ""), map(times, rows), range(1, 7)), "")
     headings = ("", "frames", "start-up", "CPU load", "peak memory", "delegated", "worst keypoint")
     out.print(table(headings, map(costs, ran), range(1, 7)), "")
     about = [
-        (row["name"], row.get("error") or ", on ".join(filter(None, (row["label"], row["renderer"]))))
-        for row in rows
+        (row["name"], row.get("error") or ", on ".join(filter(None, (row["label"], row["renderer"])))) for row in rows
     ]
     out.print(table(("", ""), about), "")
     if layers := report.get("layers"):
@@ -134,9 +130,7 @@ class Chart:
             stage_ms = [row.get("stages_ms", {}).get(stage, 0.0) for row in rows]
             bars = axes.barh(range(len(rows)), stage_ms, 0.62, ends_ms, color=colour, label=stage)
             ends_ms = [end + ms for end, ms in zip(ends_ms, stage_ms, strict=True)]
-        labels = [
-            "failed" if "error" in row else f"{row['p50_ms']:.1f}  (p99 {row['p99_ms']:.0f})" for row in rows
-        ]
+        labels = ["failed" if "error" in row else f"{row['p50_ms']:.1f}  (p99 {row['p99_ms']:.0f})" for row in rows]
         axes.bar_label(bars, labels, padding=6)
         axes.set_yticks(range(len(rows)), [_name(row) for row in rows], parse_math=False)
         axes.invert_yaxis()
@@ -144,9 +138,7 @@ class Chart:
         axes.set_xlabel("median ms a frame: shorter is better")
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, loc="upper right")
-        axes.set_title(
-            f"{report['model']}, {report['runtime']}, {report['processor']}", size=9, parse_math=False
-        )
+        axes.set_title(f"{report['model']}, {report['runtime']}, {report['processor']}", size=9, parse_math=False)
         self._figure.suptitle(textwrap.fill(report["verdict"], 100), size=11, weight="bold", parse_math=False)
         self._figure.savefig(picture := io.BytesIO(), format=self._format)
         self._destination.write(picture.getvalue())

@@ -54,17 +54,13 @@ def _board(settings: Settings) -> Iterator[Finding]:
     yield Finding("memory", f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.1f} GiB")
     yield Finding("system", board.system())
     if (degrees := board.temperature_c()) is not None:
-        yield Finding(
-            "temperature", f"{degrees:.0f} C", "Cool the board, or set --max-fps." if degrees >= 80 else None
-        )
+        yield Finding("temperature", f"{degrees:.0f} C", "Cool the board, or set --max-fps." if degrees >= 80 else None)
 
 
 def _packages(settings: Settings) -> Iterator[Finding]:
     for module, package in _PACKAGES.items():
         try:
-            version = getattr(importlib.import_module(module), "__version__", None) or metadata.version(
-                package
-            )
+            version = getattr(importlib.import_module(module), "__version__", None) or metadata.version(package)
             yield Finding(package, version)
         except Exception as error:  # a broken build raises anything
             yield Finding(package, f"does not load: {error}", f"pip install --force-reinstall {package}")
@@ -93,9 +89,7 @@ def _runtime(settings: Settings) -> Iterator[Finding]:
         )
     for number, name in enumerate(installed_runtimes()):
         try:
-            yield Finding(
-                name, load_runtime(name).label + (" (what --runtime auto takes)" if number == 0 else "")
-            )
+            yield Finding(name, load_runtime(name).label + (" (what --runtime auto takes)" if number == 0 else ""))
         except PosedemoError as error:
             yield Finding(name, "does not load", str(error))
 
@@ -111,9 +105,7 @@ def _libraries(settings: Settings) -> Iterator[Finding]:
             else:
                 yield Finding(name, "not found", "Give its full path." if name == settings.library else None)
         except PosedemoError as error:
-            yield Finding(
-                name, str(error), "Install what it needs, or use a build for this board and runtime."
-            )
+            yield Finding(name, str(error), "Install what it needs, or use a build for this board and runtime.")
 
 
 def _graphics(settings: Settings) -> Iterator[Finding]:
@@ -147,9 +139,7 @@ def _displays(settings: Settings) -> Iterator[Finding]:
     faults = {system: display_fault(system) for system in ("wayland", "x11")}
     for system, fault in faults.items():
         if fault:
-            yield Finding(
-                system, fault, "Start a display, or use --headless." if all(faults.values()) else None
-            )
+            yield Finding(system, fault, "Start a display, or use --headless." if all(faults.values()) else None)
             continue
         try:
             with closing(open_window(system, WindowOptions(Size(64, 64), visible=False))):
@@ -181,13 +171,9 @@ def _models(settings: Settings) -> Iterator[Finding]:
     from posedemo.networks.catalogue import at_hand, catalogue
     from posedemo.networks.loading import load_model
 
-    nearest = next(
-        folder for folder in (cache_dir(), *cache_dir().absolute().parents) if os.path.exists(folder)
-    )
+    nearest = next(folder for folder in (cache_dir(), *cache_dir().absolute().parents) if os.path.exists(folder))
     writable = os.path.isdir(nearest) and os.access(nearest, os.W_OK)
-    yield Finding(
-        "cache", str(cache_dir()), None if writable else "It cannot be written: set POSEDEMO_CACHE_DIR."
-    )
+    yield Finding("cache", str(cache_dir()), None if writable else "It cannot be written: set POSEDEMO_CACHE_DIR.")
     for name, entry in catalogue().items():
         if paths := at_hand(entry, settings):
             try:
@@ -217,9 +203,7 @@ def _run_check(section: str, settings: Settings) -> list[Finding]:
     try:
         findings.extend(check(settings))
     except Exception as error:  # keep what it found before
-        findings.append(
-            Finding("failed", str(error), _REINSTALL if isinstance(error, ImportError) else remedy)
-        )
+        findings.append(Finding("failed", str(error), _REINSTALL if isinstance(error, ImportError) else remedy))
     return findings
 
 
@@ -234,17 +218,12 @@ def doctor(settings: Settings, as_json: bool) -> None:
                 except PosedemoError as error:
                     sections[section] = [Finding("failed", str(error), remedy)]
     if as_json:
-        print(
-            json.dumps(
-                {name: [asdict(each) for each in findings] for name, findings in sections.items()}, indent=2
-            )
-        )
+        print(json.dumps({name: [asdict(each) for each in findings] for name, findings in sections.items()}, indent=2))
         return
     out = console()
     for section, findings in sections.items():
         out.print(section.replace("_", " ").capitalize(), style="bold")
         rows = [
-            ("!" if f.remedy else " ", f.name, f.value + (f"\n-> {f.remedy}" if f.remedy else ""))
-            for f in findings
+            ("!" if f.remedy else " ", f.name, f.value + (f"\n-> {f.remedy}" if f.remedy else "")) for f in findings
         ]
         out.print(table(("", "", ""), rows), "")

@@ -29,9 +29,7 @@ _UNRESOLVED = "an unresolved custom operator"
 
 
 def inspect(settings: Settings, as_json: bool) -> None:
-    models = [
-        (path, graphs) for path in model_paths(settings) for graphs in graphs_in(read_file(path), str(path))
-    ]
+    models = [(path, graphs) for path in model_paths(settings) for graphs in graphs_in(read_file(path), str(path))]
     with closing(ProgressBar()) as bar:
         delegates = candidates(settings, Host(progress=bar.update))
         reports = [_report(str(path), graphs, delegates, bar) for path, graphs in models]
@@ -48,9 +46,7 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, Settings], bar:
     try:
         ours = {"error": None, "declined": _nodes(graph, declined(folded(graph)))}
     except (LookupError, ValueError) as error:
-        raise ModelError(
-            f"{name} is damaged: an operator does not fit its tensors or lacks its options."
-        ) from error
+        raise ModelError(f"{name} is damaged: an operator does not fit its tensors or lacks its options.") from error
 
     bar.update("Loading it", None)
     runtime, failure, unresolved = None, None, []
@@ -84,9 +80,7 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, Settings], bar:
 def _ask(graph: Graph, settings: Settings, unresolved: list[str]) -> Report:
     """Lets the delegate choose for itself, from the graph less what would stop it from loading."""
     its_own = {EDGE_TPU_OPERATOR} if settings.delegate == "external" else set()
-    reasons = {
-        index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own
-    }
+    reasons = {index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own}
     kept = [index for index in range(len(graph.operators)) if index not in reasons]
     taken, failure = frozenset[int](), None
     with closing(Child(settings.delegate)) as child:
@@ -101,15 +95,9 @@ def _ask(graph: Graph, settings: Settings, unresolved: list[str]) -> Report:
             failure = str(error)
         # Google's delegates list what they decline as "OPERATOR: reason".
         stated = dict(
-            re.findall(
-                r"^(?!INFO|WARNING|ERROR)([A-Z][A-Z_0-9]+): (.+)$", "\n".join(child.said()), re.MULTILINE
-            )
+            re.findall(r"^(?!INFO|WARNING|ERROR)([A-Z][A-Z_0-9]+): (.+)$", "\n".join(child.said()), re.MULTILINE)
         )
-    silent = (
-        "XNNPACK leaves it to TFLite's own kernel"
-        if settings.delegate == "cpu"
-        else "the delegate gave no reason"
-    )
+    silent = "XNNPACK leaves it to TFLite's own kernel" if settings.delegate == "cpu" else "the delegate gave no reason"
     for number, index in enumerate(kept):
         name = graph.operators[index].name
         if number not in taken and (name in stated or not failure):
@@ -154,12 +142,8 @@ def _print(report: Report) -> None:
     out.print(f"SHA-256 {report['sha256']}\n")
     tensors = [*_tensor_rows("input", report["inputs"]), *_tensor_rows("output", report["outputs"])]
     out.print(table(("", "name", "shape", "type", "quantization"), tensors), "")
-    out.print(
-        "Operators: " + ", ".join(f"{count} {name}" for name, count in report["operators"].items()), "\n"
-    )
-    out.print(
-        f"Loads on {report['runtime']}." if report["loads"] else f"Does not load. {report['load_error']}"
-    )
+    out.print("Operators: " + ", ".join(f"{count} {name}" for name, count in report["operators"].items()), "\n")
+    out.print(f"Loads on {report['runtime']}." if report["loads"] else f"Does not load. {report['load_error']}")
     if unresolved := report["unresolved_custom_operators"]:
         out.print(f"Unresolved custom operators: {', '.join(unresolved)}")
         if unresolved == ["PosenetDecoderOp"]:

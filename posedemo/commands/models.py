@@ -14,9 +14,7 @@ def list_models(names: Sequence[str], settings: Settings) -> None:
     rows = []
     for entry in (catalogue()[name] for name in names):
         paths = at_hand(entry, settings)
-        rows.append(
-            (entry.name, entry.family, entry.about, entry.licence, str(paths[0].parent) if paths else "-")
-        )
+        rows.append((entry.name, entry.family, entry.about, entry.licence, str(paths[0].parent) if paths else "-"))
     console().print(table(("name", "family", "finds", "licence", "at hand in"), rows))
 
 

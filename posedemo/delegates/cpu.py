@@ -20,9 +20,7 @@ log = logging.getLogger(__name__)
 
 class CpuSession(InterpreterSession):
     def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
-        precision = (
-            _faster_form(stage, settings, host) if settings.precision == "auto" else settings.precision
-        )
+        precision = _faster_form(stage, settings, host) if settings.precision == "auto" else settings.precision
         super().__init__(in_form(stage, precision), settings)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
         form = "8-bit" if self.stage.graph.quantized else "fp32"
@@ -44,9 +42,7 @@ def _faster_form(stage: Stage, settings: Settings, host: Host) -> str:
     except (DelegateError, ModelError):
         return "stored"
     times_ms: dict[str, list[float]] = {form: [] for form in _FORMS}
-    while len(times_ms["fp32"]) < 2 or (
-        len(times_ms["fp32"]) < 8 and sum(map(sum, times_ms.values())) < _BUDGET_MS
-    ):
+    while len(times_ms["fp32"]) < 2 or (len(times_ms["fp32"]) < 8 and sum(map(sum, times_ms.values())) < _BUDGET_MS):
         for form, session in sessions.items():
             session.blank()
             watch = Stopwatch()

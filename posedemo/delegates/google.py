@@ -86,9 +86,7 @@ class _Delegate:
         return self._pointer.value
 
     def bind(self, buffer: Buffer, tensor_index: int) -> None:
-        if self._call(
-            "TfLiteGpuDelegateBindBufferToTensor", c.c_int, self._pointer, buffer.name, tensor_index
-        ):
+        if self._call("TfLiteGpuDelegateBindBufferToTensor", c.c_int, self._pointer, buffer.name, tensor_index):
             raise DelegateError("Google's delegate would not take the input buffer.")
 
     def close(self) -> None:
@@ -142,9 +140,7 @@ class GoogleSession(InterpreterSession):
                 delegate.bind(self._input[1], stage.graph.inputs[0])
             super().__init__(stage, settings, delegate)
             self._parts = stack.pop_all()
-        self.label = (
-            f"Google GL {'V2' if delegate.v2 else 'V1'}, {'fp16' if settings.precision == 'fp16' else 'fp32'}"
-        )
+        self.label = f"Google GL {'V2' if delegate.v2 else 'V1'}, {'fp16' if settings.precision == 'fp16' else 'fp32'}"
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
         if self._input and 0 in self.delegated:

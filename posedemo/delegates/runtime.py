@@ -59,19 +59,13 @@ def load_runtime(choice: str = "auto") -> Runtime:
         choice = installed[0]  # whoever installs tflite_runtime beside LiteRT means to use it
     if choice not in installed:
         package = PACKAGES.get(choice, "ai_edge_litert")
-        raise DelegateError(
-            f"{package} is not installed. Install it with: pip install {package.replace('_', '-')}"
-        )
+        raise DelegateError(f"{package} is not installed. Install it with: pip install {package.replace('_', '-')}")
     package = PACKAGES[choice]
     try:
         api = importlib.import_module(f"{package}.interpreter")
         _touch_numpy(api)
     except (ImportError, AttributeError, SystemError, OSError) as error:
-        if (
-            choice == "tflite"
-            and np.lib.NumpyVersion(np.__version__).major >= 2
-            and not isinstance(error, OSError)
-        ):
+        if choice == "tflite" and np.lib.NumpyVersion(np.__version__).major >= 2 and not isinstance(error, OSError):
             raise DelegateError(
                 f"tflite_runtime does not load beside NumPy {np.__version__}: it was probably built for NumPy 1. "
                 "Run pip install 'numpy<2' 'opencv-python-headless<4.12', or use --runtime litert."

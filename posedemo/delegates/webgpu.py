@@ -27,9 +27,7 @@ class WebGpuSession(Session):
             from ai_edge_litert.hardware_accelerator import HardwareAccelerator
             from ai_edge_litert.options import Options
         except ImportError as error:
-            raise DelegateError(
-                "WebGPU needs a recent LiteRT. Run: pip install 'ai-edge-litert>=2.4'"
-            ) from error
+            raise DelegateError("WebGPU needs a recent LiteRT. Run: pip install 'ai-edge-litert>=2.4'") from error
         if settings.options:
             raise DelegateError("WebGPU takes no --delegate-option.")
 
@@ -43,9 +41,7 @@ class WebGpuSession(Session):
                 self._model = CompiledModel.from_buffer(self._file, options=options)
         except RuntimeError as error:
             if any("Selected adapter" in line for line in said):
-                raise DelegateError(
-                    "WebGPU lacks some of this model's operators. Use --delegate gles."
-                ) from error
+                raise DelegateError("WebGPU lacks some of this model's operators. Use --delegate gles.") from error
             raise DelegateError(
                 "WebGPU found no Vulkan adapter that it can use. Install the GPU's Vulkan driver."
             ) from error
@@ -72,9 +68,7 @@ class WebGpuSession(Session):
             self._inputs[0].write(self._pixels)
             self._model.run_by_index(0, self._inputs, self._outputs)
             return [
-                tensor.real(buffer.read(math.prod(tensor.shape), np.dtype(tensor.dtype).type)).reshape(
-                    tensor.shape
-                )
+                tensor.real(buffer.read(math.prod(tensor.shape), np.dtype(tensor.dtype).type)).reshape(tensor.shape)
                 for tensor, buffer in zip(tensors, self._outputs, strict=True)
             ]
 

@@ -26,9 +26,7 @@ def _orbit(times_s: Array, comet: int, size: Size, radius: float, strength: floa
     x = np.cos(angle) * wide_px * swell
     y = (np.sin(angle) + 0.14 * np.sin(3 * angle + times_s)) * tall_px * swell + 0.2 * sway * x
     ones = np.ones_like(x)
-    return np.column_stack(
-        [x + size.width / 2, y + size.height * 0.43, ones * strength, ones * short_px * 0.9]
-    )
+    return np.column_stack([x + size.width / 2, y + size.height * 0.43, ones * strength, ones * short_px * 0.9])
 
 
 class Attract(Owner):
@@ -63,9 +61,7 @@ class Attract(Owner):
         )
         for comet, shades in enumerate(PEOPLE[:_COMETS]):
             colours = shades.left, shades.right
-            tip, root = (
-                _orbit(trail_times(time_s), comet, size, radius, self.opacity) for radius in (1, 0.84)
-            )
+            tip, root = (_orbit(trail_times(time_s), comet, size, radius, self.opacity) for radius in (1, 0.84))
             self._lights.strands(canvas, tip, root, colours)
             path = _orbit(spark_times(time_s), comet, size, 1, self.opacity)
             self._lights.sparks(canvas, path, time_s, colours, float(comet))

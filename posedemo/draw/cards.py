@@ -61,20 +61,21 @@ def invitation(sheet: Sheet, opacity: float) -> None:
         sheet.text(text, middle, y + short * down, short * size, colour, 0.5, opacity)
 
 
-def corner(sheet: Sheet, caption: str, recording: bool, time_s: float) -> None:
-    """At the top right: the recording dot, and the name of what the view shows."""
+def corner(sheet: Sheet, captions: list[str], recording: bool, brief: bool, time_s: float) -> None:
+    """At the top right: the recording dot, a lasting remark, and the name of what the view shows."""
     right = sheet.width - MARGIN
-    caption = sheet.shorten(caption, 13, sheet.width - 2 * MARGIN - 22)
-    width = sheet.measure(caption, 13) + 22
-    top = MARGIN + (26 if sheet.width - max(width, 54) < _BRIEF_HUD_WIDTH else 0)
+    captions = [sheet.shorten(caption, 13, sheet.width - 2 * MARGIN - 22) for caption in captions if caption]
+    widths = [sheet.measure(caption, 13) + 22 for caption in captions]
+    top = MARGIN + (26 if sheet.width - max([*widths, 54]) < _BRIEF_HUD_WIDTH and brief else 0)
     if recording:
         sheet.panel(right - 54, top, 54, 22, 11)
         sheet.panel(right - 47, top + 6, 10, 10, 5, RECORDING, 0.8 + 0.2 * math.cos(time_s * math.tau / 1.5))
         sheet.text("REC", right - 32, top + 15, 11)
         top += 26
-    if caption:
+    for caption, width in zip(captions, widths, strict=True):
         sheet.panel(right - width, top, width, 22, 11)
         sheet.text(caption, right - 11, top + 15.5, 13, align=1)
+        top += 26
 
 
 def badges(sheet: Sheet, figures: list[Figure], masked: bool) -> None:
@@ -89,9 +90,7 @@ def badges(sheet: Sheet, figures: list[Figure], masked: bool) -> None:
         label = str(figure.id)
         width = max(sheet.measure(label, 12) + 10, 17)
         x, y = top.real / sheet.unit_px, max(top.imag / sheet.unit_px - 21, 2)
-        x, y = (
-            round(value * sheet.unit_px) / sheet.unit_px for value in (x, y)
-        )  # or the digits would rattle
+        x, y = (round(value * sheet.unit_px) / sheet.unit_px for value in (x, y))  # or the digits would rattle
         sheet.panel(x - width / 2, y, width, 17, 9, figure.shades.middle, 0.95)
         sheet.text(label, x, y + 12.7, 12, PANEL, align=0.5)
 

@@ -60,9 +60,7 @@ class Lights(Owner):
         self._sparks = self.own(Mesh(_spark_vertices()))
         self._strands = self.own(Mesh(_strand_vertices(), gl.GL_TRIANGLE_STRIP))
         self._particles = self.own(
-            Shader(
-                "particles", "particles", "corner", "seed", SAMPLES=_SPARK_SAMPLES, GENERATIONS=_GENERATIONS
-            )
+            Shader("particles", "particles", "corner", "seed", SAMPLES=_SPARK_SAMPLES, GENERATIONS=_GENERATIONS)
         )
         self._trails = self.own(Shader("trails", "trails", "strand", SAMPLES=_TRAIL_SAMPLES))
 
@@ -82,17 +80,13 @@ class Lights(Owner):
                 colours = _side_colours(wake.shades, side)
                 self.strands(canvas, paths[f"{side}_{tip}"], paths[f"{side}_{root}"], colours)
 
-    def sparks(
-        self, canvas: Canvas, path: Array, time_s: float, colours: tuple[Colour, Colour], salt: float
-    ) -> None:
+    def sparks(self, canvas: Canvas, path: Array, time_s: float, colours: tuple[Colour, Colour], salt: float) -> None:
         """`path` has x, y, strength and the person's height at each of spark_times()."""
         if path[:, 2].any():
             lead_s = (time_s // STEP_S + 1) * STEP_S - time_s
             clock = (time_s / SPARK_LIFE_S % _GENERATIONS, lead_s / SPARK_LIFE_S, STEP_S / SPARK_LIFE_S)
             young, old = colours
-            self._sparks.draw(
-                self._particles, canvas, path=path, clock=clock, salt=salt, young=young, old=old
-            )
+            self._sparks.draw(self._particles, canvas, path=path, clock=clock, salt=salt, young=young, old=old)
 
     def strands(self, canvas: Canvas, tip: Array, root: Array, colours: tuple[Colour, Colour]) -> None:
         """`tip` and `root` are paths at trail_times()."""

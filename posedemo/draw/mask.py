@@ -34,9 +34,7 @@ def read_mask(path: Path) -> tuple[Array, float]:
                     raise Image.DecompressionBombError
                 image = _rgba(ImageOps.exif_transpose(opened) or opened)
     except Image.DecompressionBombError:
-        raise PosedemoError(
-            f"The mask {path} has over {_LIMIT_MEGAPIXELS} megapixels. Scale it down."
-        ) from None
+        raise PosedemoError(f"The mask {path} has over {_LIMIT_MEGAPIXELS} megapixels. Scale it down.") from None
     except UnidentifiedImageError:
         raise PosedemoError(f"The mask {path} is empty or no picture. Save it as a PNG.") from None
     except (OSError, SyntaxError, ValueError) as error:

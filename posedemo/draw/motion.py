@@ -12,9 +12,7 @@ from posedemo.draw.palette import Shades
 from posedemo.geometry import Array
 
 MEMORY_S = 1.8
-FOLLOWED = tuple(
-    f"{side}_{part}" for side in ("left", "right") for part in ("wrist", "elbow", "ankle", "knee")
-)
+FOLLOWED = tuple(f"{side}_{part}" for side in ("left", "right") for part in ("wrist", "elbow", "ankle", "knee"))
 _SHORTEST_STEP_S = 1 / 120
 _LEAP_HEIGHTS = 0.6  # nobody moves so far between two frames: it is someone else, or a wrong guess
 

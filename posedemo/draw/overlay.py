@@ -91,7 +91,7 @@ class Overlay(Owner):
             self._graph.draw(canvas, scene.history, self._layout.graph)
 
         sheet = self._sheet(canvas)
-        cards.corner(sheet, caption, scene.recording, scene.time_s)
+        cards.corner(sheet, [scene.remark, caption], scene.recording, mode == "brief", scene.time_s)
         if scene.frame is None:
             cards.splash(sheet, scene.notice, scene.progress, scene.time_s)
         elif scene.notice or scene.progress is not None:

@@ -57,7 +57,8 @@ class Pictures(Owner):
         self._frames.get(frame).bind()
         self._show(canvas, _square_to(frame.size, to_canvas), brightness)
 
-    def network_input(self, canvas: Canvas, image: Array, to_canvas: Transform) -> None:
+    def still(self, canvas: Canvas, image: Array, to_canvas: Transform) -> None:
+        """The network's input or the inset: a picture that is not the frame, and changes less often."""
         if image is not self._input_of:
             self._input.upload(image)
             self._input_of = image

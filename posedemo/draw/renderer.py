@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from posedemo.draw.attract import Attract
 from posedemo.draw.canvas import Canvas, Owner
 from posedemo.draw.figure import figures
+from posedemo.draw.inset import LABEL, Inset
 from posedemo.draw.lights import Lights
 from posedemo.draw.mask import Masks
 from posedemo.draw.motion import Motion
@@ -17,11 +15,12 @@ from posedemo.draw.overlay import Overlay
 from posedemo.draw.picture import Pictures, chosen_joint
 from posedemo.draw.scene import Look, Scene
 from posedemo.draw.skeleton import Skeletons
-from posedemo.geometry import Size, Transform, letterbox
+from posedemo.geometry import Array, Size, Transform, letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver
 from posedemo.gl.frames import FrameTextures
 from posedemo.pose import Pose
+from posedemo.result import Result
 
 _IDENTITY = Transform.shift(0, 0)
 _MOVING = frozenset({"particles", "trails"})
@@ -42,6 +41,7 @@ class Renderer:
         self.look = look
         self.motion = Motion()
         self._threshold = threshold
+        self._inset = Inset()
         self._es3 = Driver.current().es >= (3, 0)
         with Owner() as parts:
             self._masks = parts.own(Masks(look.mask))
@@ -58,9 +58,7 @@ class Renderer:
         self._attract.fade(scene.time_s, scene.attract and frame is not None)
         if frame and self.look.effects & _MOVING:
             people = figures(scene.poses, self._threshold, _IDENTITY)
-            self.motion.add(
-                scene.time_s, people, (frame.take, frame.file, frame.size), frame.file is not None
-            )
+            self.motion.add(scene.time_s, people, (frame.take, frame.file, frame.size), frame.file is not None)
         else:
             self.motion.wakes.clear()
 
@@ -87,10 +85,20 @@ class Renderer:
             for wake in self.motion.wakes.values():
                 self._lights.particles(canvas, wake, to_canvas, time_s)
         self._attract.draw(canvas, time_s)
+        if scene.result and (inset := self._inset.of(canvas, scene, look)):
+            self._draw_inset(canvas, scene.result, *inset)
+            caption = LABEL
         self._overlay.draw(canvas, scene, look, people, caption, self._attract.opacity)
 
     def close(self) -> None:
         self._parts.close()
+
+    def _draw_inset(self, canvas: Canvas, result: Result, picture: Array, to_canvas: Transform) -> None:
+        self._pictures.still(canvas, picture, to_canvas)
+        shrunk = letterbox(result.frame.size, Size(*picture.shape[1::-1])).then(to_canvas)
+        self._skeletons.draw(
+            canvas, figures(result.poses, self._threshold, shrunk), 0, glow=False, fine=False, face=True
+        )
 
     def _draw_view(self, canvas: Canvas, scene: Scene) -> _View:
         look, frame, result = self.look, scene.frame, scene.result
@@ -104,10 +112,9 @@ class Renderer:
             if result and result.network_input is not None and result.to_input:
                 size = Size(*result.network_input.shape[1::-1])
                 fit = letterbox(size, canvas.size, look.mirror)
-                self._pictures.network_input(canvas, result.network_input, fit)
+                self._pictures.still(canvas, result.network_input, fit)
                 # The tensor is older than the frame, so it gets the poses that were found in it.
-                poses = [_identified(pose, scene.poses) for pose in result.poses]
-                return _View(result.to_input.then(fit), poses, f"Network input, {size}")
+                return _View(result.to_input.then(fit), result.poses, f"Network input, {size}")
             caption = "No network input to show"
         elif look.view == "heatmap":
             caption = "No heatmaps to show"
@@ -126,11 +133,3 @@ class Renderer:
         else:
             self._pictures.backdrop(canvas)
         return _View(to_canvas, scene.poses, caption)
-
-
-def _identified(pose: Pose, tracked: list[Pose]) -> Pose:
-    """With the id of the nearest tracked person, so that colours last across a change of view."""
-    if pose.id or not tracked:
-        return pose
-    nearest = min(tracked, key=lambda other: np.abs(other.keypoints[:17] - pose.keypoints[:17]).sum())
-    return replace(pose, id=nearest.id)

@@ -38,6 +38,7 @@ class Scene:
     history: History = field(default_factory=History)
     facts: dict[str, str] = field(default_factory=dict)  # delegate, renderer, runtime, model, source
     notice: str = ""  # a line or two across the screen
+    remark: str = ""  # one that stays, small in a corner
     attract: bool = False  # nobody is in view of the kiosk
     recording: bool = False
     keys: dict[str, str] = field(default_factory=dict)  # for the help overlay: a key and what it does

@@ -87,9 +87,7 @@ class Skeletons(Owner):
         self._bone = self.own(Shader("stroke", "bone", "corner", "ends", "shape", "colour"))
         self._glow = self.own(Shader("stroke", "glow", "corner", "ends", "shape", "colour"))
 
-    def draw(
-        self, canvas: Canvas, figures: list[Figure], time_s: float, *, glow: bool, fine: bool, face: bool
-    ) -> None:
+    def draw(self, canvas: Canvas, figures: list[Figure], time_s: float, *, glow: bool, fine: bool, face: bool) -> None:
         """`fine` lines leave the heatmaps in view. With no `face`, the head is left to a mask."""
         halos: list[_Stroke] = []
         solids: list[_Stroke] = []

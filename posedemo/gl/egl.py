@@ -52,9 +52,7 @@ def _lib() -> ctypes.CDLL:
     try:
         lib = ctypes.CDLL("libEGL.so.1")
     except OSError as error:
-        raise DisplayError(
-            f"EGL cannot be loaded: {error}. On Debian or Ubuntu: apt install libegl1"
-        ) from error
+        raise DisplayError(f"EGL cannot be loaded: {error}. On Debian or Ubuntu: apt install libegl1") from error
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(lib, name)
         function.restype, function.argtypes = result, arguments
@@ -94,8 +92,7 @@ def devices() -> list[tuple[int, bool]]:
     if not (query and describe and query(_MAX_DEVICES, found, byref(count))):
         return []
     return [
-        (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b""))
-        for device in filter(None, found)
+        (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b"")) for device in filter(None, found)
     ]
 
 
@@ -116,9 +113,7 @@ class Display:
         """The plainest RGB8 configuration: no alpha, depth or samples where the driver allows."""
         colour = (egl.EGL_RED_SIZE, egl.EGL_GREEN_SIZE, egl.EGL_BLUE_SIZE)
         extras = (egl.EGL_ALPHA_SIZE, egl.EGL_SAMPLES, egl.EGL_DEPTH_SIZE, egl.EGL_STENCIL_SIZE)
-        wanted = _attributes(
-            egl.EGL_RENDERABLE_TYPE, _RENDERABLE[es_major], egl.EGL_SURFACE_TYPE, surface_bit
-        )
+        wanted = _attributes(egl.EGL_RENDERABLE_TYPE, _RENDERABLE[es_major], egl.EGL_SURFACE_TYPE, surface_bit)
         found, count = (c_void_p * _MAX_CONFIGS)(), c_int()
         _lib().eglChooseConfig(self.handle, wanted, found, _MAX_CONFIGS, byref(count))
         # EGL's sizes are minimums, and it would sort ten bits first.
@@ -197,9 +192,7 @@ class Context:
 
     def swap(self) -> None:
         if self._reset_status and self._reset_status():
-            raise DisplayError(
-                "The OpenGL ES context was lost, because the GPU was reset. Start posedemo again."
-            )
+            raise DisplayError("The OpenGL ES context was lost, because the GPU was reset. Start posedemo again.")
         if not _lib().eglSwapBuffers(self._display.handle, self._surface):
             raise _failure("The display or the OpenGL ES context was lost")
 

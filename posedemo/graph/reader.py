@@ -55,9 +55,7 @@ def _each(table: Any, field: str) -> list[Any]:
 
 
 def _array(table: Any, field: str) -> Any:
-    return (
-        np.empty(0, np.uint8) if getattr(table, f"{field}IsNone")() else getattr(table, f"{field}AsNumpy")()
-    )
+    return np.empty(0, np.uint8) if getattr(table, f"{field}IsNone")() else getattr(table, f"{field}AsNumpy")()
 
 
 def _numbers(table: Any, field: str) -> tuple[int, ...]:
@@ -116,9 +114,7 @@ def _level(level: Any) -> Any:
     if level.Format() == tflite.DimensionType.DENSE:
         return level.DenseSize()
     return tuple(
-        _union(
-            schema.INDEX_VECTORS[getattr(level, f"{field}Type")()], getattr(level, field)()
-        ).ValuesAsNumpy()
+        _union(schema.INDEX_VECTORS[getattr(level, f"{field}Type")()], getattr(level, field)()).ValuesAsNumpy()
         for field in ("ArraySegments", "ArrayIndices")
     )
 
@@ -129,8 +125,6 @@ def _operator(op: Any, name: str, custom: bool, version: int) -> Operator:
         kind = schema.OPTION_TABLES[op.BuiltinOptionsType()]
         table = _union(kind, op.BuiltinOptions())
         for field in schema.fields(kind):
-            options[field] = (
-                _array(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
-            )
+            options[field] = _array(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
     own = _array(op, "CustomOptions").tobytes() if custom else None
     return Operator(name, _numbers(op, "Inputs"), _numbers(op, "Outputs"), options, kind, own, version)

@@ -33,9 +33,7 @@ def compare(reference: list[Pose], poses: list[Pose], threshold: float = 0.0) ->
         points = known.keypoints[: len(KEYPOINTS)]
         each = [np.hypot(*(pose.keypoints[: len(KEYPOINTS), :2] - points[:, :2]).T) for pose in poses]
         distances_px += min(each, key=np.mean)[points[:, 2] >= _SURE].tolist()
-    mean_px, worst_px = (
-        (float(np.mean(distances_px)), float(np.max(distances_px))) if distances_px else (0.0, 0.0)
-    )
+    mean_px, worst_px = (float(np.mean(distances_px)), float(np.max(distances_px))) if distances_px else (0.0, 0.0)
     return Agreement(len(distances_px), mean_px, worst_px, max(0, len(clear) - len(poses)))
 
 

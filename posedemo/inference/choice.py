@@ -39,9 +39,7 @@ def candidates(settings: Settings, host: Host) -> dict[str, Settings]:
 
     theirs = {key: value for key, value in settings.options.items() if library and key != "variant"}
     ours = {key: value for key, value in settings.options.items() if key not in theirs}
-    found = {
-        name: replace(settings, delegate=name, library=None, options={}) for name in ("cpu", "gles", "webgpu")
-    }
+    found = {name: replace(settings, delegate=name, library=None, options={}) for name in ("cpu", "gles", "webgpu")}
     found["gles"] = replace(found["gles"], options=ours)
     if library:
         name = "external" if library.kind == "plug-in" else "google"
@@ -67,9 +65,7 @@ def choose_engine(model: Model, settings: Settings, host: Host) -> Engine:
     if wanted == "auto":
         return _fastest(model, found, host)
     if wanted == "gpu" and "external" in found:
-        raise DelegateError(
-            f"{settings.library} is a plug-in delegate, not Google's. Use --delegate external."
-        )
+        raise DelegateError(f"{settings.library} is a plug-in delegate, not Google's. Use --delegate external.")
     if wanted == "external" and "external" not in found:
         raise DelegateError(
             f"{settings.library} is Google's GPU delegate. Use --delegate gpu."

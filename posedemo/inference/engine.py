@@ -30,9 +30,7 @@ IN_CONTEXT = ("gles", "google")  # these must run on the thread that draws
 
 def open_session(stage: Stage, settings: Settings, host: Host) -> Session:
     module, name = _SESSIONS[settings.delegate]
-    session: Session = getattr(importlib.import_module(f"posedemo.delegates.{module}"), name)(
-        stage, settings, host
-    )
+    session: Session = getattr(importlib.import_module(f"posedemo.delegates.{module}"), name)(stage, settings, host)
     return session
 
 
@@ -58,9 +56,7 @@ class Engine:
     @property
     def operators(self) -> tuple[int, int]:
         """How many the delegate took, and how many there are."""
-        return sum(len(s.delegated) for s in self.sessions), sum(
-            len(s.stage.graph.operators) for s in self.sessions
-        )
+        return sum(len(s.delegated) for s in self.sessions), sum(len(s.stage.graph.operators) for s in self.sessions)
 
     @property
     def label(self) -> str:

@@ -48,12 +48,8 @@ class Estimator:
         ):
             if value not in choices:
                 raise ValueError(f"{name} is one of {', '.join(choices)}, not {value!r}")
-        if not (
-            0 <= threshold <= 1 and 0 <= smooth <= 1 and max_poses >= 1 and (threads is None or threads >= 1)
-        ):
-            raise ValueError(
-                "threshold and smooth lie between 0 and 1, and max_poses and threads are at least 1"
-            )
+        if not (0 <= threshold <= 1 and 0 <= smooth <= 1 and max_poses >= 1 and (threads is None or threads >= 1)):
+            raise ValueError("threshold and smooth lie between 0 and 1, and max_poses and threads are at least 1")
         defaults = Settings()
         settings = Settings(
             delegate=delegate,
@@ -103,17 +99,8 @@ class Estimator:
 
         With `time_s`, people are tracked and smoothed from call to call. Without, each picture stands alone.
         """
-        if (
-            not isinstance(image, np.ndarray)
-            or image.dtype != np.uint8
-            or image.shape[2:] != (3,)
-            or not image.size
-        ):
-            found = (
-                f"{image.dtype} of shape {image.shape}"
-                if isinstance(image, np.ndarray)
-                else type(image).__name__
-            )
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            found = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
             raise ValueError(f"the image has to be a uint8 array of shape (height, width, 3), not {found}")
         if self._stack is None:
             raise PosedemoError("This estimator has been closed.")

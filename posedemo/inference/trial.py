@@ -81,9 +81,7 @@ def taken_operators(graph: Graph, settings: Settings) -> frozenset[int]:
 def unresolved_operators(graphs: list[Graph], settings: Settings) -> tuple[str, list[str]]:
     """The runtime, and every custom operator that it lacks. It names only the first, so each is tried alone."""
     runtime, unresolved = load_runtime(settings.runtime), []
-    for graph, op in {
-        op.name: (g, op) for g in graphs for op in g.operators if op.custom is not None
-    }.values():
+    for graph, op in {op.name: (g, op) for g in graphs for op in g.operators if op.custom is not None}.values():
         inputs = tuple(index for index in op.inputs if index >= 0 and graph.tensors[index].data is None)
         alone = with_outputs(Graph(graph.tensors, [op], inputs, ()), op.outputs)
         try:

@@ -128,9 +128,8 @@ def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
     size = f"its outputs are {error:.1%} off, and {agreement}"
     log.debug("%s against the CPU: %s", engine.label, size)
     if agreement.missing or not (agreement.mean_px <= most_px and error <= most_error):
-        remedy = (
-            "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
-        )
+        remedy = "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
         raise DelegateError(
-            f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n{remedy}; --delegate cpu works."
+            f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n"
+            f"{remedy}; --delegate cpu works."
         )

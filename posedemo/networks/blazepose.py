@@ -27,9 +27,7 @@ LANDMARKS = (
     *_sides("ear"),
     "mouth_left",
     "mouth_right",
-    *_sides(
-        "shoulder", "elbow", "wrist", "pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "foot_index"
-    ),
+    *_sides("shoulder", "elbow", "wrist", "pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "foot_index"),
 )
 NAMES = (*KEYPOINTS, *(name for name in LANDMARKS if name not in KEYPOINTS))
 _ORDER = [LANDMARKS.index(name) for name in NAMES]
@@ -50,6 +48,11 @@ def _outputs(graph: Graph, *endings: tuple[int, ...]) -> list[int] | None:
     """The outputs whose shapes, after the batch, are these."""
     by_shape = {graph.tensors[index].shape[1:]: index for index in graph.outputs}
     return [by_shape[ending] for ending in endings] if set(endings) <= set(by_shape) else None
+
+
+def _by_index(to_input: Transform) -> Transform:
+    """MediaPipe samples as if a pixel's centre were its index. Half a pixel of the detector's input shows."""
+    return Transform.shift(-0.5, -0.5).then(to_input).then(Transform.shift(0.5, 0.5))
 
 
 class BlazePose:
@@ -87,7 +90,7 @@ class BlazePose:
     def _detect(self, run: Run, size: Size) -> Transform | None:
         input_size = self.stages[0].size
         to_input = letterbox(size, input_size)
-        rows, logits = run(0, to_input)
+        rows, logits = run(0, _by_index(to_input))
         scores = sigmoid(logits.ravel())
         found = np.flatnonzero(scores >= _PRESENT)
         if not len(found):
@@ -112,7 +115,7 @@ class BlazePose:
 
     def _landmarks(self, run: Run, to_input: Transform) -> Estimate:
         size = self.stages[1].size
-        rows, presence, logits = run(1, to_input)
+        rows, presence, logits = run(1, _by_index(to_input))
         heatmaps = heatmaps_over(logits[0][..., _ORDER], NAMES, size, to_input)
         if not presence.item() >= max(_PRESENT, self._threshold):
             return Estimate([], heatmaps)
@@ -128,9 +131,9 @@ def _refined(points: Array, logits: Array) -> Array:
     cells = (np.nan_to_num(points).clip(-1, 2) * side).astype(int)
     around = cells[:, None] + np.mgrid[-3:4, -3:4].reshape(2, -1).T
     within = around.clip(0, side - 1)
-    weights = sigmoid(logits[within[..., 1], within[..., 0], np.arange(_POINTS)[:, None]]) * (
-        around == within
-    ).all(axis=2)
+    weights = sigmoid(logits[within[..., 1], within[..., 0], np.arange(_POINTS)[:, None]]) * (around == within).all(
+        axis=2
+    )
     sure = (weights.max(axis=1) >= _PRESENT) & ((cells >= 0) & (cells < side)).all(axis=1)
     centres = (around * weights[..., None]).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)[:, None]
     return np.where(sure[:, None], centres / side, points)

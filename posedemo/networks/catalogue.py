@@ -57,8 +57,7 @@ def at_hand(entry: Entry, settings: Settings) -> list[Path] | None:
     for folder in filter(None, (settings.model_dir, download_dir())):
         for files in filter(None, ({entry.file: entry.sha256}, entry.parts)):
             if all(os.path.isfile(folder / name) for name in files) and (
-                folder == settings.model_dir
-                or all(_matches(folder / name, sha256) for name, sha256 in files.items())
+                folder == settings.model_dir or all(_matches(folder / name, sha256) for name, sha256 in files.items())
             ):
                 return [folder / name for name in files]
     return None

@@ -50,9 +50,9 @@ def model_paths(settings: Settings, progress: Progress | None = None) -> list[Pa
     if not path.exists() and settings.model_dir and (settings.model_dir / path).exists():
         path = settings.model_dir / path
     if path.is_dir():
-        return sorted(
-            p for p in path.iterdir() if p.suffix.lower() == ".tflite" and not p.name.startswith(".")
-        ) or [path]
+        return sorted(p for p in path.iterdir() if p.suffix.lower() == ".tflite" and not p.name.startswith(".")) or [
+            path
+        ]
     if not path.exists():
         raise ModelError(
             f"There is no model {settings.model}. Give a file's path, or one of: {', '.join(catalogue())}."
@@ -84,9 +84,7 @@ def recognise(graphs: Sequence[Graph], settings: Settings) -> Network:
             if network and len(network.stages) == len(graphs):
                 return network
     if len(graphs) > 1:
-        raise ModelError(
-            f"{settings.model} holds {len(graphs)} models that are not BlazePose's two. Name one file."
-        )
+        raise ModelError(f"{settings.model} holds {len(graphs)} models that are not BlazePose's two. Name one file.")
     raise ModelError(
         f"{settings.model} is not a pose model: its tensors fit neither PoseNet, MoveNet nor BlazePose. "
         "`posedemo inspect` lists them."

@@ -92,9 +92,5 @@ class MultiPose:
         # A row is 17 keypoints, a box and the person's score.
         rows = sorted(run(0, to_input)[0][0], key=lambda row: -row[55])[: self._settings.max_poses]
         return Estimate(
-            [
-                _pose(row[:51], row[55], input_size, to_input)
-                for row in rows
-                if row[55] >= self._settings.threshold
-            ]
+            [_pose(row[:51], row[55], input_size, to_input) for row in rows if row[55] >= self._settings.threshold]
         )

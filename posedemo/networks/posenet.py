@@ -31,9 +31,7 @@ class PoseNet:
         span = (max(graph.input.size) - 1) / max(rows - 1, columns - 1, 1)
         self._stride = 2 ** round(np.log2(max(span, 1)))
         if settings.input_size:
-            size = Size(
-                *(max(2, round((side - 1) / self._stride)) * self._stride + 1 for side in settings.input_size)
-            )
+            size = Size(*(max(2, round((side - 1) / self._stride)) * self._stride + 1 for side in settings.input_size))
             if size != settings.input_size:
                 log.info("PoseNet's sides are a multiple of %d, plus 1: using %s.", self._stride, size)
             if graph.for_edge_tpu and size != graph.input.size:
@@ -46,9 +44,7 @@ class PoseNet:
     def recognise(graphs: Sequence[Graph], settings: Settings) -> PoseNet | None:
         graph = graphs[0]
         decoders = [op for op in graph.operators if op.name == "PosenetDecoderOp"]
-        maps = [
-            i for i in (decoders[0].inputs if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4
-        ]
+        maps = [i for i in (decoders[0].inputs if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4]
 
         def with_channels(count: int) -> list[int]:
             return [index for index in maps if graph.tensors[index].shape[3] == count]
@@ -67,8 +63,7 @@ class PoseNet:
     def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
         to_input = letterbox(size, self.stages[0].size)
         logits, offsets, *displacements = (output[0] for output in run(0, to_input))
-        # The network counts pixels by index, so its 0 is our 0.5.
-        to_frame = Transform.shift(0.5, 0.5).then(to_input.inverse())
+        to_frame = to_input.inverse()
         poses = decode(
             logits,
             offsets,

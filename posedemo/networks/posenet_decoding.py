@@ -87,9 +87,7 @@ class _Maps:
     def move(self, points: Array, field: _Field, channels: Array) -> Array:
         moved: Array = points + field.sample(points, channels)
         pairs = _pairs(moved)
-        np.fmin(
-            np.fmax(pairs, 0, out=pairs), self._last, out=pairs
-        )  # these also catch a broken delegate's NaN
+        np.fmin(np.fmax(pairs, 0, out=pairs), self._last, out=pairs)  # these also catch a broken delegate's NaN
         return moved
 
     def grow(self, roots: Array, joints: Array) -> tuple[Array, Array]:
@@ -108,20 +106,14 @@ class _Maps:
         return points, sigmoid(logits).reshape(-1, JOINTS)
 
 
-def decode(
-    logits: Array, offsets: Array, displacements: Array, stride: int, threshold: float, most: int
-) -> list[Pose]:
+def decode(logits: Array, offsets: Array, displacements: Array, stride: int, threshold: float, most: int) -> list[Pose]:
     """Poses in the input's pixels, best first, from maps of [row, column, channel]."""
     least = np.clip(threshold, 1e-6, 1 - 1e-6)
-    peaks = (logits >= np.log(least / (1 - least))) & (
-        logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8))
-    )
+    peaks = (logits >= np.log(least / (1 - least))) & (logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8)))
     found = np.flatnonzero(peaks)
     if not len(found):
         return []
-    rows, columns, joints = np.unravel_index(
-        found[np.argsort(-logits.take(found), kind="stable")], logits.shape
-    )
+    rows, columns, joints = np.unravel_index(found[np.argsort(-logits.take(found), kind="stable")], logits.shape)
     maps = _Maps(logits, offsets, displacements, stride)
     roots = maps.move((columns + 1j * rows).astype(np.complex64), maps.offsets, joints)
     radius = RADIUS_PX / stride
@@ -138,9 +130,7 @@ def decode(
     return _rescored(accepted, radius, stride, threshold)
 
 
-def _rescored(
-    accepted: list[tuple[Array, Array]], radius: float, stride: int, threshold: float
-) -> list[Pose]:
+def _rescored(accepted: list[tuple[Array, Array]], radius: float, stride: int, threshold: float) -> list[Pose]:
     """A joint that a better pose has too counts for nothing."""
     accepted = sorted(accepted, key=lambda pose: -pose[1].sum())
     poses = []

@@ -27,9 +27,7 @@ def writing(path: str | Path) -> Iterator[None]:
         raise
     except OSError as error:
         remedy = "Create its folder" if isinstance(error, FileNotFoundError) else "Mend that"
-        raise OutputError(
-            f"Cannot write {path}: {error.strerror}. {remedy}, or choose another path."
-        ) from error
+        raise OutputError(f"Cannot write {path}: {error.strerror}. {remedy}, or choose another path.") from error
 
 
 class Destination:

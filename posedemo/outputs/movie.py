@@ -43,9 +43,7 @@ class Movie:
 
     def __init__(self, hurried: bool) -> None:
         if "libx264" not in av.codecs_available:
-            raise OutputError(
-                "This PyAV has no H.264 encoder. Install its wheel: pip install --only-binary av av"
-            )
+            raise OutputError("This PyAV has no H.264 encoder. Install its wheel: pip install --only-binary av av")
         self._spool = _Spool()
         self._container = av.open(self._spool, "w", format="mp4", options=_CONTAINER)
         options = {**_ENCODER, "preset": "ultrafast" if hurried else "veryfast"}
@@ -92,7 +90,5 @@ def _fitted(image: Array, size: Size) -> Array:
     width, height = (max(round(side * scale), 1) for side in own)
     left, top = (size.width - width) // 2, (size.height - height) // 2
     canvas = np.zeros((size.height, size.width, 3), np.uint8)
-    canvas[top : top + height, left : left + width] = cv2.resize(
-        image, (width, height), interpolation=cv2.INTER_AREA
-    )
+    canvas[top : top + height, left : left + width] = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
     return canvas

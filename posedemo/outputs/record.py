@@ -27,9 +27,7 @@ class Recorder:
         try:
             from posedemo.outputs.movie import Movie
         except ImportError as error:
-            raise OutputError(
-                f'Recording needs PyAV ({error}). Install it: pip install ".[record]"'
-            ) from error
+            raise OutputError(f'Recording needs PyAV ({error}). Install it: pip install ".[record]"') from error
         self.dropped = 0
         self._path, self._live = path, live
         self._movie = Movie(hurried=live)

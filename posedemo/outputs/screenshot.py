@@ -20,9 +20,7 @@ class Screenshot:
         self._path = path
         self._suffix = path.suffix.lower() or ".png"
         if self._suffix not in (".png", ".jpg", ".jpeg"):
-            raise OutputError(
-                f"Cannot write {path}: a screenshot is PNG or JPEG. End its name in .png or .jpg."
-            )
+            raise OutputError(f"Cannot write {path}: a screenshot is PNG or JPEG. End its name in .png or .jpg.")
         self._stream: Destination | None = None
         with writing(path):
             destination = Destination(path)

@@ -20,11 +20,11 @@ import numpy as np
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size
+from posedemo.names import printable
 from posedemo.sources import videodev as v4l
 from posedemo.sources.base import Source, SourceOptions
 from posedemo.sources.live import LiveSource
 from posedemo.sources.modes import FORMATS, Mode, choose_mode
-from posedemo.sources.names import printable
 from posedemo.sources.v4l2 import Camera, list_cameras, probe, with_fault
 from posedemo.timing import Stopwatch
 

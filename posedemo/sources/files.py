@@ -9,8 +9,8 @@ from pathlib import Path
 
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
+from posedemo.names import printable, without_passwords
 from posedemo.sources import pictures
-from posedemo.sources.names import printable, without_passwords
 from posedemo.sources.playback import Clip, Frames
 from posedemo.sources.replay import replay_clip
 from posedemo.sources.video import video_clip

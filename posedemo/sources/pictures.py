@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size
-from posedemo.sources.names import printable
+from posedemo.names import printable
 from posedemo.sources.playback import PICTURE_S, Clip, Frames, Incomplete
 from posedemo.timing import Stopwatch
 

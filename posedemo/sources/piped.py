@@ -19,11 +19,11 @@ import numpy as np
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
+from posedemo.names import without_passwords
 from posedemo.sources.base import Source, SourceOptions
 from posedemo.sources.child import PICTURE_FD, Child
 from posedemo.sources.live import LiveSource
 from posedemo.sources.modes import DEFAULT_FPS, DEFAULT_SIZE
-from posedemo.sources.names import without_passwords
 from posedemo.timing import Stopwatch
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ import numpy as np
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
+from posedemo.names import printable
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.sources.names import printable
 from posedemo.sources.playback import PICTURE_S, Clip, Frames
 from posedemo.timing import Stopwatch
 

@@ -15,7 +15,7 @@ import cv2
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
-from posedemo.sources.names import printable
+from posedemo.names import printable
 from posedemo.sources.playback import Clip, Frames
 from posedemo.timing import Stopwatch
 

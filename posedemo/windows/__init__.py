@@ -49,9 +49,7 @@ def choose_system(forced: str | None) -> tuple[str, str]:
     x11_fault = display_fault("x11")
     if not x11_fault:
         return "x11", f"an X server is running, and {wayland_fault}"
-    raise DisplayError(
-        f"There is no display: {wayland_fault}, and {x11_fault}. Start one, or add --headless."
-    )
+    raise DisplayError(f"There is no display: {wayland_fault}, and {x11_fault}. Start one, or add --headless.")
 
 
 def open_window(system: str, options: WindowOptions) -> Window:

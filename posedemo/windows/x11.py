@@ -18,9 +18,7 @@ os.environ["PYGLFW_LIBRARY_VARIANT"] = "x11"  # each of the wheel's two librarie
 try:
     import glfw
 except ImportError as error:
-    raise DisplayError(
-        f"GLFW cannot be loaded ({error}). On Debian or Ubuntu: apt install libglfw3"
-    ) from error
+    raise DisplayError(f"GLFW cannot be loaded ({error}). On Debian or Ubuntu: apt install libglfw3") from error
 
 _KEEP_AWAKE_S = 1.0
 _NAMES = {getattr(glfw, f"KEY_{name.upper()}"): name for name in NAMED_KEYS} | {glfw.KEY_KP_ENTER: "enter"}

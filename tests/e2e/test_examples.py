@@ -17,9 +17,7 @@ from tests.data import POSENET, ROOT, published
 def start(name, *arguments):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    return subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def test_raised_hands(tmp_path):

@@ -68,9 +68,7 @@ def connect(dump):
                 send.messages = dump.take()
                 return {address: arguments for address, _, arguments in send.messages}
 
-            send.sender = stack.enter_context(
-                contextlib.closing(OscSender(targets, layout, normalized, mirrored))
-            )
+            send.sender = stack.enter_context(contextlib.closing(OscSender(targets, layout, normalized, mirrored)))
             return send
 
         yield connect
@@ -82,10 +80,7 @@ def events(messages):
 
 def slot(heard, index):
     return np.array(
-        [
-            [heard[f"/poses/{index}/keypoints/{part}/{name}"][0] for name in ("x", "y", "score")]
-            for part in PARTS
-        ]
+        [[heard[f"/poses/{index}/keypoints/{part}/{name}"][0] for name in ("x", "y", "score")] for part in PARTS]
     )
 
 
@@ -236,10 +231,7 @@ def test_targets(text, place):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        *(
-            (text, "write HOST:PORT")
-            for text in ("", "9527", ":9527", "pi", "pi:osc", "::1:9527", "udp://pi:1")
-        ),
+        *((text, "write HOST:PORT") for text in ("", "9527", ":9527", "pi", "pi:osc", "::1:9527", "udp://pi:1")),
         *((text, "from 1 to 65535") for text in ("pi:0", "pi:65536")),
         *((text, "not a valid") for text in ("192.168.1:9", "1.2.3.256:9", "[pi]:9", "a..b:9")),
     ],

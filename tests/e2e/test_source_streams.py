@@ -17,9 +17,9 @@ from PIL import Image
 
 from posedemo.errors import SourceError
 from posedemo.geometry import Size
+from posedemo.names import without_passwords
 from posedemo.sources import live, open_source, piped
 from posedemo.sources.base import SourceOptions
-from posedemo.sources.names import without_passwords
 from tests.streams import MjpegStream, RtspServer, free_port, next_frame, program, until
 
 ORANGE = (250, 120, 20)

@@ -169,9 +169,7 @@ def test_resized_and_hidden_from_outside(server, launch):
     assert child.finish() == 0
 
 
-@pytest.mark.parametrize(
-    "start", [xvfb, DESKTOPS["weston"], DESKTOPS["sway"]], ids=["xvfb", "weston", "sway"]
-)
+@pytest.mark.parametrize("start", [xvfb, DESKTOPS["weston"], DESKTOPS["sway"]], ids=["xvfb", "weston", "sway"])
 def test_hidpi(stack, launch, start):
     child = launch(stack.enter_context(start(scale=2)), size=(161, 91))
     child.shows((322, 182))

@@ -119,9 +119,7 @@ def test_no_camera_pixel_reaches_the_skeleton_view(studio, before, attract):
         pictures = []
         for step in range(4):
             poses = [waving(step / 5)]
-            picture = studio.shot(
-                frame, poses, time_s=step / 5, result=result_of(frame, poses), attract=attract
-            )
+            picture = studio.shot(frame, poses, time_s=step / 5, result=result_of(frame, poses), attract=attract)
             pictures += [picture] * (look.view == "skeleton")
             look.view = "skeleton" if step else look.view
         return np.array(pictures)
@@ -167,7 +165,7 @@ def test_the_heatmap_view_names_its_joint_and_survives_a_model_with_none(studio)
 
 def test_the_input_view_shows_the_tensor_with_its_own_poses_in_their_tracked_colours(studio):
     studio.start(view="input")
-    result = result_of(flat((10, 120, 30)), [person(id=0)])
+    result = result_of(flat((10, 120, 30)), [person(id=2)])
     picture = studio.shot(flat((200, 0, 0)), [person(x=300, id=2)], Size(640, 640), result=result)
     assert (picture[80:560, 5] == (10, 120, 30)).all() and not picture[:80, 5].any()
     assert picture[LEFT_THIGH[0] + 80, LEFT_THIGH[1]] == rgb(PEOPLE[1].left)
@@ -245,3 +243,16 @@ def test_any_text_in_any_window(studio, size):
     for frame in (None, flat((200, 200, 200))):
         assert studio.play(frame, lambda _: [person()], 0.1, attract=True, **scene).any()
         assert studio.shot(frame, [person()], size, time_s=0.2, attract=True, progress=0.5, **scene).any()
+
+
+@pytest.mark.parametrize("view", ["camera", "skeleton"])
+def test_slow_inference_gets_an_inset_of_its_own_frame_but_not_in_the_privacy_view(studio, view):
+    studio.start(hud="full", view=view)
+    history, result = history_of(), result_of(flat((0, 200, 0)), [person()])
+
+    def green():
+        return (studio.shot(flat(), result=result, history=history) == (0, 200, 0)).all(axis=2).sum()
+
+    assert green() == 0
+    history.recent.extend([replace(history.recent[-1], pose_age_ms=900)] * 2)
+    assert (20_000 < green() < 192 * 144 - 200) if view == "camera" else green() == 0

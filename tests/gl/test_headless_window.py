@@ -32,9 +32,7 @@ def fill(*colour):
 
 def last_pixel(window):
     pixel = (gl.GLubyte * 4)()
-    gl.glReadPixels(
-        window.size.width - 1, window.size.height - 1, 1, 1, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixel
-    )
+    gl.glReadPixels(window.size.width - 1, window.size.height - 1, 1, 1, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixel)
     return tuple(pixel)
 
 

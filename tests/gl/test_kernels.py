@@ -10,7 +10,7 @@ from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.graph import SAME, VALID, Tensor, window_span
 from tests.graphs import Builder, random_inputs, run
 
-pytestmark = pytest.mark.usefixtures("context")
+pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
 DTYPES = ("float32", "uint8", "int8")
 SMALL = next(iter(VARIANTS))
 
@@ -24,9 +24,7 @@ def check(graph, variant=SMALL, precision="fp32", inputs=None):
     for index, ours, theirs in zip(graph.outputs, found, run(graph, inputs), strict=True):
         q = graph.tensors[index].quantization
         assert np.ptp(theirs) > 0 or theirs.size < 30
-        np.testing.assert_allclose(
-            ours, theirs, atol=2.01 * q.scale[0] if q else 2e-5 if precision == "fp32" else 0.03
-        )
+        np.testing.assert_allclose(ours, theirs, atol=2.01 * q.scale[0] if q else 2e-5 if precision == "fp32" else 0.03)
 
 
 def pairs(most):
@@ -54,9 +52,7 @@ def test_convolution(variant, size, depth, channels, kernel, stride, dilation, s
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize(
-    ("size", "depth", "channels"), [((1, 1), 3, 1), ((7, 13), 9, 17), ((47, 53), 20, 34)]
-)
+@pytest.mark.parametrize(("size", "depth", "channels"), [((1, 1), 3, 1), ((7, 13), 9, 17), ((47, 53), 20, 34)])
 def test_pointwise_convolution(variant, size, depth, channels):
     b = Builder()
     b.conv(b.input(1, *size, depth), channels)
@@ -111,9 +107,7 @@ def test_arithmetic_with_broadcasting(dtype, name, other):
 @pytest.mark.parametrize(("kernel", "stride", "padding"), [((2, 2), (2, 2), VALID), ((3, 4), (2, 1), SAME)])
 def test_pooling(dtype, name, kernel, stride, padding):
     b = Builder(dtype)
-    sides = [
-        window_span(side, k, s, 1, padding)[0] for side, k, s in zip((7, 9), kernel, stride, strict=True)
-    ]
+    sides = [window_span(side, k, s, 1, padding)[0] for side, k, s in zip((7, 9), kernel, stride, strict=True)]
     options = dict(zip(("FilterHeight", "FilterWidth", "StrideH", "StrideW"), kernel + stride, strict=True))
     b.op(name, [b.input(1, 7, 9, 5)], (1, *sides, 5), "Pool2DOptions", Padding=padding, **options)
     check(b.graph())
@@ -142,8 +136,7 @@ def test_bilinear_resize(dtype, size, corners, centres):
 def test_concatenation(dtype, axis):
     b = Builder(dtype)
     shapes = [
-        [length if at == axis % 4 else side for at, side in enumerate((1, 3, 5, 6))]
-        for length in (3, 1, 4, 6, 2)
+        [length if at == axis % 4 else side for at, side in enumerate((1, 3, 5, 6))] for length in (3, 1, 4, 6, 2)
     ]
     b.concatenate([b.input(*shape) for shape in shapes], axis)
     check(b.graph())
@@ -154,9 +147,7 @@ def test_padding_alone_and_folded_into_a_convolution(dtype):
     b = Builder(dtype)
     x = b.input(1, 5, 7, 3)
     alone = b.pad(x, (0, 0), (1, 2), (3, 0), (2, 1))
-    strided = b.conv(
-        b.pad(x, (0, 0), (0, 1), (2, 1), (0, 0)), 3, (3, 3), (2, 2), padding=VALID, depthwise=True
-    )
+    strided = b.conv(b.pad(x, (0, 0), (0, 1), (2, 1), (0, 0)), 3, (3, 3), (2, 2), padding=VALID, depthwise=True)
     pointwise = b.conv(b.pad(x, (0, 0), (1, 0), (0, 2), (0, 0)), 5, padding=VALID)
     check(b.graph(alone, strided, pointwise))
 
@@ -199,9 +190,7 @@ def test_cast_quantize_and_dequantize(dtype):
 @pytest.mark.parametrize("block", [1, 4])
 def test_sparse_and_half_float_constants(block):
     b = Builder()
-    dense = b.random.uniform(-1, 1, (6, 1, 1, 12)) * np.repeat(
-        b.random.random((6, 1, 1, 12 // block)) < 0.5, block, 3
-    )
+    dense = b.random.uniform(-1, 1, (6, 1, 1, 12)) * np.repeat(b.random.random((6, 1, 1, 12 // block)) < 0.5, block, 3)
     bias = b.op("DEQUANTIZE", [b.raw(b.random.random(6), "float16")], (6,), version=3)
     b.conv(b.input(1, 5, 7, 12), 6, weights=(b.sparse_half(dense, block), bias))
     check(b.graph())

@@ -35,9 +35,7 @@ def smoothed_and_not(posenet, images):
 
 
 def test_a_still_picture_shivers_four_times_less(posenet):
-    still = cv2.resize(
-        cv2.imread(str(published("images/test_couple.jpg"))), (640, 427), interpolation=cv2.INTER_AREA
-    )
+    still = cv2.resize(cv2.imread(str(published("images/test_couple.jpg"))), (640, 427), interpolation=cv2.INTER_AREA)
     random = np.random.default_rng(0)
     images = (random.normal(still[..., ::-1], 5).clip(0, 255).astype(np.uint8) for _ in range(45))
     runs = smoothed_and_not(posenet, images)
@@ -49,9 +47,7 @@ def test_a_still_picture_shivers_four_times_less(posenet):
 
 def test_a_moving_person_has_one_id_and_little_more_error(posenet):
     reference = json.loads(published("reference/pose_1.json").read_text())
-    truth = np.array(
-        [[[(joints[name]["x"], joints[name]["y"]) for name in KEYPOINTS]] for joints in reference]
-    )
+    truth = np.array([[[(joints[name]["x"], joints[name]["y"]) for name in KEYPOINTS]] for joints in reference])
     video = cv2.VideoCapture(str(published("clips/pose_1.mp4")))
     runs = smoothed_and_not(posenet, (cv2.cvtColor(video.read()[1], cv2.COLOR_BGR2RGB) for _ in truth))
     video.release()

@@ -97,9 +97,7 @@ _DILATION = ("DilationWFactor", "DilationHFactor")
 _OPTIONS = {
     "CONV_2D": _ints(*_WINDOW, _ACTIVATION, *_DILATION),
     "DEPTHWISE_CONV_2D": _ints(*_WINDOW, "DepthMultiplier", _ACTIVATION, *_DILATION),
-    **dict.fromkeys(
-        ("MAX_POOL_2D", "AVERAGE_POOL_2D"), _ints(*_WINDOW, "FilterWidth", "FilterHeight", _ACTIVATION)
-    ),
+    **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), _ints(*_WINDOW, "FilterWidth", "FilterHeight", _ACTIVATION)),
     **dict.fromkeys(("ADD", "SUB", "MUL"), _ints(_ACTIVATION)),
     "CONCATENATION": _ints("Axis", _ACTIVATION),
     "DEPTH_TO_SPACE": _ints("BlockSize"),
@@ -129,9 +127,7 @@ def read_graph(context: Any) -> tuple[Graph, tuple[int, ...]]:
     # The context does not name the graph's outputs. What no operator reads must be one.
     read = {index for op in operators for index in op.inputs}
     outputs = tuple(index for op in operators for index in op.outputs if index not in read)
-    return Graph(
-        [_tensor(context, index) for index in range(context.tensors_size)], operators, (), outputs
-    ), nodes
+    return Graph([_tensor(context, index) for index in range(context.tensors_size)], operators, (), outputs), nodes
 
 
 def _operator(context: Any, number: int) -> Operator:
@@ -161,9 +157,7 @@ def _tensor(context: Any, index: int) -> Tensor:
     if tensor.sparsity:
         sparse = tensor.sparsity[0]
         levels = tuple(
-            (np.array(numbers(level.segments)), np.array(numbers(level.indices), int))
-            if level.sparse
-            else level.size
+            (np.array(numbers(level.segments)), np.array(numbers(level.indices), int)) if level.sparse else level.size
             for level in sparse.levels[: sparse.count]
         )
         sparsity = Sparsity(numbers(sparse.order), numbers(sparse.block_map), levels)

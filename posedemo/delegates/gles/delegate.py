@@ -114,13 +114,9 @@ class GlesDelegate:
     def _build(self, _context: Any, params: Any, _size: int) -> int:
         assert self._device
         operators = [self._graph.operators[self._nodes.index(node)] for node in abi.numbers(params[0].nodes)]
-        part = Graph(
-            self._graph.tensors, operators, abi.numbers(params[0].inputs), abi.numbers(params[0].outputs)
-        )
+        part = Graph(self._graph.tensors, operators, abi.numbers(params[0].inputs), abi.numbers(params[0].outputs))
         plan = make_plan(part, self._device.variant)
-        self._partitions.append(
-            Partition(plan, self._device, lambda done: self._progress("Compiling shaders", done))
-        )
+        self._partitions.append(Partition(plan, self._device, lambda done: self._progress("Compiling shaders", done)))
         return len(self._partitions)  # the node's user_data, where 0 would mean failure
 
     def _invoke(self, context: Any, node: Any) -> int:
@@ -132,9 +128,7 @@ class GlesDelegate:
             if not self._is_on_gpu(index):
                 partition.write(tensor, tensor.real(abi.tensor_memory(context, index, tensor.dtype)))
         self._run(partition)
-        for (index, tensor), values in zip(
-            plan.outputs.items(), partition.read(plan.outputs.values()), strict=True
-        ):
+        for (index, tensor), values in zip(plan.outputs.items(), partition.read(plan.outputs.values()), strict=True):
             abi.tensor_memory(context, index, tensor.dtype)[:] = tensor.stored(values.ravel())
         return abi.OK
 

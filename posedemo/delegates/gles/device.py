@@ -57,9 +57,7 @@ class Device:
     def texture(self, texels: int) -> Texture:
         texture = Texture(smooth=False)
         self._objects.callback(texture.close)
-        gl.glTexStorage2D(
-            gl.GL_TEXTURE_2D, 1, self._format, min(texels, ROW_TEXELS), -(-texels // ROW_TEXELS)
-        )
+        gl.glTexStorage2D(gl.GL_TEXTURE_2D, 1, self._format, min(texels, ROW_TEXELS), -(-texels // ROW_TEXELS))
         return texture
 
     def buffer(self, values: Array, usage: int) -> Buffer:
@@ -73,9 +71,7 @@ class Device:
             return self.buffer(values, gl.GL_STATIC_DRAW)
         texture, width = self.texture(len(values)), min(len(values), ROW_TEXELS)
         rows = np.pad(values.astype(np.float32), ((0, -len(values) % width), (0, 0)))
-        gl.glTexSubImage2D(
-            gl.GL_TEXTURE_2D, 0, 0, 0, width, len(rows) // width, gl.GL_RGBA, gl.GL_FLOAT, rows
-        )
+        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, width, len(rows) // width, gl.GL_RGBA, gl.GL_FLOAT, rows)
         return texture
 
     def dispatch(

@@ -67,9 +67,7 @@ def lower(op: Operator, inputs: list[Any], result: Tensor, variant: Variant) -> 
     elif op.name == "LOGISTIC":
         yield replace(step, shader="elementwise")
     elif op.name in POOLS:
-        yield replace(
-            step, shader="pool", parameters=limits | _window(o, source, o["FilterWidth"], o["FilterHeight"])
-        )
+        yield replace(step, shader="pool", parameters=limits | _window(o, source, o["FilterWidth"], o["FilterHeight"]))
     elif op.name == "RESIZE_BILINEAR":
         yield replace(step, shader="resize", parameters=limits | _sampling(o, source, result))
     elif op.name == "PAD":
@@ -112,9 +110,7 @@ def _concatenation(step: Step, parts: list[Tensor], axis: int) -> Iterator[Step]
         shape = tuple(side + part.shape[axis] * (at == axis) for at, side in enumerate(joined.shape))
         result = step.result if count == len(parts) else Tensor(step.result.name, shape)
         offset = tuple(whole - own for whole, own in zip(shape_of(result), shape_of(part), strict=True))
-        yield replace(
-            step, result=result, sources=(joined, part), parameters=step.parameters | {"offset": offset}
-        )
+        yield replace(step, result=result, sources=(joined, part), parameters=step.parameters | {"offset": offset})
         joined = result
 
 
@@ -157,8 +153,8 @@ def _convolution(step: Step, op: Operator, inputs: list[Any], variant: Variant) 
             "TILE_SLICES": variant.tile_slices,
             "UNROLL": unroll,
         },
-        weights=np.hstack(
-            [_padded(bias, tile_channels).reshape(count, -1), matrices.reshape(count, -1)]
-        ).reshape(-1, 4),
+        weights=np.hstack([_padded(bias, tile_channels).reshape(count, -1), matrices.reshape(count, -1)]).reshape(
+            -1, 4
+        ),
         tiles=_ceil(width * height, variant.tile_pixels) * count,
     )

@@ -25,9 +25,7 @@ class Partition:
         self.plan = plan
         self._device = device
         self._textures = [device.texture(texels) for texels in plan.slot_texels]
-        self._weights = {
-            step: device.weights(step.weights) for step in plan.steps if step.weights is not None
-        }
+        self._weights = {step: device.weights(step.weights) for step in plan.steps if step.weights is not None}
         constants = [tensor for tensor in plan.slots if tensor.data is not None]
         edges = (*plan.inputs.values(), *plan.outputs.values(), *constants)
         self._staging = {tensor: np.zeros(tensor.shape, np.float32) for tensor in edges}
@@ -39,6 +37,7 @@ class Partition:
             progress(count / len(plan.steps))
             self._dispatch(step)
             device.driver.finish()
+        self.read(plan.outputs.values())
         self._busy_s = float("inf")
 
     def texture(self, tensor: Tensor) -> Texture:
@@ -48,17 +47,13 @@ class Partition:
         buffer = self._buffers[tensor]
         buffer.bind()
         gl.glBufferSubData(buffer.target, 0, values.nbytes, np.ascontiguousarray(values))
-        self._device.dispatch(
-            Step("", "transfer", tensor, (), {"TO_TEXTURE": 1}), self.texture(tensor), (), buffer
-        )
+        self._device.dispatch(Step("", "transfer", tensor, (), {"TO_TEXTURE": 1}), self.texture(tensor), (), buffer)
 
     def read(self, tensors: Iterable[Tensor]) -> list[Array]:
         """Their real values, in arrays that the next read reuses."""
         tensors = list(tensors)
         for tensor in tensors:
-            self._device.dispatch(
-                Step("", "transfer", tensor), None, [self.texture(tensor)], self._buffers[tensor]
-            )
+            self._device.dispatch(Step("", "transfer", tensor), None, [self.texture(tensor)], self._buffers[tensor])
         self._device.driver.finish()
         for tensor in tensors:
             read_buffer(self._buffers[tensor], self._staging[tensor])

@@ -54,9 +54,7 @@ def _without_pads(graph: Graph) -> list[Operator]:
     return operators
 
 
-def _slots(
-    steps: list[Step], inputs: list[Tensor], outputs: set[Tensor]
-) -> tuple[dict[Tensor, int], list[int]]:
+def _slots(steps: list[Step], inputs: list[Tensor], outputs: set[Tensor]) -> tuple[dict[Tensor, int], list[int]]:
     """Gives a tensor's texture to the next once its last reader has run. Constants keep theirs."""
     slots: dict[Tensor, int] = {}
     sizes: list[int] = []
@@ -76,7 +74,5 @@ def _slots(
         place(tensor)
     for step in steps:
         place(step.result)
-        free.update(
-            slots[t] for t in step.sources if last_reader[t] is step and t not in outputs and t.data is None
-        )
+        free.update(slots[t] for t in step.sources if last_reader[t] is step and t not in outputs and t.data is None)
     return slots, sizes

@@ -27,9 +27,7 @@ def prepare_on_gpu(
     }
     frames.get(frame, hold=True).bind(3)
     if isinstance(into, Buffer):
-        device.dispatch(
-            Step("", "prepare", stage.graph.input, (), {"TO_BUFFER": 1}, parameters), None, (), into
-        )
+        device.dispatch(Step("", "prepare", stage.graph.input, (), {"TO_BUFFER": 1}, parameters), None, (), into)
     else:
         device.dispatch(Step("", "prepare", stage.graph.input, (), {}, parameters), into, (), None)
     device.driver.finish()

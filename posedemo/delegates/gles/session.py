@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from posedemo.delegates.base import Host, InterpreterSession, Settings, in_form
 from posedemo.delegates.gles.delegate import GlesDelegate
 from posedemo.delegates.gles.partition import Partition
@@ -22,9 +24,7 @@ class _HostedDelegate(GlesDelegate):
         options = dict(settings.options)
         variant = options.pop("variant", None)
         if options:
-            raise DelegateError(
-                f"The built-in delegate has no option {min(options)!r}. Its only one is variant."
-            )
+            raise DelegateError(f"The built-in delegate has no option {min(options)!r}. Its only one is variant.")
         super().__init__(precision="fp16" if settings.precision == "fp16" else "fp32", variant=variant)
         self._host = host
         self.fed: dict[int, Partition] = {}
@@ -69,6 +69,8 @@ class GlesSession(InterpreterSession):
         partitions = [part for part in delegate._partitions if graph.inputs[0] in part.plan.inputs]
         if readers <= set(delegate.delegated) and len(partitions) == 1:
             delegate.fed[graph.inputs[0]] = partitions[0]
+            # Compiles the shader now, so that the first frame's time is a true one.
+            self.prepare(Frame.of(np.zeros((1, 1, 3), np.uint8)), Transform.shift(0, 0))
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
         for index, partition in self._delegate.fed.items():

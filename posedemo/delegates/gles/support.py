@@ -69,9 +69,7 @@ def declined(graph: Graph) -> dict[int, str]:
 
     for trip, indices in trips.items():
         if trip and not any(graph.operators[index].name in CONVOLUTIONS for index in indices):
-            reasons.update(
-                dict.fromkeys(indices, "too little work between CPU operators to be worth a transfer")
-            )
+            reasons.update(dict.fromkeys(indices, "too little work between CPU operators to be worth a transfer"))
 
     on_cpu = set(graph.outputs)
     for index, op in reversed(list(enumerate(graph.operators))):

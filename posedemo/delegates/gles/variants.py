@@ -15,9 +15,7 @@ class Variant:
     tile_pixels: int
     tile_slices: int
     group: int  # invocations; ES 3.1 guarantees 128
-    weights: (
-        str  # "image", "texture" or "buffer"; tensors are read as images with the first, else as textures
-    )
+    weights: str  # "image", "texture" or "buffer"; tensors are read as images with the first, else as textures
     unroll: int = 1
     half: bool = False
 

@@ -23,9 +23,7 @@ _TYPE_TAGS = {int: "i", float: "f", str: "s"}
 
 
 class OscSender:
-    def __init__(
-        self, targets: Sequence[str], layout: str, normalized: bool, mirrored: Callable[[], bool]
-    ) -> None:
+    def __init__(self, targets: Sequence[str], layout: str, normalized: bool, mirrored: Callable[[], bool]) -> None:
         try:
             places = dict.fromkeys(parse_target(text) for text in targets)
         except ValueError as error:
@@ -70,9 +68,7 @@ class OscSender:
     def _send(self, frame: Frame, people: list[Person], left: dict[int, int]) -> None:
         entered, expired = self._roster.update([person.id for person in people], frame.time_s)
         left = left | expired
-        report = Report(
-            frame.size, people, self._roster.indices, set(left.values()), 4 if self._normalized else 2
-        )
+        report = Report(frame.size, people, self._roster.indices, set(left.values()), 4 if self._normalized else 2)
         messages: list[Message] = [
             *(("/posedemo/leave", event) for event in left.items()),
             *(("/posedemo/enter", event) for event in entered.items()),

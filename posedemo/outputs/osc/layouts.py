@@ -65,9 +65,7 @@ def _addr(report: Report) -> Iterator[Message]:
 
 def _xml(report: Report) -> Iterator[Message]:
     (width, height), style = report.size, f".{report.decimals}f"
-    root = ElementTree.Element(
-        "poses", videoWidth=str(width), videoHeight=str(height), nPoses=str(len(report.people))
-    )
+    root = ElementTree.Element("poses", videoWidth=str(width), videoHeight=str(height), nPoses=str(len(report.people)))
     for person in report.people:
         pose = ElementTree.SubElement(root, "pose", score=f"{person.score:.2f}")
         for part, (x, y, score) in zip(PARTS, person.keypoints, strict=True):

@@ -83,9 +83,7 @@ class Target:
     def _complain(self, error: OSError) -> None:
         if str(error) != self._complaint:
             self._complaint = str(error)
-            log.warning(
-                "Cannot send OSC to %s port %d: %s. Still trying.", self._host, self._port, error.strerror
-            )
+            log.warning("Cannot send OSC to %s port %d: %s. Still trying.", self._host, self._port, error.strerror)
 
 
 def _open_socket(family: socket.AddressFamily) -> socket.socket:

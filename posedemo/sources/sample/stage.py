@@ -66,14 +66,10 @@ def _backcloth(x: Array, y: Array) -> Array:
 
 def _floor(x: Array, y: Array) -> Array:
     boards = x / (y - 190) * 5.5  # they run toward a vanishing point
-    grain = (
-        1 + 0.02 * np.sin(np.floor(boards) * 12.9) - 0.07 * np.exp(-(((boards + 0.5) % 1 - 0.5) ** 2) * 900)
-    )
+    grain = 1 + 0.02 * np.sin(np.floor(boards) * 12.9) - 0.07 * np.exp(-(((boards + 0.5) % 1 - 0.5) ** 2) * 900)
     pool = np.exp(-(((x / 270) ** 2 + ((y - 438) / 52) ** 2) ** 1.5))
     sheen = np.exp(-((x / 230) ** 2) - (y - _HORIZON_PX) / 26)
-    wood: Array = (
-        _tint(grain, (176, 122, 112)) + _tint(grain * pool, (56, 62, 40)) + _tint(sheen, (30, 30, 20))
-    )
+    wood: Array = _tint(grain, (176, 122, 112)) + _tint(grain * pool, (56, 62, 40)) + _tint(sheen, (30, 30, 20))
     wood[:2] *= 0.9
     return wood
 

@@ -66,9 +66,7 @@ class Keyboard:
         self._xkb.xkb_keymap_unref(keymap)
         self._xkb.xkb_context_unref(context)
 
-    def _on_modifiers(
-        self, proxy: Any, serial: int, down: int, latched: int, locked: int, group: int
-    ) -> None:
+    def _on_modifiers(self, proxy: Any, serial: int, down: int, latched: int, locked: int, group: int) -> None:
         if self._state:
             self._xkb.xkb_state_update_mask(self._state, down, latched, locked, 0, 0, group)
 

@@ -1,0 +1,173 @@
+"""The built-in delegate as a whole, and as the public API."""
+
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from posedemo import GlesDelegate, PosedemoError
+from posedemo.delegates.base import Host
+from posedemo.delegates.gles import partition, tuning
+from posedemo.delegates.gles.session import GlesSession
+from posedemo.delegates.gles.variants import VARIANTS
+from posedemo.delegates.runtime import load_runtime
+from posedemo.errors import DisplayError
+from posedemo.frame import Frame
+from posedemo.geometry import Size, crop, letterbox
+from posedemo.gl import driver, frames
+from posedemo.gl.api import gl
+from posedemo.gl.objects import GlObject, Texture
+from posedemo.graph.writer import write_graph
+from posedemo.inference.engine import Engine
+from posedemo.networks.base import Stage
+from posedemo.networks.loading import load_model
+from posedemo.settings import Settings
+from posedemo.sources import sample
+from posedemo.windows import open_offscreen
+from tests.graphs import Builder, random_inputs, run, small_posenet
+
+pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
+SMALL = next(iter(VARIANTS))
+SETTINGS = Settings(delegate="gles", options={"variant": SMALL})
+
+
+@pytest.fixture
+def host(context):
+    with closing(Host.in_current_context()) as host:
+        yield host
+
+
+def test_an_operator_it_lacks_stays_on_the_cpu_between_two_partitions():
+    b = Builder()
+    first = b.conv(b.input(1, 9, 7, 3), 6, (3, 3))
+    b.binary("ADD", b.conv(b.op("TANH", [first], b.shape(first)), 6), first)
+    graph, inputs = b.graph(), random_inputs(b.graph())
+    with GlesDelegate(variant=SMALL) as delegate:
+        np.testing.assert_allclose(run(graph, inputs, delegate), run(graph, inputs), atol=1e-5)
+    assert delegate.delegated == [0, 2, 3]
+    assert delegate.declined == {1: "no kernel for this operator"}
+
+
+def test_it_attaches_to_a_stock_interpreter_and_follows_a_resize():
+    graph, before = small_posenet(), GlObject.alive
+    interpreter_of = load_runtime().api.Interpreter
+    image = np.random.default_rng(0).uniform(-1, 1, (1, 33, 49, 3)).astype(np.float32)
+    outputs = []
+    with GlesDelegate(variant=SMALL) as delegate:
+        for delegates in ([], [delegate]):
+            interpreter = interpreter_of(model_content=write_graph(graph), experimental_delegates=delegates)
+            interpreter.allocate_tensors()
+            interpreter.resize_tensor_input(graph.inputs[0], image.shape)
+            interpreter.allocate_tensors()
+            interpreter.set_tensor(graph.inputs[0], image)
+            interpreter.invoke()
+            outputs.append(interpreter.get_tensor(graph.outputs[0]))
+    assert outputs[1].shape == (1, 3, 4, 17)
+    np.testing.assert_allclose(*outputs, atol=1e-5)
+    assert GlObject.alive == before
+    with pytest.raises(RuntimeError, match="closed"):
+        interpreter.invoke()
+
+
+def test_misuse_is_named(context):
+    graph = small_posenet()
+    with GlesDelegate(variant=SMALL) as delegate:
+        interpreter = load_runtime().interpreter(write_graph(graph), 1, [delegate])
+        with pytest.raises(PosedemoError, match="already serves another interpreter"):
+            load_runtime().interpreter(write_graph(graph), 1, [delegate])
+        with closing(open_offscreen()), pytest.raises(RuntimeError, match="not current"):
+            interpreter.invoke()
+        context.make_current()
+    with pytest.raises(PosedemoError, match=SMALL):
+        GlesDelegate(variant="fastest")
+
+
+def test_it_needs_a_context():
+    done = subprocess.run([sys.executable, "-c", "import posedemo; posedemo.GlesDelegate()"], capture_output=True)
+    assert b"No EGL context is current" in done.stderr
+
+
+def test_the_variant_is_chosen_by_timing_and_remembered(monkeypatch, tmp_path):
+    monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(tuning, "BUDGET_S", 1000)
+    timed, favourite = [], list(VARIANTS)[2]
+
+    def time_steps_ms(self):
+        timed.append(self._device.variant.name)
+        return [1.0 if timed[-1] == favourite else 2.0]
+
+    monkeypatch.setattr(partition.Partition, "time_steps_ms", time_steps_ms)
+    b = Builder()
+    b.conv(b.input(1, 5, 5, 4), 4)
+    for expected in (set(VARIANTS), set()):
+        timed.clear()
+        with GlesDelegate() as delegate:
+            run(b.graph(), random_inputs(b.graph()), delegate)
+        assert (delegate.variant, set(timed)) == (favourite, expected)
+
+
+@pytest.mark.parametrize("smear", [False, True])
+@pytest.mark.parametrize("to_input", [letterbox(sample.SIZE, Size(97, 65)), crop((90, 400), 0.3, Size(97, 65), 0.7)])
+def test_the_shader_prepares_what_the_cpu_would(host, to_input, smear):
+    stage, frame = Stage(small_posenet(), -1, 1, smear), Frame.of(sample.render(0))
+    expected = np.empty((65, 97, 3), np.float32)
+    stage.fill(expected, frame, to_input)
+    with closing(GlesSession(stage, SETTINGS, host)) as session:
+        session.prepare(frame, to_input)
+        np.testing.assert_allclose(session.input_values()[0], expected, atol=0.04)
+    assert np.ptp(expected) > 0.5
+
+
+def test_a_frame_is_uploaded_once_and_nothing_is_allocated_for_it(host, tiny_model, monkeypatch):
+    uploads, upload = [], Texture.upload
+    monkeypatch.setattr(Texture, "upload", lambda self, image: (uploads.append(image), upload(self, image)))
+    monkeypatch.setattr(Stage, "fill", lambda *_: pytest.fail("the CPU resized the frame"))
+    with closing(Engine(load_model(Settings(model=str(tiny_model))), SETTINGS, host)) as engine:
+        for name in ("glGenTextures", "glGenBuffers", "glBufferData", "glTexStorage2D", "glCreateProgram"):
+            monkeypatch.setattr(gl, name, lambda *_, name=name: pytest.fail(f"{name} was called for a frame"))
+        for number in range(3):
+            frame = Frame.of(sample.render(number))
+            host.frames.get(frame)  # as drawing does
+            engine.run(frame)
+    assert len(uploads) == 3
+
+
+def test_a_frame_larger_than_a_texture_is_scaled(monkeypatch):
+    monkeypatch.setattr(frames, "limit", lambda _: 320)
+    with closing(frames.FrameTextures()) as textures:
+        assert textures.get(Frame.of(sample.render(0))).size == (320, 240)
+
+
+def test_a_long_run_lets_the_window_draw_and_is_not_charged_for_it(host, tiny_model, monkeypatch):
+    monkeypatch.setattr(partition, "_FRAME_S", 0)
+    model, frame, pauses = load_model(Settings(model=str(tiny_model))), Frame.of(sample.render(0)), []
+    with closing(Engine(model, SETTINGS, host)) as engine:
+        engine.run(frame)
+        undisturbed = engine.outputs[0]
+
+    def draw():
+        start_s = time.perf_counter()
+        host.frames.get(Frame.of(sample.render(len(pauses) + 1))).bind(1)
+        gl.glUseProgram(0)
+        pauses.append(time.perf_counter() - start_s)
+
+    host.pause = draw
+    with closing(Engine(model, SETTINGS, host)) as engine:
+        start_s = time.perf_counter()
+        result = engine.run(frame)
+        assert result.inference_ms / 1000 + sum(pauses) <= time.perf_counter() - start_s
+        assert len(pauses) == 8
+        for ours, theirs in zip(engine.outputs[0], undisturbed, strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_fence_that_never_signals_is_an_error_not_a_hang(host, tiny_model, monkeypatch):
+    with closing(Engine(load_model(Settings(model=str(tiny_model))), SETTINGS, host)) as engine:
+        limits_ns = []
+        monkeypatch.setattr(gl, "glClientWaitSync", lambda _, __, ns: limits_ns.append(ns) or gl.GL_TIMEOUT_EXPIRED)
+        with pytest.raises(DisplayError, match="hung"):
+            engine.sessions[0].invoke()
+    assert limits_ns == [driver.WAIT_LIMIT_S * 1e9]

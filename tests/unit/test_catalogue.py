@@ -1,0 +1,79 @@
+"""Getting models, from a server on loopback."""
+
+import hashlib
+import io
+import re
+import tarfile
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from posedemo.errors import ModelError
+from posedemo.networks.catalogue import Entry, catalogue, download_dir, obtain
+from posedemo.settings import Settings
+from tests.data import published
+
+CONTENT = bytes(range(256)) * 1000
+ONLINE = Settings(model_dir=None, offline=False)
+
+
+@pytest.fixture
+def entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "model").write_bytes(CONTENT)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        url = f"http://127.0.0.1:{server.server_port}/model"
+        yield Entry("mine", "PoseNet", "", "", "mine.tflite", url, hashlib.sha256(CONTENT).hexdigest())
+        server.shutdown()
+
+
+def test_it_is_downloaded_once_with_progress_and_again_if_the_copy_is_damaged(entry):
+    shares = []
+    (path,) = obtain(entry, ONLINE, lambda _, done: shares.append(done))
+    assert (path, path.read_bytes(), shares[-1]) == (download_dir() / "mine.tflite", CONTENT, 1)
+    assert 0 < shares[1] < 1
+    assert obtain(entry, replace(ONLINE, offline=True)) == [path]
+    path.write_bytes(CONTENT[:100])
+    assert obtain(entry, ONLINE)[0].read_bytes() == CONTENT
+
+
+def test_the_model_folder_comes_before_the_cache(entry, tmp_path):
+    obtain(entry, ONLINE)
+    (tmp_path / "mine.tflite").write_bytes(CONTENT)
+    assert obtain(entry, replace(ONLINE, model_dir=tmp_path)) == [tmp_path / "mine.tflite"]
+
+
+def test_a_member_of_an_archive_is_what_is_checked(entry, tmp_path):
+    with tarfile.open(tmp_path / "model", "w:gz") as archive:
+        (member := tarfile.TarInfo("4.tflite")).size = len(CONTENT)
+        archive.addfile(member, io.BytesIO(CONTENT))
+    assert obtain(replace(entry, member="4.tflite"), ONLINE)[0].read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("fault", ["SHA-256", "404", "downloads are off"])
+def test_a_failure_gives_the_address_and_where_to_put_the_file(entry, tmp_path, fault):
+    if fault == "SHA-256":
+        (tmp_path / "model").write_text("<html>Please log in</html>")
+    if fault == "404":
+        (tmp_path / "model").unlink()
+    with pytest.raises(ModelError) as raised:
+        obtain(entry, replace(ONLINE, offline=fault == "downloads are off"))
+    assert all(words in str(raised.value) for words in (fault, entry.url, str(download_dir() / "mine.tflite")))
+    assert not list(download_dir().glob("*"))
+
+
+def test_every_entry_is_whole():
+    for entry in catalogue().values():
+        assert entry.url.startswith("https://")
+        assert re.fullmatch("[0-9a-f]{64}", entry.sha256)
+
+
+@pytest.mark.parametrize("name", ["posenet", "posenet-medium", "posenet-large", "movenet"])
+def test_the_hashes_are_those_of_the_published_files(name):
+    entry = catalogue()[name]
+    assert hashlib.sha256(published(f"models/{entry.file}").read_bytes()).hexdigest() == entry.sha256

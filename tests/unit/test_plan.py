@@ -1,0 +1,83 @@
+"""Planning, with no device. llvmpipe allows far more than boards do, so the limits are held here."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from posedemo.delegates.gles.plan import make_plan
+from posedemo.delegates.gles.support import declined, folded, texels
+from posedemo.delegates.gles.variants import ROW_TEXELS, VARIANTS
+from posedemo.graph import CONVOLUTIONS
+from posedemo.networks.loading import load_model
+from posedemo.resources import SHADERS
+from posedemo.settings import Settings
+from tests.data import model
+from tests.graphs import Builder, small_posenet
+
+
+def taken_part(graph):
+    graph = folded(graph)
+    reasons = declined(graph)
+    return replace(
+        graph, operators=[op for index, op in enumerate(graph.operators) if index not in reasons], outputs=()
+    )
+
+
+def graphs_of(name):
+    if name == "generated":
+        return [small_posenet()]
+    return [stage.graph for stage in load_model(Settings(model=model(name))).network.stages]
+
+
+@pytest.mark.parametrize("name", ["generated", "posenet", "posenet-large", "movenet", "blazepose"])
+def test_every_plan_stays_within_what_es_3_1_guarantees(name):
+    for graph in graphs_of(name):
+        assert not [index for index in declined(folded(graph)) if graph.operators[index].name in CONVOLUTIONS]
+        for variant in VARIANTS.values():
+            plan = make_plan(taken_part(graph), variant)
+            assert variant.group <= 128
+            assert ROW_TEXELS <= 2048
+            assert max(plan.slot_texels) <= 2048 * ROW_TEXELS
+            for step in plan.steps:
+                assert max(step.groups(variant)) <= 65535
+                assert 1 + len(step.sources) + (step.weights is not None) <= 4
+                assert step.weights is None or len(step.weights) <= 2048 * ROW_TEXELS
+
+
+@pytest.mark.parametrize("path", sorted((SHADERS / "compute").iterdir()), ids=lambda path: path.name)
+def test_shaders_ask_for_no_more_than_es_3_1_guarantees(path):
+    code = re.sub("//.*", "", path.read_text())
+    assert path.suffix == ".glsl" or code.startswith("#version 310 es\n")
+    assert not re.search(r"#extension|\bshared\b|std140", code)
+    assert all(int(unit) < 4 for unit in re.findall(r"(?:binding = |READABLE\()(\d+)", code))
+
+
+@pytest.mark.parametrize("name", ["generated", "blazepose"])
+def test_storage_is_reused_but_never_while_it_is_needed(name):
+    for graph in graphs_of(name):
+        plan = make_plan(replace(taken_part(graph), outputs=graph.outputs), next(iter(VARIANTS.values())))
+        holds = {plan.slots[tensor]: tensor for tensor in plan.inputs.values()}
+        for step in plan.steps:
+            holds[plan.slots[step.result]] = step.result
+            assert all(holds[plan.slots[source]] is source for source in step.sources)
+            assert plan.slot_texels[plan.slots[step.result]] >= texels(step.result)
+        assert all(holds[plan.slots[tensor]] is tensor for tensor in plan.outputs.values())
+        assert len(plan.slot_texels) <= min(len(plan.steps) - 3, 12)
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (lambda b: b.conv(b.input(1, 2100, 2100, 3), 4), "texture size"),
+        (lambda b: b.op("RELU", [b.input(2, 4, 4, 3)], (2, 4, 4, 3)), "batch"),
+        (lambda b: b.conv(b.input(1, 4, 4, 3), 2, weights=(b.input(2, 1, 1, 3), -1)), "not constant"),
+        (lambda b: b.conv(b.input(1, 4, 4, 3), 2, activation=4), "fused activation"),
+        (lambda b: b.binary("ADD", b.raw([1]), b.raw([2])), "int32"),
+        (lambda b: b.op("Mine", [b.input(1, 4)], (1, 4), custom=b""), "custom"),
+    ],
+)
+def test_what_it_cannot_run_is_declined_with_the_reason(build, reason):
+    b = Builder()
+    build(b)
+    assert reason in declined(b.graph())[0]
