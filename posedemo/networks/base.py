@@ -52,7 +52,11 @@ class Stage:
             image, to_input = image[::step, ::step], Transform.zoom(step, step).then(to_input)
         by_index = Transform.shift(0.5, 0.5).then(to_input).then(Transform.shift(-0.5, -0.5))
         border = cv2.BORDER_REPLICATE if self.smear else cv2.BORDER_CONSTANT
-        cv2.LUT(cv2.warpAffine(image, by_index.matrix[:2], self.size, borderMode=border), self._levels, tensor)
+        pixels = cv2.warpAffine(image, by_index.matrix[:2], self.size, borderMode=border)
+        if tensor.dtype == np.float32:  # the same as the table, in a third of the time
+            cv2.addWeighted(pixels, (self.white - self.black) / 255, pixels, 0, self.black, tensor, cv2.CV_32F)
+        else:
+            cv2.LUT(pixels, self._levels, tensor)
 
     def as_picture(self, values: Array) -> Array:
         levels = (values[0] - self.black) * (255 / (self.white - self.black))

@@ -40,54 +40,40 @@ def _routes() -> tuple[Array, Array, Array]:
 _DEPTH, _BEFORE, _EDGE = _routes()
 
 
-class _Field:
-    """Bilinear samples of a map, from another channel for each point.
-
-    Points and vectors are complex, x + iy in cells: NumPy's cost here is by the call, and that halves the calls.
-    """
-
-    def __init__(self, values: Array) -> None:
-        # One more row and column, so that a point on the last has neighbours.
-        rows, columns, self._channels = values.shape
-        padded = np.zeros((rows + 1, columns + 1, self._channels), values.dtype)
-        padded[:rows, :columns] = values
-        self._values = padded.ravel()
-        self._steps = np.array([self._channels, (columns + 1) * self._channels])
-        self._corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) @ self._steps[:, None]
-
-    def sample(self, points: Array, channels: Array) -> Array:
-        parts, cells = np.modf(_pairs(points))
-        corners = self._values.take(cells.astype(np.intp) @ self._steps + channels + self._corners)
-        rows = corners[::2] + (corners[1::2] - corners[::2]) * parts[:, 0]
-        values: Array = rows[0] + (rows[1] - rows[0]) * parts[:, 1]
-        return values
-
-
 def _pairs(points: Array) -> Array:
-    return points.view(np.float32).reshape(-1, 2)
-
-
-def _vectors(dy: Array, dx: Array, stride: int) -> Array:
-    vectors = np.empty(dx.shape, np.complex64)
-    vectors.real, vectors.imag = dx, dy
-    vectors *= np.float32(1 / stride)
-    return vectors
+    """Points are complex, x + iy in cells. OpenCV wants the same memory as a picture of pairs."""
+    return points.view(np.float32).reshape(1, -1, 2)
 
 
 class _Maps:
-    def __init__(self, logits: Array, offsets: Array, displacements: Array, stride: int) -> None:
-        blocks = displacements.reshape(*displacements.shape[:2], 2, 2, -1)  # forward and backward; dy and dx
-        self.logits = _Field(logits)
-        self.offsets = _Field(_vectors(offsets[..., :JOINTS], offsets[..., JOINTS:], stride))
-        self.displacements = _Field(
-            _vectors(blocks[..., 0, :], blocks[..., 1, :], stride).reshape(*blocks.shape[:2], -1)
-        )
-        self._last = np.array([logits.shape[1] - 1, logits.shape[0] - 1], np.float32)
+    """Each map's channels are stacked into one tall picture, so that one remap samples another for each point."""
 
-    def move(self, points: Array, field: _Field, channels: Array) -> Array:
-        moved: Array = points + field.sample(points, channels)
-        pairs = _pairs(moved)
-        np.fmin(np.fmax(pairs, 0, out=pairs), self._last, out=pairs)  # these also catch a broken delegate's NaN
+    def __init__(self, logits: Array, offsets: Array, displacements: Array, stride: int) -> None:
+        self._rows, columns = logits.shape[:2]
+        self._last = np.complex64(complex(columns - 1, self._rows - 1))
+
+        def stacked(blocks: Array) -> Array:
+            """From [row, column, block, (dy, dx), channel] in pixels to pairs of dx, dy in cells."""
+            pairs = blocks.transpose(2, 4, 0, 1, 3)
+            return cv2.merge([(pairs[..., part] * np.float32(1 / stride)).reshape(-1, columns) for part in (1, 0)])
+
+        self.logits = logits.transpose(2, 0, 1).reshape(-1, columns)
+        self.offsets = stacked(offsets.reshape(self._rows, columns, 1, 2, -1))
+        self.displacements = stacked(displacements.reshape(self._rows, columns, 2, 2, -1))  # forward, backward
+
+    def _origins(self, channels: Array) -> Array:
+        return channels.astype(np.float32) * np.complex64(1j * self._rows)
+
+    def move(self, points: Array, field: Array, channels: Array, times: int = 1) -> Array:
+        origins = self._origins(channels)
+        moved: Array = points + origins
+        pairs, low, high = _pairs(moved), _pairs(origins), _pairs(origins + self._last)
+        for left in reversed(range(times)):
+            if not left:  # OpenCV 4 samples at the nearest 32nd of a cell, so step from just there
+                pairs[:] = np.rint(pairs * 32) / 32
+            pairs += _sample(field, pairs)
+            np.fmin(np.fmax(pairs, low, out=pairs), high, out=pairs)  # these also catch a broken delegate's NaN
+        moved -= origins
         return moved
 
     def grow(self, roots: Array, joints: Array) -> tuple[Array, Array]:
@@ -99,11 +85,13 @@ class _Maps:
             pose, joint = np.nonzero(depths == depth)
             root = joints[pose]
             moved = self.move(points[pose, _BEFORE[root, joint]], self.displacements, _EDGE[root, joint])
-            for _ in range(_REFINEMENTS):
-                moved = self.move(moved, self.offsets, joint)
-            points[pose, joint] = moved
-        logits = self.logits.sample(points.ravel(), np.tile(np.arange(JOINTS), len(roots)))
+            points[pose, joint] = self.move(moved, self.offsets, joint, _REFINEMENTS)
+        logits = _sample(self.logits, _pairs(points + self._origins(np.arange(JOINTS))))
         return points, sigmoid(logits).reshape(-1, JOINTS)
+
+
+def _sample(field: Array, pairs: Array) -> Array:
+    return cv2.remap(field, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload, no-any-return]
 
 
 def decode(logits: Array, offsets: Array, displacements: Array, stride: int, threshold: float, most: int) -> list[Pose]:
@@ -139,5 +127,5 @@ def _rescored(accepted: list[tuple[Array, Array]], radius: float, stride: int, t
         for better, _ in accepted[:rank]:
             own &= np.abs(points - better) > radius
         if (score := float(scores[own].sum()) / JOINTS) >= threshold:
-            poses.append(Pose(np.column_stack([_pairs(points) * stride, scores]).astype(float), score))
+            poses.append(Pose(np.column_stack([_pairs(points)[0] * stride, scores]).astype(float), score))
     return sorted(poses, key=lambda pose: -pose.score)

@@ -44,6 +44,7 @@ class _Program:
     environment: dict[str, str] = field(default_factory=dict)
     row_bytes: int = 1  # RGB rows are padded to a multiple of this
     jpeg: bool = False
+    timed: bool = False  # a double follows each RGB frame: the milliseconds that decoding it took
 
 
 def open_piped(spec: str, options: SourceOptions) -> Source:
@@ -56,7 +57,7 @@ def open_piped(spec: str, options: SourceOptions) -> Source:
     elif scheme in _SCHEMES:
         command = [sys.executable, str(Path(__file__).with_name("stream_reader.py")), PICTURE_FD]
         address = {"POSEDEMO_STREAM": f"{scheme}:{rest.strip()}"}
-        program = _Program(spec, command, "Check the address, the password and the network.", address)
+        program = _Program(spec, command, "Check the address, the password and the network.", address, timed=True)
     else:
         raise SourceError(f"Cannot read {scheme}:// addresses. Give a path, rtsp://, http(s):// or gst:PIPELINE.")
     feed = _JpegFeed if program.jpeg else _RgbFeed
@@ -166,9 +167,11 @@ class _RgbFeed(_Feed):
         if not count or self._filled < len(self._rows):
             return None
         width, height = self._size
-        image = np.ascontiguousarray(self._rows.reshape(height, -1)[:, : width * 3]).reshape(height, width, 3)
+        rows, trailer = np.split(self._rows, [len(self._rows) - 8 * self._program.timed])
+        image = np.ascontiguousarray(rows.reshape(height, -1)[:, : width * 3]).reshape(height, width, 3)
         self._rows, self._filled = np.empty_like(self._rows), 0
-        return Frame(self._size, image, capture_ms=self._watch.lap_ms())
+        capture_ms = self._watch.lap_ms() + float(trailer.view(np.float64).sum())
+        return Frame(self._size, image, captured_s=time.monotonic() - capture_ms / 1000, capture_ms=capture_ms)
 
     def _learn_size(self) -> None:
         if not self._child.lines or self._line is self._child.lines[-1]:
@@ -178,7 +181,7 @@ class _RgbFeed(_Feed):
             size = Size(int(match[1]), int(match[2]))
             if not len(self._rows):
                 row_bytes = size.width * 3 + -size.width * 3 % self._program.row_bytes
-                self._size, self._rows = size, np.empty(row_bytes * size.height, np.uint8)
+                self._size, self._rows = size, np.empty(row_bytes * size.height + 8 * self._program.timed, np.uint8)
             elif size != self._size:  # nothing marks where in the pipe the new size begins
                 raise SourceError(f"{self.name} has changed its size.")
 

@@ -5,6 +5,7 @@ FFmpeg's messages, which quote the address with its password, reach nobody unfil
 """
 
 import os
+import struct
 import sys
 import time
 
@@ -33,13 +34,19 @@ def main() -> None:
     height, width = bgr.shape[:2]
     print(f"\npictures: width=(int){width}, height=(int){height}", flush=True)
     start_s = time.monotonic() - capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+    began_s = time.thread_time()
     with open(int(sys.argv[1]), "wb") as pipe:
         while decoded and bgr.shape[:2] == (height, width):
             if stored:
                 early_s = start_s + capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 - time.monotonic()
                 time.sleep(min(max(early_s, 0), 1))
-            pipe.write(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB).data)
+            rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+            # Processor time, since a read also waits for the network.
+            worked_ms = (time.thread_time() - began_s) * 1000
+            pipe.write(rgb.data)
+            pipe.write(struct.pack("d", worked_ms))
             pipe.flush()
+            began_s = time.thread_time()
             decoded, bgr = capture.read(bgr)
 
 

@@ -12,10 +12,10 @@ uniform ivec2 padding;
 VALUE sums[TILE_SLICES][TILE_PIXELS];
 int sources[TILE_PIXELS];  // where each pixel reads in the input's first slice; negative in the padding
 
-void accumulate(int slice, int matrices) {
+// Adds one input slice, whose first texel is `first`.
+void accumulate(int first, int matrices) {
     VALUE values[TILE_PIXELS];
     for (int p = 0; p < TILE_PIXELS; p++) {
-        int first = slice * a_shape.x * a_shape.y;
 #if POINTWISE
         values[p] = READ(a, first + sources[p]);
 #else
@@ -33,14 +33,21 @@ void accumulate(int slice, int matrices) {
 }
 
 void main() {
-    // A tile's pixels lie far apart, so that neighbouring invocations read neighbouring texels.
-    int pixels = result_shape.x * result_shape.y;
-    int spacing = (pixels + TILE_PIXELS - 1) / TILE_PIXELS;
-    int tile = invocation() / spacing;
-    int pixel = invocation() - tile * spacing;
-    if (tile * TILE_SLICES >= slices(result_shape)) return;
+    int pixels = KEPT(result_shape.x * result_shape.y);
+    int result_slices = KEPT(slices(result_shape));
+    ivec3 source_shape = KEPT(a_shape);
+    int plane = source_shape.x * source_shape.y;
+    vec2 bounds = limits + float(KEPT(0));
 
-    int depth = slices(a_shape);
+    // LANES neighbouring invocations read neighbouring texels. The next ones take the same pixels for other
+    // slices, while those are still in the cache.
+    int tiles = (result_slices + TILE_SLICES - 1) / TILE_SLICES;
+    int run = invocation() / LANES / tiles;
+    int tile = invocation() / LANES - run * tiles;
+    int pixel = run * LANES * TILE_PIXELS + (invocation() & (LANES - 1));
+    if (pixel >= pixels) return;
+
+    int depth = slices(source_shape);
     int padded_depth = (depth + UNROLL - 1) / UNROLL * UNROLL;
     int at = tile * TILE_SLICES * (1 + 4 * kernel.x * kernel.y * padded_depth);
     for (int s = 0; s < TILE_SLICES; s++) {
@@ -50,25 +57,26 @@ void main() {
     at += TILE_SLICES;
 
 #if POINTWISE
-    for (int p = 0; p < TILE_PIXELS; p++) sources[p] = min(pixel + p * spacing, pixels - 1);
+    for (int p = 0; p < TILE_PIXELS; p++) sources[p] = min(pixel + p * LANES, pixels - 1);
     {
 #else
     ivec2 corners[TILE_PIXELS];
     for (int p = 0; p < TILE_PIXELS; p++) {
-        int index = pixel + p * spacing;
+        int index = pixel + p * LANES;
         int row = index / result_shape.x;
         corners[p] = ivec2(index - row * result_shape.x, row) * stride - padding;
     }
-    for (ivec2 tap = ivec2(0); tap.y < kernel.y; tap = tap.x + 1 < kernel.x ? tap + ivec2(1, 0) : ivec2(0, tap.y + 1)) {
+    for (int number = 0; number < kernel.x * kernel.y; number++) {
+        ivec2 tap = ivec2(number % kernel.x, number / kernel.x) * dilation;
         for (int p = 0; p < TILE_PIXELS; p++) {
-            ivec2 source = corners[p] + tap * dilation;
-            sources[p] = inside(a_shape, source) ? source.y * a_shape.x + source.x : -1;
+            ivec2 source = corners[p] + tap;
+            sources[p] = inside(source_shape, source) ? source.y * source_shape.x + source.x : -1;
         }
 #endif
         for (int slice = 0; slice < depth; slice += UNROLL) {
-            accumulate(slice, at);
+            accumulate(slice * plane, at);
 #if UNROLL == 2
-            accumulate(min(slice + 1, depth - 1), at + 4 * TILE_SLICES);  // past the end, weights are zero
+            accumulate(min(slice + 1, depth - 1) * plane, at + 4 * TILE_SLICES);  // past the end, weights are zero
 #endif
             at += 4 * TILE_SLICES * UNROLL;
         }
@@ -77,8 +85,8 @@ void main() {
     for (int p = 0; p < TILE_PIXELS; p++) {
         for (int s = 0; s < TILE_SLICES; s++) {
             int slice = tile * TILE_SLICES + s;
-            int index = pixel + p * spacing;
-            if (index < pixels && slice < slices(result_shape)) write(slice * pixels + index, sums[s][p]);
+            int index = pixel + p * LANES;
+            if (index < pixels && slice < result_slices) write(slice * pixels + index, sums[s][p], bounds);
         }
     }
 }

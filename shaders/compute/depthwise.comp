@@ -14,19 +14,26 @@ uniform ivec2 padding;
 void main() {
     ivec3 tiles = ivec3((result_shape.x + TILE_PIXELS - 1) / TILE_PIXELS, result_shape.yz);
     ivec3 place = place_of(tiles, invocation()) * ivec3(TILE_PIXELS, 1, 1);
+    ivec3 source_shape = KEPT(a_shape);
+    ivec2 origin = place.xy * stride - padding;
+    int rows = KEPT(kernel.y);
+    int step_y = KEPT(dilation.y);
+    int room = result_shape.x - place.x;
+    int target = texel(result_shape, place);
+    vec2 bounds = limits + float(KEPT(0));
     if (place.z >= slices(result_shape)) return;
 
-    int at = place.z * (1 + KERNEL_X * kernel.y);
+    int at = place.z * (1 + KERNEL_X * rows);
     VALUE bias = WEIGHT(at);
     VALUE sums[TILE_PIXELS];
     for (int p = 0; p < TILE_PIXELS; p++) sums[p] = bias;
 
-    for (int y = 0; y < kernel.y; y++) {
-        ivec2 corner = place.xy * stride - padding + ivec2(0, y * dilation.y);
-        int first = texel(a_shape, ivec3(corner, place.z));
+    for (int y = 0; y < rows; y++) {
+        ivec2 corner = origin + ivec2(0, y * step_y);
+        int first = texel(source_shape, ivec3(corner, place.z));
         VALUE row[SPAN];
         for (int x = 0; x < SPAN; x++) {
-            bool there = inside(a_shape, corner + ivec2(x, 0));
+            bool there = inside(source_shape, corner + ivec2(x, 0));
             row[x] = mix(vec4(0), READ(a, there ? first + x : 0), bvec4(there));
         }
         VALUE taps[KERNEL_X];
@@ -37,6 +44,6 @@ void main() {
     }
 
     for (int p = 0; p < TILE_PIXELS; p++) {
-        if (place.x + p < result_shape.x) write(texel(result_shape, place) + p, sums[p]);
+        if (p < room) write(target + p, sums[p], bounds);
     }
 }

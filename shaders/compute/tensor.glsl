@@ -58,6 +58,14 @@ int invocation() {
     return int(gl_WorkGroupID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x);
 }
 
-void write(int index, VALUE value) {
+// llvmpipe fetches a uniform anew, lane by lane, at each use inside a branch or loop.
+// Adding a zero that the compiler cannot see through makes it keep the value instead.
+#define KEPT(value) ((value) + (invocation() >> 31))
+
+void write(int index, VALUE value, vec2 limits) {
     imageStore(result, wrapped(index), clamp(value, limits.x, limits.y));
+}
+
+void write(int index, VALUE value) {
+    write(index, value, limits);
 }

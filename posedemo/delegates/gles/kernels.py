@@ -14,6 +14,7 @@ from posedemo.geometry import Array
 from posedemo.graph import CONVOLUTIONS, RELU, RELU6, RELU_N1_TO_1, Operator, Tensor, window_span
 
 _MOST_GROUPS = 65535
+_LANES = 8  # invocations that read side by side
 _LARGEST = 3e38
 _ACTIVATIONS = {RELU: (0.0, _LARGEST), RELU_N1_TO_1: (-1.0, 1.0), RELU6: (0.0, 6.0)}
 
@@ -152,9 +153,10 @@ def _convolution(step: Step, op: Operator, inputs: list[Any], variant: Variant) 
             "TILE_PIXELS": variant.tile_pixels,
             "TILE_SLICES": variant.tile_slices,
             "UNROLL": unroll,
+            "LANES": _LANES,
         },
         weights=np.hstack([_padded(bias, tile_channels).reshape(count, -1), matrices.reshape(count, -1)]).reshape(
             -1, 4
         ),
-        tiles=_ceil(width * height, variant.tile_pixels) * count,
+        tiles=_ceil(width * height, variant.tile_pixels * _LANES) * _LANES * count,
     )
