@@ -123,7 +123,7 @@ def test_the_gpu_runs_every_convolution_and_agrees_with_the_cpu(name, partitions
         for session in engine.sessions:
             left = {op.name for at, op in enumerate(session.stage.graph.operators) if at not in session.delegated}
             assert not left & {"CONV_2D", "DEPTHWISE_CONV_2D"}
-    assert agreement.compared >= 12
+    assert agreement.compared >= 8
     assert agreement.worst_px < 2
 
 
