@@ -65,21 +65,23 @@ class Display:
         """Returns the picture if asked to `keep` it. Only a `fresh` frame counts towards latency."""
         assert self.host.driver
         renderer, watch = self.renderer, Stopwatch()
-        try:
-            renderer.draw(scene, self.window.size, self.window.scale)
-            self.host.driver.finish()
-            picture = read_pixels(self.window.size) if keep else None
-        except GlError as error:
-            raise DisplayError(
-                f"The GL context was lost or failed (error {getattr(error, 'err', 'unknown')})."
-            ) from error
+        renderer.draw(scene, self.window.size, self.window.scale)
+        self.host.driver.finish()
+        picture = read_pixels(self.window.size) if keep else None
+        if keep and self.visible:
+            renderer.mark_recording(scene.time_s, self.window.size, self.window.scale)
         self.draw_ms = watch.lap_ms()
         self.window.present(scene.frame.captured_s if scene.frame and fresh else None)
         self.present_ms = watch.lap_ms()
         return picture
 
-    def close(self) -> None:
+    def __enter__(self) -> Display:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with suppress(GlError):  # a lost context has nothing left to free
             if self._renderer:
                 self._renderer.close()
             self.host.close()
+        if isinstance(error, GlError):  # after a GPU reset, any call may be the first to notice
+            raise DisplayError(f"The GL context was lost or failed (error {getattr(error, 'err', '?')}).") from error

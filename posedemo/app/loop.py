@@ -10,6 +10,7 @@ from posedemo.app.limits import Limits
 from posedemo.app.screen import Screen
 from posedemo.app.service import Service
 from posedemo.app.sinks import Sinks
+from posedemo.errors import SourceError
 from posedemo.result import Result
 from posedemo.sources.base import Source
 from posedemo.tracking import Tracker
@@ -30,13 +31,18 @@ class Loop:
     last: Result | None = field(default=None, init=False)
 
     def run(self) -> None:
+        try:
+            self._run()
+        except SourceError:  # the frames of a file before its fault still count
+            while self.inference.busy and not (self.source.live or self.limits.reached()):
+                self._collect(_TURN_S)
+            raise
+
+    def _run(self) -> None:
         while not self.limits.reached() and (self.inference.busy or not self.source.finished):
             self.controls.switch()
             self._advance(0 if self.inference.due else _TURN_S)
-            if result := self.inference.collect(0 if self.source.live else _TURN_S):
-                self._publish(result)
-            if result or not self.inference.busy:
-                self.service.alive()
+            self._collect(0 if self.source.live else _TURN_S)
 
     def lend(self) -> None:
         """Slow GPU inference calls this between its dispatches, so that the window keeps moving."""
@@ -57,6 +63,12 @@ class Loop:
             self.sinks.vacate()
         if self.source.live:
             self.screen.show_live(self.source, self.tracker)
+
+    def _collect(self, timeout_s: float) -> None:
+        if result := self.inference.collect(timeout_s):
+            self._publish(result)
+        if result or not self.inference.busy:
+            self.service.alive()
 
     def _publish(self, found: Result) -> None:
         result = self.last = replace(found, poses=self.tracker.update(found.frame, found.poses))

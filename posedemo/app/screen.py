@@ -155,7 +155,7 @@ class Screen:
     def _draw(self, scene: Scene) -> bool:
         """False while the window is hidden, or still busy with the last picture."""
         assert self.display
-        recording = scene.recording = bool(self._sinks.recorders)
+        recording = bool(self._sinks.recorders)
         if not self.display.window.ready() and not (recording and self.display.hidden):
             return False
         picture = self.display.show(scene, keep=recording and scene.frame is not None, fresh=self._unshown)

@@ -186,7 +186,7 @@ def _open_display(
 
     from posedemo.app.display import Display
 
-    display = stack.enter_context(closing(Display(window, look, settings.threshold, sized=bool(options["size"]))))
+    display = stack.enter_context(Display(window, look, settings.threshold, sized=bool(options["size"])))
     if display.visible:
         log.info("%-9s %s: %s", "window", system, reason)
     return display

@@ -61,17 +61,19 @@ def invitation(sheet: Sheet, opacity: float) -> None:
         sheet.text(text, middle, y + short * down, short * size, colour, 0.5, opacity)
 
 
-def corner(sheet: Sheet, captions: list[str], recording: bool, brief: bool, time_s: float) -> None:
-    """At the top right: the recording dot, a lasting remark, and the name of what the view shows."""
+def recording(sheet: Sheet, time_s: float) -> None:
+    left, top = sheet.width / 2 - 27, MARGIN + 26
+    sheet.panel(left, top, 54, 22, 11)
+    sheet.panel(left + 7, top + 6, 10, 10, 5, RECORDING, 0.8 + 0.2 * math.cos(time_s * math.tau / 1.5))
+    sheet.text("REC", left + 22, top + 15, 11)
+
+
+def corner(sheet: Sheet, captions: list[str], brief: bool) -> None:
+    """At the top right: a lasting remark, and the name of what the view shows."""
     right = sheet.width - MARGIN
     captions = [sheet.shorten(caption, 13, sheet.width - 2 * MARGIN - 22) for caption in captions if caption]
     widths = [sheet.measure(caption, 13) + 22 for caption in captions]
-    top = MARGIN + (26 if sheet.width - max([*widths, 54]) < _BRIEF_HUD_WIDTH and brief else 0)
-    if recording:
-        sheet.panel(right - 54, top, 54, 22, 11)
-        sheet.panel(right - 47, top + 6, 10, 10, 5, RECORDING, 0.8 + 0.2 * math.cos(time_s * math.tau / 1.5))
-        sheet.text("REC", right - 32, top + 15, 11)
-        top += 26
+    top = MARGIN + (26 if sheet.width - max(widths, default=0) < _BRIEF_HUD_WIDTH and brief else 0)
     for caption, width in zip(captions, widths, strict=True):
         sheet.panel(right - width, top, width, 22, 11)
         sheet.text(caption, right - 11, top + 15.5, 13, align=1)

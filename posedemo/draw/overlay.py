@@ -91,13 +91,17 @@ class Overlay(Owner):
             self._graph.draw(canvas, scene.history, self._layout.graph)
 
         sheet = self._sheet(canvas)
-        cards.corner(sheet, [scene.remark, caption], scene.recording, mode == "brief", scene.time_s)
+        cards.corner(sheet, [scene.remark, caption], mode == "brief")
         if scene.frame is None:
             cards.splash(sheet, scene.notice, scene.progress, scene.time_s)
         elif scene.notice or scene.progress is not None:
             cards.notice(sheet, scene.notice, scene.progress, self._layout.floor)
         if look.help:
             cards.help_card(sheet, scene.keys)
+        self._show(canvas, sheet)
+
+    def mark_recording(self, canvas: Canvas, time_s: float) -> None:
+        cards.recording(sheet := self._sheet(canvas), time_s)
         self._show(canvas, sheet)
 
     def _sheet(self, canvas: Canvas) -> Sheet:

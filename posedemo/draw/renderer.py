@@ -90,6 +90,10 @@ class Renderer:
             caption = LABEL
         self._overlay.draw(canvas, scene, look, people, caption, self._attract.opacity)
 
+    def mark_recording(self, time_s: float, size: Size, scale: float) -> None:
+        """Right after draw(), once the picture has been read back: the mark is not for the recording."""
+        self._overlay.mark_recording(Canvas(size, scale, self.look.rotate_deg), time_s)
+
     def close(self) -> None:
         self._parts.close()
 

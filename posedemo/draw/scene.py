@@ -40,6 +40,5 @@ class Scene:
     notice: str = ""  # a line or two across the screen
     remark: str = ""  # one that stays, small in a corner
     attract: bool = False  # nobody is in view of the kiosk
-    recording: bool = False
     keys: dict[str, str] = field(default_factory=dict)  # for the help overlay: a key and what it does
     progress: float | None = None  # 0 to 1, for a bar under the notice

@@ -8,7 +8,7 @@ from dataclasses import replace
 from posedemo.delegates.base import Host
 from posedemo.delegates.libraries import GOOGLE, locate
 from posedemo.delegates.runtime import load_runtime
-from posedemo.errors import DelegateError, ModelError, PosedemoError
+from posedemo.errors import DelegateError, ModelError
 from posedemo.inference.engine import Engine
 from posedemo.inference.trust import known_verdict, trusted_engine
 from posedemo.networks.loading import Model
@@ -98,7 +98,7 @@ def _fastest(model: Model, found: dict[str, Settings], host: Host) -> Engine:
             break
         try:
             engine = trusted_engine(model, found[name], host)
-        except PosedemoError as error:  # it worked when it was measured
+        except DelegateError as error:  # it worked when it was measured
             reasons.append(f"{name} failed: {error}")
             continue
         log.info("Chose %s: %s.", name, "; ".join(dict.fromkeys(reasons)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from posedemo.cache import recall, remember
 from posedemo.child import Child
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
-from posedemo.errors import DelegateError, PosedemoError
+from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.inference import trial
 from posedemo.inference.agreement import compare, output_error
@@ -30,6 +31,7 @@ _MOST_MEAN_PX = 2.0
 _MOST_OUTPUT_ERROR = 0.1
 _ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
 _EDGE_TPU_MEAN_PX = 15.0
+_REFUSAL_LASTS_S = 24 * 3600  # the device may only have been busy or unplugged
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +40,7 @@ class Verdict:
     ms: float  # to prepare and infer a frame
     refusal: str | None = None
     software: bool = False
+    until_s: float = math.inf
 
 
 def trusted_engine(model: Model, settings: Settings, host: Host) -> Engine:
@@ -55,8 +58,8 @@ def known_verdict(model: Model, settings: Settings, host: Host) -> Verdict:
         try:
             engine, verdict = _examined(model, settings, host)
             engine.close()
-        except PosedemoError as error:
-            verdict = Verdict(math.inf, str(error))
+        except DelegateError as error:
+            verdict = Verdict(math.inf, str(error), until_s=time.time() + _REFUSAL_LASTS_S)
             remember(_key(model, settings, host), asdict(verdict))
     return replace(verdict, refusal="it runs on a software renderer") if verdict.software else verdict
 
@@ -79,7 +82,8 @@ def _key(model: Model, settings: Settings, host: Host) -> tuple[Any, ...]:
 def _recalled(model: Model, settings: Settings, host: Host) -> Verdict | None:
     with suppress(TypeError, ValueError):
         known = Verdict(**recall(_key(model, settings, host)))
-        return Verdict(float(known.ms), known.refusal and str(known.refusal), bool(known.software))
+        if time.time() < known.until_s:
+            return Verdict(float(known.ms), known.refusal and str(known.refusal), bool(known.software))
     return None
 
 

@@ -270,3 +270,12 @@ def test_installed_outside_the_checkout_it_has_its_shaders_and_catalogue(origin,
         "--screenshot=s.png",
     )
     assert cv2.imread(str(tmp_path / "s.png")).std() > 20
+
+
+def test_a_bad_picture_in_a_folder_costs_none_of_the_others(tiny, picture, tmp_path):
+    for name in "bcd":
+        shutil.copy(picture, tmp_path / f"{name}.png")
+    (tmp_path / "a.png").write_bytes(picture.read_bytes()[:5000])
+    done = posedemo(tmp_path, *tiny, "--poses", "-", status=1)
+    assert [line["file"] for line in parse(done.stdout)] == ["b.png", "c.png", "d.png", "dancers.png"]
+    assert "a.png" in done.stderr

@@ -99,8 +99,7 @@ def test_the_skeleton_view_lets_no_camera_pixel_into_any_picture(halves, nobody,
     while (picture := video.read()[1]) is not None:
         pictures.append(picture)
     assert len(pictures) > 3
-    for picture in pictures:  # the recording dot is drawn in the top corner
-        assert picture[50:].max() < 100
+    assert max(picture.max() for picture in pictures) < 100
 
 
 def test_d_and_n_switch_delegate_and_model(halves, nobody, tiny_model, tmp_path):

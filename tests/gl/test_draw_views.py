@@ -9,6 +9,7 @@ from posedemo.draw.picture import CYCLE_S
 from posedemo.draw.scene import EFFECTS
 from posedemo.frame import Frame
 from posedemo.geometry import Size
+from posedemo.gl.objects import read_pixels
 from posedemo.timing import STAGES, Timing
 from tests.gl.drawing import (
     SIZE,
@@ -101,7 +102,7 @@ def test_hands_and_feet_are_drawn_where_the_model_has_them(studio):
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_everything_rotates_clockwise(studio, degrees):
-    scene = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "notice": "Hello", "recording": True}
+    scene = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "notice": "Hello"}
     studio.start("mask", hud="full")
     upright = studio.shot(noise(0), [person()], **scene)
     studio.start("mask", hud="full", rotate_deg=degrees)
@@ -225,10 +226,13 @@ def test_the_splash_shows_its_notice_and_progress(studio):
 
 
 def test_recording_dot_notice_and_help_each_show(studio):
-    frame, look = flat(), studio.start().look
-    picture = studio.shot(frame, recording=True)
+    frame, renderer = flat(), studio.start()
+    look = renderer.look
+    assert not studio.shot(frame).any()
+    renderer.mark_recording(0, SIZE, 1)
+    picture = read_pixels(SIZE).astype(int)
     x, y = centre(picture[..., 0] - picture[..., 1] > 100)
-    assert x > 560 and y < 40
+    assert 280 < x < 320 and y < 60
     assert centre(studio.shot(frame, notice="Camera lost")[..., 0] > 128)[0] == pytest.approx(320, abs=6)
     assert not studio.shot(frame, keys={"q": "quit"}).any()
     look.help = True

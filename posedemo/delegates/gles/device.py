@@ -11,7 +11,7 @@ import numpy as np
 
 from posedemo.delegates.gles.kernels import Step
 from posedemo.delegates.gles.variants import ROW_TEXELS, Variant
-from posedemo.errors import DelegateError
+from posedemo.errors import DelegateError, DisplayError
 from posedemo.geometry import Array
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver
@@ -49,7 +49,10 @@ class Device:
         """Shapes are uniforms, so a few programs serve a whole network."""
         key = (step.shader, *step.defines.items())
         if key not in self._programs:
-            program = Program(f"compute/{step.shader}.comp", defines=self.variant.defines | step.defines)
+            try:
+                program = Program(f"compute/{step.shader}.comp", defines=self.variant.defines | step.defines)
+            except DisplayError as error:  # the window is none the worse for it
+                raise DelegateError(str(error)) from error
             self._objects.callback(program.close)
             self._programs[key] = program
         return self._programs[key]

@@ -13,7 +13,7 @@ from posedemo.delegates.gles.device import Device, compute_driver
 from posedemo.delegates.gles.partition import Partition
 from posedemo.delegates.gles.plan import make_plan
 from posedemo.delegates.gles.variants import VARIANTS, Variant
-from posedemo.errors import DisplayError
+from posedemo.errors import DelegateError
 from posedemo.gl.api import GlError
 from posedemo.graph import CONVOLUTIONS, Graph, Operator
 
@@ -48,7 +48,7 @@ def tuned(graph: Graph, taken: list[Operator], half: bool, progress: Callable[[f
                 partition = Partition(make_plan(layer, variant), device, lambda _: None)
                 times_ms[variant] = min(sum(partition.time_steps_ms()) for _ in range(3))
             log.debug("Kernel variant %s: %.2f ms", variant.name, times_ms[variant])
-        except (DisplayError, GlError) as error:  # a driver may refuse a large tile and run a small one
+        except (DelegateError, GlError) as error:  # a driver may refuse a large tile and run a small one
             log.debug("Kernel variant %s: %s", variant.name, error)
         if times_ms and time.monotonic() - start_s > BUDGET_S:
             break
