@@ -22,6 +22,7 @@ _REPEAT_S = 600.0
 _MOST_KINDS = 256
 _SPOOL_BYTES = 1 << 18
 _TROUBLE = re.compile(r"error|fail|fatal|cannot|undefined|not supported|abort", re.IGNORECASE)
+_ROUTINE = ("INFO", "WARNING", "E0000", " ", "ERROR: Following operations")
 
 log = logging.getLogger("posedemo")
 _native_log = logging.getLogger("posedemo.native")
@@ -30,9 +31,7 @@ _native_log = logging.getLogger("posedemo.native")
 def explanation(lines: list[str], message: str = "") -> str:
     """What native libraries last said that bears on a failure, to follow `message` without repeating it."""
     lines = [line for line in lines if line[-30:].strip() not in message]
-    trouble = [
-        line for line in dict.fromkeys(lines) if _TROUBLE.search(line) and not line.startswith(("INFO", "WARNING"))
-    ]
+    trouble = [line for line in dict.fromkeys(lines) if _TROUBLE.search(line) and not line.startswith(_ROUTINE)]
     return "".join(f"\n  {without_passwords(line)[:240]}" for line in trouble[-2:])
 
 
@@ -111,16 +110,16 @@ class Messages(logging.Handler):
 
     def _tell_count(self, repeat: _Repeat) -> None:
         if repeat.count:
-            self._write(repeat.record, f" ({repeat.count} more time{'s' * (repeat.count > 1)})")
+            self._write(repeat.record, f"Earlier, {repeat.count} more time{'s' * (repeat.count > 1)}: ")
         repeat.count, repeat.told_s = 0, time.monotonic()
 
-    def _write(self, record: logging.LogRecord, suffix: str = "") -> None:
+    def _write(self, record: logging.LogRecord, prefix: str = "") -> None:
         if record.levelno >= logging.INFO and record.name.startswith("posedemo"):
             with suppress(OSError):  # a closed terminal does not end the show
-                print(without_passwords(record.getMessage()) + suffix, file=sys.stderr)
+                print(prefix + without_passwords(record.getMessage()), file=sys.stderr)
         if self._file is not None:
             level = "NATIVE" if record.name == _native_log.name else record.levelname
-            line = f"{time.strftime('%F %T')} {level} {without_passwords(self.format(record))}{suffix}\n"
+            line = f"{time.strftime('%F %T')} {level} {prefix}{without_passwords(self.format(record))}\n"
             try:
                 os.write(self._file, line.encode(errors="backslashreplace"))
             except OSError as error:

@@ -10,9 +10,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with status 1
+
+
 def console(stderr: bool = False) -> Console:
     """Names come from users and from files, so nothing is read as markup."""
-    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    plain = _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not plain.is_terminal:
         plain.width = 200
     return plain

@@ -45,8 +45,9 @@ class Rate:
         self._first_s = 0.0
         self._times_s: deque[float] = deque()
 
-    def tick(self, now_s: float) -> None:
-        self._first_s = self._first_s if self.count else now_s
+    def tick(self, now_s: float, took_s: float = 0.0) -> None:
+        """`took_s` is how long ago this event's work began."""
+        self._first_s = self._first_s if self.count else now_s - took_s
         self.count += 1
         self._times_s.append(now_s)
         while len(self._times_s) > 2 and now_s - self._times_s[0] > 2:
@@ -54,7 +55,7 @@ class Rate:
 
     @property
     def overall_per_s(self) -> float:
-        return (self.count - 1) / max(self._times_s[-1] - self._first_s, 1e-9)
+        return self.count / max(self._times_s[-1] - self._first_s, 1e-9)
 
     def per_s(self, now_s: float) -> float:
         if len(self._times_s) < 2:
@@ -95,7 +96,7 @@ class History:
 
     def add(self, timing: Timing) -> None:
         self.recent.append(timing)
-        self.inferred.tick(time.monotonic())
+        self.inferred.tick(time.monotonic(), timing.pose_age_ms / 1000)
         for stage, value_ms in {**timing.stages_ms, "total": sum(timing.stages_ms.values())}.items():
             self.stages[stage].add(value_ms)
         latest_ms = timing.stages_ms["inference"]

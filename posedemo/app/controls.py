@@ -101,14 +101,17 @@ class Controls:
                 self._source.paused = not self._source.paused
             case "d" | "n":
                 self._switches.append(self._inference.next_delegate if key == "d" else self._inference.next_model)
+                return "Switching"
             case "s":
                 with closing(Screenshot(path := _new_path(".png"))) as screenshot:
                     screenshot.write(self._screen.picture())
                 log.info("Saved %s", path)
                 return f"Saved {path.name}"
             case "r" if self._sinks.recorders:
+                path = self._sinks.recorders[0].path
                 self._sinks.stop_recording()
-                return "Recording stopped"
+                log.info("Saved %s", path)
+                return f"Saved {path.name}"
             case "r":
                 self._sinks.start_recording(path := _new_path(".mp4"))
                 log.info("Recording to %s", path)

@@ -84,23 +84,25 @@ class Screen:
         now_s, scene = time.monotonic(), self.scene
         if not (self.display and (self._unshown or now_s - self._drawn_s > _IDLE_FRAME_S)):
             return
+        if source.lost:  # or the last visitor would stay on screen all night
+            scene.frame, self._unshown = None, False
         frame, known = scene.frame, scene.result and scene.result.frame
         same = frame and known and (frame.file, frame.take) == (known.file, known.take)
-        scene.poses = tracker.carried(frame.time_s) if frame and same and not source.lost else []
+        scene.poses = tracker.carried(frame.time_s) if frame and same else []
         scene.time_s = self._now_s
         scene.attract = self._kiosk and not source.lost and now_s - self._somebody_s > _ATTRACT_AFTER_S
         message, until_s = self._message
         scene.notice = message if now_s < until_s else "Paused" if source.paused else ""
         scene.remark = "" if source.lost else source.notice
-        if source.lost:
-            scene.notice = source.notice
+        if source.lost:  # visitors need not read the camera's address
+            scene.notice = "Waiting for the camera" if self._kiosk else source.notice
         if not self._watched:
             self.display.follow(scene)
             self._drawn_s = now_s
         elif self._draw(scene) and self._unshown and frame:
             self._unshown = False
             self._frame_age_ms = (self._drawn_s - frame.captured_s) * 1000
-            scene.history.shown.tick(self._drawn_s)
+            scene.history.shown.tick(self._drawn_s, self._frame_age_ms / 1000)
 
     def picture(self, result: Result | None = None) -> Array:
         """What the window shows, or else that result on its own frame."""
@@ -158,7 +160,7 @@ class Screen:
         recording = bool(self._sinks.recorders)
         if not self.display.window.ready() and not (recording and self.display.hidden):
             return False
-        picture = self.display.show(scene, keep=recording and scene.frame is not None, fresh=self._unshown)
+        picture = self.display.show(scene, keep=recording and bool(scene.frame or scene.result), fresh=self._unshown)
         self._drawn_s = time.monotonic()
         if picture is not None:
             self._sinks.write_recording(picture, scene.time_s)

@@ -1,7 +1,8 @@
-"""Signals, and systemd's readiness and watchdog."""
+"""What a process needs to run for days: signals, systemd's readiness and watchdog, and a tidy heap."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
 import socket
@@ -10,6 +11,8 @@ import time
 from contextlib import suppress
 
 _GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
+_TRIM_EVERY_S = 5.0
+_LIBC = ctypes.CDLL(None)
 
 
 class Stop(BaseException):
@@ -22,7 +25,7 @@ class Service:
     def __init__(self) -> None:
         self.status = 0
         self._signalled = False
-        self._fed_s = 0.0
+        self._fed_s = self._trimmed_s = 0.0
         self._ready = False
         self._address = os.environ.pop("NOTIFY_SOCKET", "")  # children must not speak for us
         for number in _GRACE_S:
@@ -46,6 +49,10 @@ class Service:
         if time.monotonic() - self._fed_s > 0.25:
             self._fed_s = time.monotonic()
             self._notify("WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}")
+
+        if time.monotonic() - self._trimmed_s > _TRIM_EVERY_S:
+            self._trimmed_s = time.monotonic()
+            _LIBC.malloc_trim(0)  # frames that pass between threads leave holes, which glibc would keep
 
     def close(self) -> None:
         self._notify("STOPPING=1")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 import click
@@ -21,7 +21,6 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     messages = Messages()
     status = _run(sys.argv[1:], messages)
-    messages.flush()
     with suppress(OSError):
         sys.stdout.flush()
     # Everything of ours is closed by now, and a driver's own exit handlers can hang or crash.
@@ -33,7 +32,9 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
     if arguments and arguments[0] in COMMANDS:
         command, name, arguments = COMMANDS[arguments[0]], f"posedemo {arguments[0]}", arguments[1:]
     try:
-        with command.make_context(name, list(arguments), obj=messages) as context:
+        with ExitStack() as stack:
+            stack.callback(messages.flush)  # counts of repeats, so that the cause of a failure comes last
+            context = stack.enter_context(command.make_context(name, list(arguments), obj=messages))
             return int(command.invoke(context) or 0)
     except click.exceptions.Exit as done:
         return done.exit_code

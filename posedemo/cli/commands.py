@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any
 
@@ -25,7 +26,7 @@ class _Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 groups.setdefault(getattr(parameter, "group", "Options"), []).append(record)
         for title, records in groups.items():
             with formatter.section(title):
@@ -56,6 +57,19 @@ def _command(*parameters: click.Parameter) -> Callable[[Callable[..., int | None
         return _Command(function.__name__, settings, callback, list(parameters), function.__doc__)
 
     return build
+
+
+def _refuse_misspelling(word: str | None, names: Iterable[str], what: str) -> None:
+    if word and word not in names and not os.path.exists(word) and (hint := types.nearest(word, names, 0.75)):
+        raise click.UsageError(f"There is no {what} {word!r}.{hint}")
+
+
+def _model(text: str) -> str:
+    from posedemo.networks.catalogue import catalogue
+
+    if "." not in text and "/" not in text:
+        _refuse_misspelling(text, catalogue(), "model")
+    return text
 
 
 _FRACTION, _POSITIVE = types.Number(0, 1), types.Number(0, min_open=True)
@@ -91,7 +105,7 @@ _FOLDER = _group(
 )
 _MODEL = _group(
     "Model",
-    _Option("--model", "posenet (the default), movenet, blazepose, ..., or a file.", str, "NAME|PATH"),
+    _Option("--model", "posenet (the default), movenet, blazepose, ..., or a file.", _model, "NAME|PATH"),
     _Option("--input-size", "Resize PoseNet or MoveNet MultiPose.", types.size_up_to(2049), "WxH"),
     _Option("--max-poses", "The most people to find. Default: 10.", click.IntRange(1, 100), "N"),
     _Option("--threshold", "The least score of a pose, and of a joint drawn. Default: 0.2.", _FRACTION, "SCORE"),
@@ -160,6 +174,7 @@ _JSON = _Option("--json as_json", "Print JSON.")
 @click.version_option(__version__, message="posedemo %(version)s")
 @_command(
     click.Argument(["source"], required=False),
+    click.Argument(["more"], nargs=-1, metavar=""),
     *(*_DELEGATE, *_LIBRARY, *_ARITHMETIC, *_MODEL, *_FOLDER, *_CAMERA, *_DISPLAY, *_RUN, *_LOG, *_OUTPUT),
 )
 def show(settings: Settings, options: dict[str, Any]) -> int:
@@ -180,6 +195,9 @@ def show(settings: Settings, options: dict[str, Any]) -> int:
     typed = [name for name in systems if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE]
     if len(typed or systems) > 1:
         raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
+    if options["more"]:
+        raise click.UsageError("Give one SOURCE. For several pictures, name their folder.")
+    _refuse_misspelling(options["source"], [*COMMANDS, "sample"], "command or file")
     if settings.delegate == "external" and not settings.library:
         raise click.UsageError("--delegate external needs --delegate-lib PATH.")
     if settings.delegate == "cpu" and settings.precision == "fp16":

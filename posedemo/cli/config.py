@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +23,26 @@ def load_config(context: click.Context, _parameter: click.Parameter, path: Path 
         name.removeprefix("--"): parameter
         for parameter in context.command.params
         for name in parameter.opts
-        if parameter.expose_value and name != "--config"
+        if parameter.expose_value and name not in ("--config", "more")
     }
     defaults: dict[str, Any] = {}
+    mistakes = []
     for key, value in _read(path).items():
         parameter = parameters.get(name := key.lower().replace("_", "-").removeprefix("--"))
-        if parameter is None:
-            hint = " Leave out its [heading]: the keys stand at the top." if isinstance(value, dict) else ""
-            raise click.UsageError(f"{path}: there is no setting {key!r}.{hint or types.nearest(name, parameters)}")
-        assert parameter.name
-        if parameter.name in defaults:
-            raise click.UsageError(f"{path}: {name} is set twice.")
-        try:
-            defaults[parameter.name] = _as_typed(parameter, value, path.parent)
-            parameter.type_cast_value(context, defaults[parameter.name])
-        except click.BadParameter as error:
-            raise click.UsageError(f"{path}: wrong value for {key}: {error.message}") from error
+        if isinstance(value, dict) and name != "delegate-option":
+            mistakes.append(f"leave out the heading [{key}]: the keys stand at the top.")
+        elif parameter is None:
+            mistakes.append(f"there is no setting {key!r}.{types.nearest(name, parameters)}")
+        elif parameter.name in defaults:
+            mistakes.append(f"{name} is set twice.")
+        else:
+            try:
+                typed = defaults[str(parameter.name)] = _as_typed(parameter, value, path.parent)
+                parameter.type_cast_value(context, typed)
+            except click.BadParameter as error:
+                mistakes.append(f"wrong value for {key}: {error.message}")
+    if mistakes:
+        raise click.UsageError("\n".join(f"{path}: {mistake}" for mistake in mistakes[:10]))
     context.default_map = defaults
     return path
 
@@ -55,13 +60,13 @@ def _read(path: Path) -> dict[str, Any]:
         raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomli.TOMLDecodeError as error:
         raise click.UsageError(
-            f'{path} is not valid TOML: {error}. Write key = "text", key = 3 or key = true.'
+            f'{path} is not valid TOML: {error}. Write key = "text" in straight quotes, key = 3 or key = true.'
         ) from error
 
 
 def _as_typed(parameter: click.Parameter, value: Any, folder: Path) -> Any:
     """The value as it would be typed on the command line, so that the same checks apply."""
-    if isinstance(value, dict) and parameter.name == "options":
+    if isinstance(value, dict):
         value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
     values = value if isinstance(value, list) and parameter.multiple else [value]
     if any(isinstance(item, list | dict) for item in values):
@@ -69,6 +74,8 @@ def _as_typed(parameter: click.Parameter, value: Any, folder: Path) -> Any:
     if any(isinstance(item, bool) for item in values) and not getattr(parameter, "is_flag", False):
         raise click.BadParameter(f"it takes {parameter.metavar or 'a word'}, not true or false.")
     texts = [str(item) for item in values]
+    if parameter.metavar in ("FILE", "DIR") and re.search(r"[\0-\x1f]", texts[0]):
+        raise click.BadParameter("a backslash has turned into a control character. Write paths with /.")
     if parameter.multiple:
         return texts
     # A service has no useful current folder, so paths start from the file's own.

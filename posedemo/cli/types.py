@@ -13,9 +13,9 @@ from typing import Any
 import click
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence to add to an error, or nothing."""
-    close = difflib.get_close_matches(word.lower(), list(choices), 1, 0.5)
+    close = difflib.get_close_matches(word.lower(), list(choices), 1, likeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,7 @@ def bench(
             "processor": processor(),
             "cores": processors(),
             "system": system(),
-            "driver": next((row.facts["driver"] for row in rows if row.facts.get("driver")), None),
+            "driver": _driver(),
             "runtime": runtime.label,
             "numpy": np.__version__,
             "model": model.label,
@@ -102,6 +102,12 @@ def bench(
         if chart:
             chart.draw(report)
     return 0 if any(row.child for row in rows) else 1
+
+
+def _driver() -> str | None:
+    with closing(Child("The GL driver")) as child, suppress(PosedemoError):
+        return str(child.call(trial.driver))
+    return None
 
 
 def _rows(settings: Settings, only: Sequence[str]) -> list[_Row]:

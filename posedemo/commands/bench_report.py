@@ -41,9 +41,10 @@ def verdict(rows: list[Row]) -> str:
         return f"{use_cpu}: the best other delegate, {best['name']}, {how}{frees}."
     if real:
         return f"{use_cpu}: {' and '.join(row['name'] for row in real)} gave other poses than the CPU."
+    failed = " and ".join(row["name"] for row in rows if "error" in row)
     if others:
         return f"{use_cpu}: there is no GPU here, only a software renderer."
-    return f"{use_cpu}: no other delegate ran."
+    return f"{use_cpu}: {f'{failed} failed' if failed else 'no other delegate was tried'}."
 
 
 def _flag(row: Row) -> str:
@@ -59,11 +60,30 @@ def _name(row: Row) -> str:
     return f"{row['name']}{' (software)' if row.get('software') else ''}"
 
 
+def _print_layers(layers: list[Row]) -> None:
+    most_ms = max(layer["ms"] for layer in layers)
+    lines = [
+        (
+            str(number),
+            layer["operator"],
+            "x".join(map(str, layer["shape"][1:])),
+            f"{layer['multiply_adds'] / 1e6:.1f}",
+            f"{layer['ms']:.2f}",
+            _bar(layer["ms"] / most_ms, 20),
+        )
+        for number, layer in enumerate(layers)
+    ]
+    lines.append(("", "all", "", "", f"{sum(layer['ms'] for layer in layers):.2f}", ""))
+    console().print(table(("step", "gles operator", "output", "M mult-adds", "ms", ""), lines, (0, 3, 4)), "")
+
+
 def print_report(report: dict[str, Any]) -> None:
     out, rows = console(), report["rows"]
     ran = [row for row in rows if "error" not in row]
     longest_ms = max((row["p50_ms"] for row in ran), default=1)
     out.print(f"{report['model']} on {report['runtime']}\n{report['processor']}, {report['cores']} cores\n")
+    if layers := report.get("layers"):  # first, so that the answer stays in view
+        _print_layers(layers)
 
     def times(row: Row) -> list[str]:
         if "error" in row:
@@ -87,23 +107,13 @@ def print_report(report: dict[str, Any]) -> None:
     headings = ("", "frames", "start-up", "CPU load", "peak memory", "delegated", "worst keypoint")
     out.print(table(headings, map(costs, ran), range(1, 7)), "")
     about = [
-        (row["name"], row.get("error") or ", on ".join(filter(None, (row["label"], row["renderer"])))) for row in rows
+        (
+            row["name"],
+            row.get("error", "").partition("\n")[0] or ", on ".join(filter(None, (row["label"], row["renderer"]))),
+        )
+        for row in rows
     ]
     out.print(table(("", ""), about), "")
-    if layers := report.get("layers"):
-        most_ms = max(layer["ms"] for layer in layers)
-        lines = [
-            (
-                str(number),
-                layer["operator"],
-                "x".join(map(str, layer["shape"][1:])),
-                f"{layer['multiply_adds'] / 1e6:.1f}",
-                f"{layer['ms']:.2f}",
-                _bar(layer["ms"] / most_ms, 20),
-            )
-            for number, layer in enumerate(layers)
-        ]
-        out.print(table(("gles", "operator", "output", "M mult-adds", "ms", ""), lines, (0, 3, 4)), "")
     out.print(report["verdict"], style="bold")
 
 

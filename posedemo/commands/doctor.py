@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from importlib import metadata
+from pathlib import Path
 
 from posedemo import __version__, board
 from posedemo.cache import cache_dir
@@ -120,6 +121,9 @@ def _graphics(settings: Settings) -> Iterator[Finding]:
             yield Finding(
                 f"/dev/dri/{node}", "no permission", "sudo usermod -aG render,video $USER, then log in again."
             )
+    vulkan = [name for name in map(os.environ.get, ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")) if name]
+    vulkan = vulkan or sorted(path.name for path in Path("/usr/share/vulkan/icd.d").glob("*.json"))
+    yield Finding("Vulkan drivers", ", ".join(vulkan) or "none; only --delegate webgpu needs one")
     with closing(open_offscreen()):
         driver = Driver.current()
         software = "Install the board's GPU driver, or use --delegate cpu." if driver.software else None

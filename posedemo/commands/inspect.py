@@ -138,6 +138,10 @@ def _tensor_rows(role: str, tensors: list[Report]) -> Iterable[tuple[str, ...]]:
 
 def _print(report: Report) -> None:
     out = console()
+    for name, result in report["delegates"].items():  # first, so that the summary stays in view
+        if nodes := result["declined"]:
+            rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
+            out.print(table(("node", "operator", "tensor", f"why {name} leaves it"), rows, (0,)), "")
     out.print(f"{report['file']}, {report['bytes']:,} bytes", style="bold")
     out.print(f"SHA-256 {report['sha256']}\n")
     tensors = [*_tensor_rows("input", report["inputs"]), *_tensor_rows("output", report["outputs"])]
@@ -148,11 +152,13 @@ def _print(report: Report) -> None:
         out.print(f"Unresolved custom operators: {', '.join(unresolved)}")
         if unresolved == ["PosenetDecoderOp"]:
             out.print("posedemo runs it all the same: it drops that operator and decodes the poses itself.")
+        if EDGE_TPU_OPERATOR in unresolved:
+            out.print("It is for the Edge TPU: use --delegate external --delegate-lib libedgetpu.so.1")
+    out.print()
     for name, result in report["delegates"].items():
         nodes = result["declined"]
         summary = result["error"] or f"takes {report['nodes'] - len(nodes)} of {report['nodes']} nodes"
-        out.print(f"\n{name}: {summary}", style="bold")
-        if nodes:
-            rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
-            out.print(table(("node", "operator", "tensor", "why not"), rows, (0,)))
-    out.print()
+        out.print(f"{name}: {summary}", style="bold")
+        for reason, count in Counter(node["reason"] for node in nodes).most_common():
+            kinds = dict.fromkeys(node["operator"] for node in nodes if node["reason"] == reason)
+            out.print(f"  {count} left, {reason}: {', '.join(kinds)}")

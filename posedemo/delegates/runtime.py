@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import logging
+import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from posedemo.errors import DelegateError
+from posedemo.graph import Graph, Operator, Tensor
+from posedemo.graph.writer import write_graph
 
 PACKAGES = {"tflite": "tflite_runtime", "litert": "ai_edge_litert"}
-log = logging.getLogger(__name__)
+_NUMPY_1 = "'numpy<2' 'opencv-python-headless<4.12'"
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def load_runtime(choice: str = "auto") -> Runtime:
         choice = installed[0]  # whoever installs tflite_runtime beside LiteRT means to use it
     if choice not in installed:
         package = PACKAGES.get(choice, "ai_edge_litert")
-        raise DelegateError(f"{package} is not installed. Install it with: pip install {package.replace('_', '-')}")
+        wanted = f"tflite-runtime {_NUMPY_1}" if choice == "tflite" else "ai-edge-litert"
+        raise DelegateError(f"{package} is not installed. Install it with: pip install {wanted}")
     package = PACKAGES[choice]
     try:
         api = importlib.import_module(f"{package}.interpreter")
@@ -68,7 +71,7 @@ def load_runtime(choice: str = "auto") -> Runtime:
         if choice == "tflite" and np.lib.NumpyVersion(np.__version__).major >= 2 and not isinstance(error, OSError):
             raise DelegateError(
                 f"tflite_runtime does not load beside NumPy {np.__version__}: it was probably built for NumPy 1. "
-                "Run pip install 'numpy<2' 'opencv-python-headless<4.12', or use --runtime litert."
+                f"Run pip install {_NUMPY_1}, or use --runtime litert."
             ) from error
         raise DelegateError(f"{package} is installed but does not load: {error}") from error
     version = getattr(importlib.import_module(package), "__version__", "of unknown version")
@@ -76,8 +79,7 @@ def load_runtime(choice: str = "auto") -> Runtime:
 
 
 def _touch_numpy(api: Any) -> None:
-    """A runtime binds to NumPy only when it makes its first interpreter, even one that fails."""
-    try:
-        api.Interpreter(model_content=b"not a model")
-    except ValueError:
-        return
+    """A runtime binds to NumPy only with its first interpreter. If that fails, NumPy prints a traceback."""
+    graph = Graph([Tensor("in", (1,)), Tensor("out", (1,))], [Operator("RELU", (0,), (1,))], (0,), (1,))
+    with redirect_stderr(io.StringIO()):
+        api.Interpreter(model_content=write_graph(graph)).get_input_details()

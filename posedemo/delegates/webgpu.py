@@ -26,8 +26,10 @@ class WebGpuSession(Session):
             from ai_edge_litert.gpu_options import GpuOptions
             from ai_edge_litert.hardware_accelerator import HardwareAccelerator
             from ai_edge_litert.options import Options
-        except ImportError as error:
-            raise DelegateError("WebGPU needs a recent LiteRT. Run: pip install 'ai-edge-litert>=2.4'") from error
+        except (ImportError, SystemError) as error:
+            raise DelegateError(
+                "WebGPU needs a recent LiteRT, on NumPy 2: pip install 'ai-edge-litert>=2.4' 'numpy>=2'"
+            ) from error
         if settings.options:
             raise DelegateError("WebGPU takes no --delegate-option.")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from posedemo.draw.palette import ACCENT, MUTED, STAGE_COLOURS, TEXT, WARNING, Colour
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Sheet
-from posedemo.timing import GRAPH_FRAMES, STAGES, History, Timing
+from posedemo.timing import GRAPH_FRAMES, STAGES, History, Rate, Timing
 
 MARGIN = 8
 _PAD = 9
@@ -40,6 +40,10 @@ class Layout(NamedTuple):
 
 def _ms(value_ms: float) -> str:
     return f"{value_ms:.1f}" if value_ms < 999.95 else f"{value_ms:.0f}"
+
+
+def _rate(rate: Rate, now_s: float) -> str:
+    return f"{rate.per_s(now_s):.1f}" if rate.count > 1 else "-"
 
 
 def _mean(values: list[float]) -> float:
@@ -83,9 +87,9 @@ def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
 def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
     now_s, history = time.monotonic(), scene.history
     inference_ms = _mean([timing.stages_ms.get("inference", 0.0) for timing in latest])
-    items = [(f"{history.shown.per_s(now_s):.1f}", "fps", TEXT)]
+    items = [(_rate(history.shown, now_s), "fps", TEXT)]
     if latest:
-        items.append((f"{history.inferred.per_s(now_s):.1f}", "inferred", TEXT))
+        items.append((_rate(history.inferred, now_s), "inferred", TEXT))
         items.append((_ms(inference_ms), f"ms {latest[0].delegate}", TEXT))
     if any(_SOFTWARE in value for value in scene.facts.values()):
         items.append((_SOFTWARE, "GL", WARNING))
@@ -123,7 +127,7 @@ def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
         (left, history.shown, "fps shown", TEXT),
         (left + 76, history.inferred, "inferred", ACCENT),
     ):
-        sheet.text(f"{rate.per_s(now_s):.1f}", x, y, 20, colour)
+        sheet.text(_rate(rate, now_s), x, y, 20, colour)
         sheet.text(label, x, y + 12, _FONT, MUTED)
     graph = GraphBox(left, y + 28, right - left, _GRAPH, _graph_top_ms(history))
     sheet.text(f"{graph.top_ms:g} ms", left, graph.y - 2, 9, MUTED)

@@ -59,6 +59,8 @@ def choose_engine(model: Model, settings: Settings, host: Host) -> Engine:
             )
         wanted = "external"
     if wanted in ("cpu", "gles", "webgpu"):
+        if settings.library or (settings.options and wanted == "cpu"):
+            log.warning("--delegate %s uses no --delegate-lib or its options. They wait for the key d.", wanted)
         return trusted_engine(model, replace(settings, library=None), host)
 
     found = candidates(settings, host)

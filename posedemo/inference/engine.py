@@ -119,5 +119,5 @@ class Engine:
 
 
 def _took_nothing(session: Session) -> str:
-    remedy = "Try --precision fp32." if session.stage.graph.quantized else "`posedemo inspect` lists them."
+    remedy = "Try --precision fp32." if session.stage.graph.quantized else "`posedemo inspect` gives its reasons."
     return f"The delegate ({session.label}) took none of the model's operators, so all would run on the CPU. {remedy}"

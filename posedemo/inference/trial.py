@@ -43,16 +43,20 @@ def _host(settings: Settings) -> Host:
     return Host.in_current_context()
 
 
+def driver() -> str:
+    found = _host(Settings(delegate="gles")).driver
+    assert found
+    return f"{found.renderer}; {found.version}"
+
+
 def start(settings: Settings) -> dict[str, Any]:
     cv2.setNumThreads(1)
     start_s = time.perf_counter()
-    host = _host(settings)
-    engine = _held["engine"] = Engine(load_model(settings), settings, host)
+    engine = _held["engine"] = Engine(load_model(settings), settings, _host(settings))
     engine.run(Frame.of(sample.render(0)))
     return {
         "label": engine.sessions[-1].label,
         "renderer": engine.renderer,
-        "driver": host.driver and f"{host.driver.renderer}; {host.driver.version}",
         "startup_s": time.perf_counter() - start_s,
         "operators_delegated": engine.operators[0],
         "operators": engine.operators[1],

@@ -73,9 +73,11 @@ def obtain(entry: Entry, settings: Settings, progress: Progress | None = None) -
         except (OSError, ValueError, KeyError, tarfile.TarError) as error:
             log.debug("Download failed: %r", error)
             cause = _why(error)
+    if settings.model_dir and not os.path.isdir(settings.model_dir):
+        cause = f"the model folder {settings.model_dir} does not exist, and {cause}"
     source = f"{entry.member} from the archive {entry.url}" if entry.member else entry.url
     raise ModelError(
-        f"The model {entry.name} is not at hand, and {cause}.\n"
+        f"The model {entry.name} is not at hand: {cause}.\n"
         f"Get {source} and save it as {(settings.model_dir or download_dir()) / entry.file}"
     )
 

@@ -91,7 +91,7 @@ class _Maps:
 
 
 def _sample(field: Array, pairs: Array) -> Array:
-    return cv2.remap(field, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(field, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def decode(logits: Array, offsets: Array, displacements: Array, stride: int, threshold: float, most: int) -> list[Pose]:

@@ -29,7 +29,7 @@ class Recorder:
         except ImportError as error:
             raise OutputError(f'Recording needs PyAV ({error}). Install it: pip install ".[record]"') from error
         self.dropped = 0
-        self._path, self._live = path, live
+        self.path, self._live = path, live
         self._movie = Movie(hurried=live)
         self._destination = Destination(path)
         self._pictures: queue.SimpleQueue[tuple[Array, float] | None] = queue.SimpleQueue()
@@ -55,7 +55,7 @@ class Recorder:
         self._pictures.put(None)
         self._thread.join(_LIVE_CLOSE_S if self._live else None)
         if self.dropped:
-            log.info("%s lacks %d frames that the encoder had no time for.", self._path, self.dropped)
+            log.info("%s lacks %d frames that the encoder had no time for.", self.path, self.dropped)
         if not self._reported:
             self._raise_failure()
 
@@ -74,7 +74,7 @@ class Recorder:
         except (OutputError, BrokenPipeError) as error:
             self._failure = error
         except Exception as error:  # whatever the encoder raises has to reach the frame loop
-            self._failure = OutputError(f"Cannot encode {self._path}: {error}")
+            self._failure = OutputError(f"Cannot encode {self.path}: {error}")
         self._room.release()  # wakes a waiting `write`
 
     def _store(self, fragments: bytes) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import shlex
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -29,7 +30,7 @@ def video_clip(path: Path) -> Clip:
         if _promised_bytes(file) > path.stat().st_size:
             raise SourceError(
                 f"{printable(path)} is cut short. Copy it again, "
-                "or try to save what is there with `ffmpeg -i CUT -c copy saved.mkv`."
+                f"or try to save what is there with: ffmpeg -i {shlex.quote(printable(path))} -c copy saved.mkv"
             )
     with closing(_frames(path)) as frames, _opened(path) as capture:
         next(frames)
@@ -49,7 +50,7 @@ def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
         try:
             if not capture.isOpened():
                 raise SourceError(
-                    f"{printable(path)} is cut short, damaged, or no video, picture or recording of poses."
+                    f"{printable(path)} holds no video, picture or recording of poses, or is cut short or damaged."
                 )
             capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # the default differs between versions
             yield capture
@@ -61,11 +62,19 @@ def _listed_frames(capture: cv2.VideoCapture) -> int:
     return max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
 
 
+def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
+    """What makes the upright frame's pixels square, as camcorders' and DVDs' are not."""
+    across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    ratio = across / down if down > 0 and 0.25 <= across / down <= 4 else 1
+    return (1, ratio) if capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 else (ratio, 1)
+
+
 def _frames(path: Path) -> Frames:
     name = printable(path)
     with _opened(path) as capture:
         listed, fps = _listed_frames(capture), capture.get(cv2.CAP_PROP_FPS)
         step_s = 1 / fps if 0 < fps < 1000 else 1 / 30
+        stretch = _stretch(capture)
         count, bad, first_s, time_s, bgr = 0, 0, 0.0, 0.0, None
         while True:
             watch = Stopwatch()
@@ -85,6 +94,8 @@ def _frames(path: Path) -> Frames:
                 time_s = stamp_s - first_s if stamp_s - first_s > time_s else time_s + step_s
             count += 1
             image = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+            if stretch != (1, 1):
+                image = cv2.resize(image, None, fx=stretch[0], fy=stretch[1])
             yield Frame(Size(image.shape[1], image.shape[0]), image, time_s, capture_ms=watch.lap_ms())
     if count == 0:
         raise SourceError(f"{name} is damaged, or its codec is one that OpenCV lacks. Convert it to H.264.")

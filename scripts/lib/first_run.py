@@ -31,7 +31,7 @@ def model_arguments(options: dict) -> list[str]:
             obtain(catalogue()[name], replace(settings, model_dir=folder, offline=offline), bar.update)
         return []
     except ModelError as error:
-        print(error, file=sys.stderr)
+        print(str(error).splitlines()[0], file=sys.stderr)
     if name != "blazepose":
         print("Using BlazePose in its place, which follows one person.", file=sys.stderr)
     unpack(folder if folder and os.access(folder, os.W_OK) and folder.stat().st_mode & 0o200 else download_dir())
@@ -60,6 +60,7 @@ def main(arguments: list[str]) -> int:
     picture = options["screenshot"] or Path("posedemo-picture.png")
     arguments += ["--headless", "--screenshot", str(picture)]
     if not options["source"]:
+        arguments += [] if options["size"] else ["--size", "960x480"]  # room for the HUD beside the dancers
         arguments += ["sample"] if options["frames"] else ["sample", "--frames", "60"]
     print("There is no display, so this runs headless.", file=sys.stderr)
     status = subprocess.run(POSEDEMO + arguments).returncode

@@ -96,6 +96,8 @@ def test_help_imports_no_runtime_opencv_or_gl():
         "--delegate external",
         "--joint knee",
         "a b",
+        "docter",
+        "--model movnet",
         "models fetch posenett",
     ],
 )
@@ -279,3 +281,8 @@ def test_a_bad_picture_in_a_folder_costs_none_of_the_others(tiny, picture, tmp_p
     done = posedemo(tmp_path, *tiny, "--poses", "-", status=1)
     assert [line["file"] for line in parse(done.stdout)] == ["b.png", "c.png", "d.png", "dancers.png"]
     assert "a.png" in done.stderr
+
+
+def test_a_video_with_narrow_pixels_is_stretched(tiny, picture, tmp_path):
+    subprocess.run(["ffmpeg", "-i", picture, "-vf", "scale=320:480,setsar=2", tmp_path / "dv.mp4"], check=True)
+    assert [(line["width"], line["height"]) for line in poses_of(tmp_path / "dv.mp4", *tiny)] == [(640, 480)]

@@ -30,7 +30,7 @@ def test_it_takes_blazepose_from_the_wheel_and_saves_a_picture(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Using BlazePose in its place" in done.stderr
     assert int(re.search(r"people found in (\d+)", done.stderr)[1]) >= 30
-    assert cv2.imread(done.stderr.split()[-1]).shape == (480, 640, 3)
+    assert cv2.imread(done.stderr.split()[-1]).shape == (480, 960, 3)
 
 
 def test_files_with_the_wrong_hash_are_not_used(tmp_path):

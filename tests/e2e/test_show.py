@@ -192,9 +192,10 @@ def test_a_stalled_stream_is_told_on_screen_and_comes_back(halves, nobody, tmp_p
         def has_words():
             return (display.screenshot() > 200).all(axis=2).any()
 
-        program.until(lambda: not has_words(), "the plain picture")
+        program.until(lambda: not has_words() and display.screenshot()[-100].max() > 150, "the plain picture")
         stream.stall()
         program.until(has_words, "a notice")
+        assert display.screenshot()[-100].max() < 70  # the last picture has gone
         stream.resume()
         program.more_frames(10)
         program.until(lambda: not has_words(), "the notice to go")

@@ -192,7 +192,7 @@ def test_sparse_and_half_float_constants(block):
     b = Builder()
     dense = b.random.uniform(-1, 1, (6, 1, 1, 12)) * np.repeat(b.random.random((6, 1, 1, 12 // block)) < 0.5, block, 3)
     bias = b.op("DEQUANTIZE", [b.raw(b.random.random(6), "float16")], (6,), version=3)
-    b.conv(b.input(1, 5, 7, 12), 6, weights=(b.sparse_half(dense, block), bias))
+    b.binary("MUL", b.conv(b.input(1, 5, 7, 12), 6, weights=(b.sparse_half(dense, block), bias)), bias)
     check(b.graph())
 
 

@@ -86,7 +86,7 @@ def test_a_runtime_built_for_numpy_1_is_named_as_that(board_runtime, monkeypatch
         ({"p50_ms": 200, "cpu_percent": 300}, "takes 4.0 times as long."),
         ({"p50_ms": 20, "agrees": False}, "gave other poses"),
         ({"p50_ms": 20, "software": True}, "only a software renderer"),
-        ({"error": "crashed"}, "no other delegate ran"),
+        ({"error": "crashed"}, "gles failed"),
     ],
 )
 def test_benchs_verdict(gpu, words):

@@ -64,7 +64,7 @@ def test_percentiles_are_right_to_half_a_percent(values, percent):
 def test_a_rate_falls_once_frames_stop():
     rate = Rate()
     for number in range(301):
-        rate.tick(number / 30)
+        rate.tick(number / 30, took_s=1 / 30)
     assert (rate.per_s(10.0), rate.overall_per_s) == pytest.approx((30, 30))
     assert rate.per_s(100.0) < 1
 
@@ -90,7 +90,7 @@ for number in range(500):
 messages.flush()
 """
     terminal = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert terminal == "The camera is lost.\nThe camera is lost. (499 more times)\n"
+    assert terminal == "The camera is lost.\nEarlier, 499 more times: The camera is lost.\n"
     logged = (tmp_path / "log").read_text()
     assert len(logged.splitlines()) == 4
-    assert "no frame from rtsp://me:***@cam (499 more times)" in logged
+    assert "499 more times: [h264 @ 0x0] no frame from rtsp://me:***@cam" in logged

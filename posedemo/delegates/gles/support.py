@@ -87,7 +87,8 @@ def _objection(graph: Graph, op: Operator) -> str | None:
         return "no kernel for this operator"
     for tensor in (graph.tensors[index] for index in (*operands(op), *op.outputs)):
         raw = op.name == "CAST" and tensor.dtype == "uint8"
-        if tensor.dtype != "float32" and not (tensor.dtype in ("uint8", "int8") and tensor.quantized != raw):
+        floating = tensor.dtype == "float32" or (tensor.dtype == "float16" and tensor.data is not None)
+        if not floating and not (tensor.dtype in ("uint8", "int8") and tensor.quantized != raw):
             return f"works on {tensor.dtype} values"
         if math.prod(tensor.shape[:-3]) != 1 or min(tensor.shape, default=1) < 1:
             return f"a tensor of shape {list(tensor.shape)} is empty or a batch"
