@@ -137,7 +137,7 @@ static Delegate *create(void) {
 typedef struct { int32_t loss, preference, priority[3]; int64_t flags; int32_t partitions; char *dir, *token; } Options;
 Options TfLiteGpuDelegateOptionsV2Default(void) { return (Options){-1, 0, {1, 0, 0}, 1, 1}; }
 Delegate *TfLiteGpuDelegateV2Create(const Options *o) {
-    fprintf(stderr, "INFO: fake V2 loss=%d priority1=%d flags=%d partitions=%d token=%s\n", o->loss, o->priority[0],
+    fprintf(stderr, "INFO: fake V2 loss=%d priority1=%d flags=%d partitions=%d name=%s\n", o->loss, o->priority[0],
             (int)o->flags, o->partitions, o->token ? o->token : "none");
     return create();
 }

@@ -126,6 +126,7 @@ def test_a_frame_is_uploaded_once_and_nothing_is_allocated_for_it(host, tiny_mod
     monkeypatch.setattr(Texture, "upload", lambda self, image: (uploads.append(image), upload(self, image)))
     monkeypatch.setattr(Stage, "fill", lambda *_: pytest.fail("the CPU resized the frame"))
     with closing(Engine(load_model(Settings(model=str(tiny_model))), SETTINGS, host)) as engine:
+        uploads.clear()
         for name in ("glGenTextures", "glGenBuffers", "glBufferData", "glTexStorage2D", "glCreateProgram"):
             monkeypatch.setattr(gl, name, lambda *_, name=name: pytest.fail(f"{name} was called for a frame"))
         for number in range(3):

@@ -89,7 +89,7 @@ def test_the_loader_finds_it_and_options_reach_it_and_its_chatter_stays_in_the_l
     messages = posedemo(*tiny, "--delegate", "gpu", "--precision", "fp16", *options, env=found).stderr
     assert "Google GL V2, fp16, 1/8 ops" in messages
     assert "fake" not in messages
-    assert "fake V2 loss=-1 priority1=2 flags=5 partitions=3 token=abc" in (tmp_path / "log").read_text()
+    assert "fake V2 loss=-1 priority1=2 flags=5 partitions=3 name=abc" in (tmp_path / "log").read_text()
     assert "built-in GLES" in posedemo(*tiny, "--delegate", "gles", env=found).stderr
 
 

@@ -1,13 +1,16 @@
 """Planning, with no device. llvmpipe allows far more than boards do, so the limits are held here."""
 
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from posedemo.delegates.gles.plan import make_plan
-from posedemo.delegates.gles.support import declined, folded, texels
+from posedemo.delegates.gles.support import ARITHMETIC, POOLS, REARRANGEMENTS, declined, folded, texels
 from posedemo.delegates.gles.variants import ROW_TEXELS, VARIANTS
+from posedemo.gl.glsl import shader_text
 from posedemo.graph import CONVOLUTIONS
 from posedemo.networks.loading import load_model
 from posedemo.resources import SHADERS
@@ -81,3 +84,21 @@ def test_what_it_cannot_run_is_declined_with_the_reason(build, reason):
     b = Builder()
     build(b)
     assert reason in declined(b.graph())[0]
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("variant", VARIANTS.values(), ids=list(VARIANTS))
+def test_khronos_reference_compiler_accepts_every_kernel(variant, half, tmp_path):
+    """Mesa lets through GLSL that a vendor's compiler may not."""
+    validator = shutil.which("glslangValidator") or pytest.skip("needs glslangValidator on PATH")
+    variant, b = replace(variant, half=half), Builder()
+    b.conv(b.conv(b.conv(b.input(1, 9, 9, 4), 4, (3, 3)), 4, (3, 3), depthwise=True), 4)
+    programs = [(step.shader, step.defines) for step in make_plan(b.graph(), variant).steps]
+    operators = {"elementwise": (*ARITHMETIC, "LOGISTIC"), "pool": POOLS, "rearrange": REARRANGEMENTS}
+    operators |= {"resize": ["ANY"], "transfer": ["TO_TEXTURE", "ANY"], "prepare": ["TO_BUFFER", "ANY"]}
+    programs += [(shader, {name: 1}) for shader, names in operators.items() for name in names]
+    assert {shader for shader, _ in programs} == {path.stem for path in SHADERS.glob("compute/*.comp")}
+    for number, (shader, defines) in enumerate(programs):
+        (tmp_path / f"{number}.comp").write_text(shader_text(f"compute/{shader}.comp", variant.defines | defines))
+    done = subprocess.run([validator, *tmp_path.iterdir()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
