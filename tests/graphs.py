@@ -148,8 +148,14 @@ def random_inputs(graph):
 
 
 def run(graph, inputs, delegate=None):
-    """The outputs' real values."""
-    interpreter = load_runtime().interpreter(write_graph(graph), 1, [delegate] if delegate else [])
+    """The outputs' real values. The CPU uses TFLite's reference kernels: XNNPACK 2.14 gets some odd shapes wrong."""
+    api = load_runtime().api
+    interpreter = api.Interpreter(
+        model_content=write_graph(graph),
+        experimental_delegates=[delegate] if delegate else [],
+        experimental_op_resolver_type=api.OpResolverType.BUILTIN_REF,
+    )
+    interpreter.allocate_tensors()
     for index, values in zip(graph.inputs, inputs, strict=True):
         interpreter.set_tensor(index, values)
     interpreter.invoke()

@@ -29,6 +29,7 @@ from posedemo.sources import sample
 
 _MOST_MEAN_PX = 2.0
 _MOST_OUTPUT_ERROR = 0.1
+_SAME_OUTPUTS = 0.003  # with outputs this close, other poses can only come from a tie in decoding
 _ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
 _EDGE_TPU_MEAN_PX = 15.0
 _REFUSAL_LASTS_S = 24 * 3600  # the device may only have been busy or unplugged
@@ -115,12 +116,8 @@ def _examined(model: Model, settings: Settings, host: Host) -> tuple[Engine, Ver
 def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
     settings = engine.settings
     if engine.model.for_edge_tpu:  # no CPU can run it, but the dancers' true joints are known
-        agreement, error, most_px, most_error = (
-            compare(sample.truth(0), result.poses),
-            0.0,
-            _EDGE_TPU_MEAN_PX,
-            1.0,
-        )
+        agreement, most_px = compare(sample.truth(0), result.poses), _EDGE_TPU_MEAN_PX
+        error = most_error = math.inf
     else:
         quantized = engine.sessions[0].stage.graph.quantized
         on_cpu = replace(settings, delegate="cpu", precision="stored" if quantized else "fp32")
@@ -129,9 +126,10 @@ def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
             error = output_error(reference.outputs, engine.outputs)
         slack = _ROUNDING if quantized or settings.precision == "fp16" else 1
         most_px, most_error = _MOST_MEAN_PX * slack, _MOST_OUTPUT_ERROR * slack
-    size = f"its outputs are {error:.1%} off, and {agreement}"
+    size = str(agreement) if engine.model.for_edge_tpu else f"its outputs are {error:.1%} off, and {agreement}"
     log.debug("%s against the CPU: %s", engine.label, size)
-    if agreement.missing or not (agreement.mean_px <= most_px and error <= most_error):
+    alike = not agreement.missing and agreement.mean_px <= most_px and error <= most_error
+    if not (alike or error < _SAME_OUTPUTS):
         remedy = "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
         raise DelegateError(
             f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n"

@@ -30,8 +30,8 @@ def reference(name):
     return np.array(rows, float).reshape(-1, 17, 3)
 
 
-def stretched(name, size, method):
-    return np.asarray(Image.open(published(f"images/{name}")).convert("RGB").resize(size, method))
+def stretched(name, size):
+    return np.asarray(Image.open(published(f"images/{name}")).convert("RGB").resize(size, Image.NEAREST))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_corals_keypoints(delegate, precision, size):
     expected = reference(name.removesuffix(".tflite"))
     with Estimator(published(f"models/{name}"), delegate=delegate, precision=precision) as estimator:
         assert estimator.delegate == {"gpu": "gles"}.get(delegate, delegate)
-        poses = estimator.estimate(stretched("test_couple.jpg", size, Image.NEAREST))
+        poses = estimator.estimate(stretched("test_couple.jpg", size))
     assert len(poses) == 2
     errors = np.array([pose.keypoints for pose in poses]) - expected
     assert np.linalg.norm(errors[..., :2], axis=2).max() <= 4
@@ -82,7 +82,10 @@ def test_a_float_input_with_four_outputs_loads():
 def test_movenets_published_keypoints(precision):
     (expected,) = reference("movenet_single_pose_lightning_ptq")
     with Estimator(model("movenet"), precision=precision) as estimator:
-        (pose,) = estimator.estimate(stretched("squat.bmp", (192, 192), Image.BILINEAR))
+        # As the publisher did: bilinear, with neither half-pixel centres nor smoothing.
+        image = cv2.imread(str(published("images/squat.bmp")))[..., ::-1]
+        zoom = np.diag([192 / image.shape[1], 192 / image.shape[0], 0])[:2]
+        (pose,) = estimator.estimate(cv2.warpAffine(image, zoom, (192, 192)))
     sure = (expected[:, 2] > 0.4) & (pose.keypoints[:, 2] > 0.4)
     assert sure.sum() >= 8
     assert np.abs(pose.keypoints[sure, :2] / 192 - expected[sure, :2]).max() <= 0.04
