@@ -43,6 +43,6 @@ VARIANTS = {
         Variant(1, 4, 128, "buffer"),
         Variant(4, 2, 32, "buffer"),
         Variant(4, 4, 64, "texture"),
-        Variant(8, 3, 64, "image", unroll=2),
+        Variant(10, 3, 64, "image", unroll=2),
     )
 }
