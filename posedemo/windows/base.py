@@ -35,7 +35,7 @@ class Window(Protocol):
         """
 
     def ready(self) -> bool:
-        """Whether present() would go through now. False while the window is hidden or a frame is pending."""
+        """Whether present() would go through now. False while the window is hidden or frames are pending."""
 
     def present(self, captured_s: float | None = None) -> None:
         """Shows framebuffer 0 without blocking. `captured_s` is the picture's time.monotonic().

@@ -40,6 +40,7 @@ class WaylandWindow:
         self._kiosk = options.kiosk
         self._keys: list[str] = []
         self._frame: Any = None  # the callback for the frame that the compositor has yet to show
+        self._ahead = False  # a second frame has followed it
         self._toplevel: Toplevel | None = None
         with ExitStack() as stack:
             self._connection = Connection()
@@ -134,7 +135,7 @@ class WaylandWindow:
     def _stop_waiting(self, *event: object) -> None:
         if self._frame:
             self._frame.destroy()
-        self._frame = None
+        self._frame, self._ahead = None, False
 
     def poll(self) -> list[str]:
         self._connection.pump()
@@ -145,16 +146,20 @@ class WaylandWindow:
         return keys
 
     def ready(self) -> bool:
-        if self._frame:  # its callback may have come since poll(), during inference
+        """One frame may be ahead of the compositor: waiting for it, and only then drawing, drops frames."""
+        if self._ahead:  # the callback may have come since poll(), during inference
             with suppress(DisplayError):  # which the next poll() raises
                 self._connection.pump()
-        return bool(self._toplevel) and not self._frame
+        return bool(self._toplevel) and not self._ahead
 
     def present(self, captured_s: float | None = None) -> None:
         if not self.ready():
             return
-        self._frame = self._surface.frame()
-        self._frame.dispatcher["done"] = self._stop_waiting
+        if self._frame:
+            self._ahead = True
+        else:
+            self._frame = self._surface.frame()
+            self._frame.dispatcher["done"] = self._stop_waiting
         if captured_s is not None:
             self._presentation.follow(self._surface, captured_s)
         try:
