@@ -39,7 +39,7 @@ def _group(title: str, *options: _Option) -> list[click.Parameter]:
     return list(options)
 
 
-def _command(*parameters: click.Parameter) -> Callable[[Callable[..., int | None]], click.Command]:
+def _command(*parameters: click.Parameter, **context: Any) -> Callable[[Callable[..., int | None]], click.Command]:
     def build(function: Callable[..., int | None]) -> click.Command:
         def callback(**options: Any) -> int | None:
             if log_file := options.get("log_file"):
@@ -53,7 +53,7 @@ def _command(*parameters: click.Parameter) -> Callable[[Callable[..., int | None
                 options,
             )
 
-        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110, **context}
         return _Command(function.__name__, settings, callback, list(parameters), function.__doc__)
 
     return build
@@ -174,8 +174,8 @@ _JSON = _Option("--json as_json", "Print JSON.")
 @click.version_option(__version__, message="posedemo %(version)s")
 @_command(
     click.Argument(["source"], required=False),
-    click.Argument(["more"], nargs=-1, metavar=""),
     *(*_DELEGATE, *_LIBRARY, *_ARITHMETIC, *_MODEL, *_FOLDER, *_CAMERA, *_DISPLAY, *_RUN, *_LOG, *_OUTPUT),
+    allow_extra_args=True,  # to refuse them with a better message
 )
 def show(settings: Settings, options: dict[str, Any]) -> int:
     """Shows real-time pose estimation. Press h in the window for the keys.
@@ -195,7 +195,7 @@ def show(settings: Settings, options: dict[str, Any]) -> int:
     typed = [name for name in systems if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE]
     if len(typed or systems) > 1:
         raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
-    if options["more"]:
+    if context.args:
         raise click.UsageError("Give one SOURCE. For several pictures, name their folder.")
     _refuse_misspelling(options["source"], [*COMMANDS, "sample"], "command or file")
     if settings.delegate == "external" and not settings.library:

@@ -23,7 +23,7 @@ def load_config(context: click.Context, _parameter: click.Parameter, path: Path 
         name.removeprefix("--"): parameter
         for parameter in context.command.params
         for name in parameter.opts
-        if parameter.expose_value and name not in ("--config", "more")
+        if parameter.expose_value and name != "--config"
     }
     defaults: dict[str, Any] = {}
     mistakes = []
