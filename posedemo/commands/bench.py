@@ -80,7 +80,7 @@ def bench(
             "processor": processor(),
             "cores": processors(),
             "system": system(),
-            "driver": _driver(),
+            "driver": _driver() if as_json else None,  # it takes a process, and only JSON gives it
             "runtime": runtime.label,
             "numpy": np.__version__,
             "model": model.label,
