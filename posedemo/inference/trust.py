@@ -116,8 +116,8 @@ def _examined(model: Model, settings: Settings, host: Host) -> tuple[Engine, Ver
 def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
     settings = engine.settings
     if engine.model.for_edge_tpu:  # no CPU can run it, but the dancers' true joints are known
-        agreement, most_px = compare(sample.truth(0), result.poses), _EDGE_TPU_MEAN_PX
-        error = most_error = math.inf
+        agreement = compare(sample.truth(0), result.poses)
+        agrees, size = not agreement.missing and agreement.mean_px <= _EDGE_TPU_MEAN_PX, str(agreement)
     else:
         quantized = engine.sessions[0].stage.graph.quantized
         on_cpu = replace(settings, delegate="cpu", precision="stored" if quantized else "fp32")
@@ -125,11 +125,11 @@ def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
             agreement = compare(reference.run(result.frame).poses, result.poses, settings.threshold)
             error = output_error(reference.outputs, engine.outputs)
         slack = _ROUNDING if quantized or settings.precision == "fp16" else 1
-        most_px, most_error = _MOST_MEAN_PX * slack, _MOST_OUTPUT_ERROR * slack
-    size = str(agreement) if engine.model.for_edge_tpu else f"its outputs are {error:.1%} off, and {agreement}"
+        same_poses = not agreement.missing and agreement.mean_px <= _MOST_MEAN_PX * slack
+        agrees = (same_poses and error <= _MOST_OUTPUT_ERROR * slack) or error < _SAME_OUTPUTS
+        size = f"its outputs are {error:.1%} off, and {agreement}"
     log.debug("%s against the CPU: %s", engine.label, size)
-    alike = not agreement.missing and agreement.mean_px <= most_px and error <= most_error
-    if not (alike or error < _SAME_OUTPUTS):
+    if not agrees:
         remedy = "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
         raise DelegateError(
             f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n"
