@@ -121,13 +121,15 @@ def test_the_gpu_runs_every_convolution_and_agrees_with_the_cpu(name, partitions
     with closing(Engine(loaded, Settings(delegate="cpu", precision="fp32"), Host())) as engine:
         expected = engine.run(frame).poses
     with closing(Host.in_current_context()) as host, closing(Engine(loaded, Settings(delegate="gles"), host)) as engine:
-        agreement = compare(expected, engine.run(frame).poses)
+        poses = engine.run(frame).poses
+        agreement = compare(expected, poses)
         assert sum(session.partitions for session in engine.sessions) == partitions
         for session in engine.sessions:
             left = {op.name for at, op in enumerate(session.stage.graph.operators) if at not in session.delegated}
             assert not left & {"CONV_2D", "DEPTHWISE_CONV_2D"}
     assert agreement.compared >= 8
     assert agreement.worst_px < 2
+    assert np.linalg.norm((poses[0].keypoints - expected[0].keypoints)[:, :2], axis=1).max() < 2  # unsure ones too
 
 
 def test_the_estimator_names_what_is_wrong(tiny_model):
