@@ -1,0 +1,189 @@
+"""The Python API."""
+
+import ctypes
+import importlib
+import inspect
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import posedemo
+from tests.release.user import COUPLE, KEYPOINTS, POSENET, published
+
+HOMES = {
+    "Estimator": "posedemo.inference.estimator",
+    "GlesDelegate": "posedemo.delegates.gles.delegate",
+    "KEYPOINTS": "posedemo.pose",
+    "Pose": "posedemo.pose",
+    "PosedemoError": "posedemo.errors",
+    "__version__": "posedemo",
+}
+ERRORS = ("ModelError", "DelegateError", "SourceError", "DisplayError", "OutputError")
+VARIANTS = ("2x2-64-texture", "1x4-128-buffer", "4x2-32-buffer", "4x4-64-texture", "10x3-64-image")
+REQUIRED = inspect.Parameter.empty
+ESTIMATOR_KEYWORDS = {
+    "delegate": "cpu",
+    "delegate_lib": None,
+    "delegate_options": None,
+    "precision": "auto",
+    "threads": None,
+    "runtime": "auto",
+    "model_dir": None,
+    "offline": False,
+    "input_size": None,
+    "max_poses": 10,
+    "threshold": 0.2,
+    "smooth": 0.5,
+}
+
+
+def test_names_stay_where_they_are():
+    assert set(HOMES) <= set(posedemo.__all__)
+    for name, module in HOMES.items():
+        assert getattr(posedemo, name) is getattr(importlib.import_module(module), name)
+    assert posedemo.KEYPOINTS == KEYPOINTS
+    assert isinstance(posedemo.__version__, str)
+    assert issubclass(posedemo.PosedemoError, Exception)
+    for name in ERRORS:
+        assert issubclass(getattr(importlib.import_module("posedemo.errors"), name), posedemo.PosedemoError)
+
+
+def assert_takes(function, positional, keywords):
+    """With these defaults; and whatever else it takes is optional."""
+    parameters = inspect.signature(function).parameters
+    assert list(parameters)[: len(positional)] == list(positional)
+    assert all(parameters[name].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD for name in positional)
+    released = positional | keywords
+    assert {name: parameters[name].default for name in released} == released
+    inspect.signature(function).bind(**released)
+
+
+def test_signatures():
+    assert_takes(posedemo.Estimator, {"model": "posenet"}, ESTIMATOR_KEYWORDS)
+    assert_takes(posedemo.Estimator.estimate, {"self": REQUIRED, "image": REQUIRED, "time_s": None}, {})
+    assert_takes(posedemo.GlesDelegate, {}, {"precision": "fp32", "variant": None})
+    assert_takes(posedemo.Pose, {"keypoints": REQUIRED, "score": REQUIRED, "id": 0, "names": KEYPOINTS}, {})
+
+
+def test_pose():
+    keypoints = np.arange(54.0).reshape(18, 3)
+    pose = posedemo.Pose(keypoints, 0.5, 7, (*KEYPOINTS, "left_heel"))
+    assert (pose.score, pose.id, pose.names[-1]) == (0.5, 7, "left_heel")
+    assert np.array_equal(pose.keypoints, keypoints)
+    assert (pose["nose"], pose["left_heel"]) == ((0, 1, 2), (51, 52, 53))
+    assert pose in {pose}
+    with pytest.raises(KeyError):
+        pose["tail"]
+
+
+@pytest.fixture(scope="module")
+def couple():
+    published(POSENET)
+    return np.asarray(Image.open(published(COUPLE)).convert("RGB"))
+
+
+def leftmost(poses):
+    return min((pose for pose in poses if pose.score > 0.5), key=lambda pose: pose["nose"])
+
+
+def test_estimator(couple):
+    with posedemo.Estimator() as estimator:
+        assert estimator.delegate == "cpu"
+        poses = estimator.estimate(couple)
+        assert type(poses) is list and len(poses) >= 2
+        for pose in poses:
+            assert isinstance(pose, posedemo.Pose)
+            assert (pose.names, pose.keypoints.shape) == (KEYPOINTS, (17, 3))
+            assert pose.id >= 1 and 0.2 <= pose.score <= 1
+        assert leftmost(poses)["nose"][:2] == pytest.approx((814, 343), abs=25)
+        assert estimator.estimate(np.zeros((48, 64, 3), np.uint8)[..., ::-1]) == []
+
+        moved = np.roll(couple, 6, axis=1)
+        first, second = leftmost(estimator.estimate(couple, 0.0)), leftmost(estimator.estimate(moved, time_s=0.03))
+        alone = leftmost(estimator.estimate(moved))
+        assert first.id == second.id
+        assert first["nose"][0] < second["nose"][0] < alone["nose"][0]  # smoothed only when it has a time
+
+        for wrong in (couple.astype(np.float32), couple[..., 0], None):
+            with pytest.raises(ValueError):
+                estimator.estimate(wrong)
+    estimator.close()
+    with pytest.raises(posedemo.PosedemoError):
+        estimator.estimate(couple)
+
+
+def test_estimators_arguments(couple, monkeypatch):
+    path = published(POSENET)
+    monkeypatch.delenv("POSEDEMO_MODEL_DIR")
+    quick = {"precision": "stored", "threads": 1, "runtime": "auto", "input_size": (321, 241), "offline": True}
+    with posedemo.Estimator(model_dir=str(path.parent), max_poses=1, smooth=0, **quick) as estimator:
+        estimator.estimate(couple, 0.0)
+        moved = np.roll(couple, 6, axis=1)
+        (tracked,), (alone,) = estimator.estimate(moved, 0.03), estimator.estimate(moved)
+        assert tracked["nose"] == pytest.approx(alone["nose"])
+    with posedemo.Estimator(path, threshold=1, delegate_lib=None, delegate_options={}, **quick) as estimator:
+        assert estimator.estimate(couple) == []
+    with pytest.raises(posedemo.PosedemoError, match=r"missing\.tflite"):
+        posedemo.Estimator("missing.tflite")
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *({name: "other"} for name in ("delegate", "precision", "runtime")),
+        *({name: 1.5} for name in ("threshold", "smooth")),
+        *({name: 0} for name in ("max_poses", "threads")),
+    ],
+    ids=str,
+)
+def test_a_wrong_argument_is_a_value_error(wrong):
+    with pytest.raises(ValueError):
+        posedemo.Estimator(**wrong)
+
+
+@contextmanager
+def own_context():
+    """OpenGL ES 3 on Mesa's surfaceless platform, made with no help from posedemo."""
+    egl, handle = ctypes.CDLL("libEGL.so.1"), ctypes.c_void_p
+    egl.eglGetPlatformDisplay.restype = egl.eglCreateContext.restype = handle
+    surfaceless, major_version, end = 0x31DD, 0x3098, 0x3038
+    display = handle(egl.eglGetPlatformDisplay(surfaceless, None, None))
+    assert egl.eglInitialize(display, None, None)
+    context = handle(egl.eglCreateContext(display, None, None, (ctypes.c_int * 3)(major_version, 3, end)))
+    assert context and egl.eglMakeCurrent(display, None, None, context)
+    try:
+        yield
+    finally:
+        egl.eglMakeCurrent(display, None, None, None)
+        egl.eglDestroyContext(display, context)
+
+
+def test_kernel_variants():
+    with own_context():
+        for name in VARIANTS:
+            with posedemo.GlesDelegate(precision="fp16", variant=name) as delegate:
+                assert delegate.variant == name
+        for wrong in ({"variant": "other"}, {"precision": "stored"}):
+            with pytest.raises(posedemo.PosedemoError):
+                posedemo.GlesDelegate(**wrong)
+
+
+def test_gles_delegate_in_the_users_interpreter(couple):
+    runtime = pytest.importorskip("ai_edge_litert.interpreter")
+    path = str(published("posenet_mobilenet_v1_075_353_481_quant.tflite"))
+
+    def heatmap(*delegates):
+        interpreter = runtime.Interpreter(path, experimental_delegates=list(delegates))
+        interpreter.resize_tensor_input(source := interpreter.get_input_details()[0]["index"], (1, 65, 65, 3))
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(source, np.asarray(Image.fromarray(couple).resize((65, 65)))[None])
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).astype(float).ravel()
+
+    with own_context(), posedemo.GlesDelegate(variant="1x4-128-buffer") as delegate:
+        assert np.corrcoef(heatmap(delegate), heatmap())[0, 1] > 0.95
+        assert type(delegate.delegated) is list and delegate.delegated[:3] == [0, 1, 2]
+        assert delegate.declined == {}
+        delegate.close()
