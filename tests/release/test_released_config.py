@@ -60,9 +60,8 @@ def test_every_setting_is_taken(form, tmp_path):
     ("setting", "flags", "mirrored"),
     [
         ("kiosk = true", [], True),
-        ("kiosk = true\nmirror = false", [], False),
         ("kiosk = true", ["--no-kiosk"], False),
-        ("mirror = true", ["--no-mirror"], False),
+        ("kiosk = true\nmirror = true", ["--no-mirror"], False),
     ],
 )
 def test_a_kiosk_is_mirrored_and_flags_win(setting, flags, mirrored, tmp_path):

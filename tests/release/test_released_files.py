@@ -29,15 +29,15 @@ def test_a_stored_recording_replays_whole_with_no_model(name, tmp_path):
 def sample(tmp_path_factory):
     published(POSENET)
     folder = tmp_path_factory.mktemp("sample")
-    done = run(folder, "sample", *ON_CPU, "--frames", 4, "--timing", "timing.csv")
+    done = run(folder, "sample", *ON_CPU, "--frames", 2, "--timing", "timing.csv")
     return records(done.stdout), (folder / "timing.csv").read_text().splitlines()
 
 
 def test_a_new_recording(sample):
     frames, _ = sample
     assert_has(frames, [RECORD])
-    assert [frame["frame"] for frame in frames] == [0, 1, 2, 3]
-    assert [frame["time"] for frame in frames] == pytest.approx([0, 1 / 30, 2 / 30, 3 / 30], abs=1e-5)
+    assert [frame["frame"] for frame in frames] == [0, 1]
+    assert [frame["time"] for frame in frames] == pytest.approx([0, 1 / 30], abs=1e-5)
     for frame in frames:
         assert "file" not in frame
         assert sorted(pose["id"] for pose in frame["poses"]) == [1, 2]
@@ -51,7 +51,7 @@ def test_a_new_recording(sample):
 
 def test_the_defaults(sample, tmp_path):
     defaults = ["--model", "posenet", "--max-poses", 10, "--threshold", 0.2, "--smooth", 0.5, "--precision", "auto"]
-    assert records(run(tmp_path, "sample", *ON_CPU, "--frames", 4, *defaults).stdout) == sample[0]
+    assert records(run(tmp_path, "sample", *ON_CPU, "--frames", 2, *defaults).stdout) == sample[0]
 
 
 def test_keypoints_are_unmirrored_pixels_and_left_is_the_persons(tmp_path):

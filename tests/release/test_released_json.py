@@ -61,13 +61,13 @@ def test_bench(tmp_path):
     sha256 = hashlib.sha256(published(POSENET).read_bytes()).hexdigest()
     flags = "--frames 1 --seconds 5 --input-size 65x65 --threads 1 --layers --delegate gles"
     report = json.loads(
-        run(tmp_path, "bench", "--json", *flags.split(), "--delegate-option", "variant=1x4-128-buffer").stdout
+        run(tmp_path, "bench", "--json", *flags.split(), "--delegate-option", "variant=2x2-64-texture").stdout
     )
     assert_has(report, BENCH | {"model_sha256": sha256, "driver": str, "rows": [ROW | MEASURED], "layers": [LAYER]})
     rows = {row["name"]: row for row in report["rows"]}
     on_cpu = {"delegate": "cpu", "threads": 1, "frames": 1, "software": False}
     assert_has(rows, {"stock": on_cpu, "cpu x1": on_cpu, "gles": {"delegate": "gles", "renderer": str}})
-    assert "1x4-128-buffer" in rows["gles"]["label"]
+    assert "2x2-64-texture" in rows["gles"]["label"]
 
 
 def test_bench_when_nothing_runs(tmp_path):
@@ -97,7 +97,7 @@ def test_inspect_of_a_model_in_two_stages(tmp_path):
 
 
 def test_doctor(tmp_path):
-    report = json.loads(run(tmp_path, "doctor", "--json").stdout)
+    report = json.loads(run(tmp_path, "doctor", "--json", env={"POSEDEMO_MODEL_DIR": tmp_path}).stdout)
     assert_has(report, {section: [{"name": str, "value": str, "remedy": TEXT_OR_NULL}] for section in DOCTOR})
     for section, names in DOCTOR.items():
         assert set(names) <= {finding["name"] for finding in report[section]}

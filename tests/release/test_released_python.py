@@ -5,6 +5,7 @@ import importlib
 import inspect
 from contextlib import contextmanager
 
+import flatbuffers
 import numpy as np
 import pytest
 from PIL import Image
@@ -170,20 +171,32 @@ def test_kernel_variants():
                 posedemo.GlesDelegate(**wrong)
 
 
-def test_gles_delegate_in_the_users_interpreter(couple):
+def relu6_then_cos():
+    schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+    codes = (schema.BuiltinOperator.RELU6, schema.BuiltinOperator.COS)
+    graph = schema.SubGraphT(
+        tensors=[schema.TensorT(shape=[1, 4, 4, 4], name=name) for name in "xyz"],
+        operators=[schema.OperatorT(opcodeIndex=n, inputs=[n], outputs=[n + 1]) for n in (0, 1)],
+        inputs=[0],
+        outputs=[2],
+    )
+    codes = [schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code) for code in codes]
+    model = schema.ModelT(version=3, operatorCodes=codes, subgraphs=[graph], buffers=[schema.BufferT()])
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def test_gles_delegate_follows_the_users_interpreter_through_a_resize():
     runtime = pytest.importorskip("ai_edge_litert.interpreter")
-    path = str(published("posenet_mobilenet_v1_075_353_481_quant.tflite"))
-
-    def heatmap(*delegates):
-        interpreter = runtime.Interpreter(path, experimental_delegates=list(delegates))
-        interpreter.resize_tensor_input(source := interpreter.get_input_details()[0]["index"], (1, 65, 65, 3))
+    values = np.linspace(-2, 8, 192, dtype=np.float32).reshape(1, 6, 8, 4)
+    with own_context(), posedemo.GlesDelegate() as delegate:
+        interpreter = runtime.Interpreter(model_content=relu6_then_cos(), experimental_delegates=[delegate])
+        interpreter.resize_tensor_input(0, values.shape)
         interpreter.allocate_tensors()
-        interpreter.set_tensor(source, np.asarray(Image.fromarray(couple).resize((65, 65)))[None])
+        interpreter.set_tensor(0, values)
         interpreter.invoke()
-        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).astype(float).ravel()
-
-    with own_context(), posedemo.GlesDelegate(variant="1x4-128-buffer") as delegate:
-        assert np.corrcoef(heatmap(delegate), heatmap())[0, 1] > 0.95
-        assert type(delegate.delegated) is list and delegate.delegated[:3] == [0, 1, 2]
-        assert delegate.declined == {}
+        assert interpreter.get_tensor(2) == pytest.approx(np.cos(values.clip(0, 6)), abs=1e-4)
+        assert (delegate.delegated, list(delegate.declined)) == ([0], [1])
+        assert isinstance(delegate.declined[1], str) and isinstance(delegate.variant, str)
         delegate.close()
