@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from posedemo.geometry import Array, Size
@@ -16,9 +17,19 @@ class Frame:
     time_s: float = 0.0  # on the source's own clock: starts at 0, and keeps rising when a file loops
     captured_s: float = field(default_factory=time.monotonic)
     capture_ms: float = 0.0  # the work of reading and decoding it, without the wait for it
-    file: str | None = None  # a picture's base name; pictures are never tracked from one to the next
-    take: int = 0  # rises at each jump in the scene (a loop, a reconnection), where tracking starts anew
+    file: str | None = None  # a picture's base name
+    take: int = 0  # the source raises it at each jump, such as a loop or a reconnection; others ask `shot`
     poses: list[Pose] | None = None  # a replay brings its own
+
+    @property
+    def shot(self) -> Hashable:
+        """The same for frames that show one scene without a break. A lone picture comes round as one shot."""
+        return self.take if self.file is None else self.file, self.size
+
+    @property
+    def still(self) -> bool:
+        """A picture stands alone: nothing is tracked or followed into it, even from its own shot."""
+        return self.file is not None
 
     @staticmethod
     def of(image: Array, time_s: float = 0.0) -> Frame:

@@ -27,6 +27,22 @@ KEYPOINTS = (
     "right_ankle",
 )
 
+
+def _sides(*parts: str) -> list[str]:
+    return [f"{side}_{part}" for part in parts for side in ("left", "right")]
+
+
+# BlazePose's, in its own order.
+LANDMARKS = (
+    "nose",
+    *(f"{side}_{part}" for side in ("left", "right") for part in ("eye_inner", "eye", "eye_outer")),
+    *_sides("ear"),
+    "mouth_left",
+    "mouth_right",
+    *_sides("shoulder", "elbow", "wrist", "pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "foot_index"),
+)
+ALL_KEYPOINTS = (*KEYPOINTS, *(name for name in LANDMARKS if name not in KEYPOINTS))
+
 # Someone unseen for longer than this has left, and their id is never used again.
 LONGEST_GAP_S = 1.0
 

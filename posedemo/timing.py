@@ -5,36 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, deque
-from dataclasses import dataclass
 
-STAGES = ("capture", "prepare", "inference", "decode", "draw", "present")
+from posedemo.update import PHASES, Timing
+
 GRAPH_FRAMES = 300
 _BUCKET_RATIO = 1.01
-
-
-@dataclass(frozen=True)
-class Timing:
-    """One inferred frame."""
-
-    frame: int
-    time_s: float
-    delegate: str
-    stages_ms: dict[str, float]  # by STAGES
-    frame_age_ms: float = 0.0  # of the picture on screen, from capture until it was presented
-    pose_age_ms: float = 0.0  # of the frame that the poses on screen came from
-    latency_ms: float | None = None  # from capture to the screen, where the compositor reports it
-    dropped: int = 0  # frames so far that a newer one replaced before they were shown
-    temperature_c: float | None = None
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self._start_s = time.perf_counter()
-
-    def lap_ms(self) -> float:
-        """The time since the last lap."""
-        start_s, self._start_s = self._start_s, time.perf_counter()
-        return (self._start_s - start_s) * 1000
 
 
 class Rate:
@@ -88,7 +63,7 @@ class History:
 
     def __init__(self) -> None:
         self.recent: deque[Timing] = deque(maxlen=GRAPH_FRAMES)
-        self.stages = {stage: Distribution() for stage in (*STAGES, "total")}
+        self.stages = {stage: Distribution() for stage in (*PHASES, "total")}
         self.inference_ms: dict[str, float] = {}  # a running mean for each delegate used so far
         self.with_people = 0  # frames
         self.inferred = Rate()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from posedemo.config import InferenceConfig
 from posedemo.networks.catalogue import at_hand, catalogue
-from posedemo.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("POSEDEMO_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -25,6 +25,6 @@ def published(name):
 def model(name):
     """The name of a model in the catalogue, once its files are known to be at hand."""
     entry = catalogue()[name]
-    if not at_hand(entry, Settings(model_dir=MODEL_DIR)):
+    if not at_hand(entry, InferenceConfig(model_dir=MODEL_DIR)):
         pytest.skip(f"needs the published model {name} ({entry.file})")
     return name

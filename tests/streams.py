@@ -12,7 +12,7 @@ import cv2
 import psutil
 import pytest
 
-from posedemo.sources import sample
+from posedemo import sample
 
 
 def program(name):

@@ -1,128 +1,135 @@
-"""The keys."""
+"""Carries out commands, and holds the config as it now stands."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
 from contextlib import closing
-from functools import partial
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
-from posedemo.app.inference import Inference
-from posedemo.app.screen import Screen
+import click
+
+from posedemo.app.commands import Act, Answer, Change, Command, Inbox, Next, Switch, Toggle
+from posedemo.app.engines import Engines
+from posedemo.app.presenter import Presenter
 from posedemo.app.sinks import Sinks
-from posedemo.draw.scene import EFFECTS, HUDS, VIEWS
+from posedemo.config import OPTIONS, Config
+from posedemo.config.loading import reloaded
+from posedemo.config.look import EFFECTS, HUDS, VIEWS
 from posedemo.errors import DisplayError, PosedemoError
+from posedemo.outputs.record import Recorder
 from posedemo.outputs.screenshot import Screenshot
 from posedemo.sources.base import Source
 
-HELP = {
-    "v": "view: camera, skeleton, heatmap, input",
-    "j": "heatmap: all joints, or each in turn",
-    "e": "next effect",
-    "1 2 3 4": ", ".join(EFFECTS),
-    "i": "HUD: full, off, brief",
-    "m": "mirror",
-    "f": "fullscreen",
-    "d": "next delegate",
-    "n": "next model",
-    "space": "pause",
-    "s": "screenshot",
-    "r": "record",
-    "h": "this help",
-    "q": "quit",
+_ROUNDS: dict[str, tuple[object, ...]] = {
+    "view": VIEWS,
+    "hud": HUDS,
+    "joint": (None, "cycle"),
+    "effect": (frozenset(), *(frozenset({effect}) for effect in EFFECTS), frozenset(EFFECTS)),
 }
-_EFFECT_STEPS = (frozenset[str](), *(frozenset({effect}) for effect in EFFECTS), frozenset(EFFECTS))
-_Choice = TypeVar("_Choice")
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Controls:
-    def __init__(self, screen: Screen, source: Source, inference: Inference, sinks: Sinks) -> None:
-        self._screen, self._source, self._inference, self._sinks = screen, source, inference, sinks
-        self._switches: list[Callable[[], str]] = []
-        screen.scene.keys = HELP
-        self._refresh()
+    config: Config
+    source: Source
+    engines: Engines
+    presenter: Presenter
+    sinks: Sinks
+    switches: deque[tuple[Switch, Answer]] = field(default_factory=deque)  # while one waits, no frame is offered
 
-    def handle(self) -> None:
-        self._screen.poll()
-        while self._screen.keys:
-            self._tell(partial(self._press, self._screen.keys.pop(0)))
+    def obey(self, inbox: Inbox) -> None:
+        for command, answer in inbox.take():
+            if isinstance(command, Switch):
+                self.switches.append((command, answer))
+                self.presenter.say("Switching")
+            else:
+                self._answer(command, answer)
+        while self.switches and not self.engines.runner.busy:
+            self._answer(*self.switches.popleft())
 
-    def switch(self) -> None:
-        """Changes delegate or model. Keys also arrive in the middle of GPU inference, so this waits for the loop."""
-        while self._switches:
-            model = self._inference.facts.get("model")
-            self._tell(self._switches.pop(0))
-            if model != self._inference.facts.get("model"):
-                self._screen.scene.history.inference_ms.clear()
-
-    def _tell(self, action: Callable[[], str | None]) -> None:
+    def _answer(self, command: Command, answer: Answer) -> None:
         try:
-            message = action()
+            answer.set_result(message := self._carry_out(command))
         except DisplayError:
             raise
         except PosedemoError as error:
             log.warning("%s", message := str(error))
-        if message:
-            self._screen.say(message)
-        self._refresh()
+            answer.set_exception(error)
+        self.presenter.say(message)
 
-    def _refresh(self) -> None:
-        self._screen.scene.facts = self._inference.facts | {"source": self._source.name}
-        self._inference.keep_input(self._screen.look.view == "input")
-
-    def _press(self, key: str) -> str | None:
-        look, display = self._screen.look, self._screen.display
-        assert display
-        match key:
-            case "v":
-                look.view = _next(VIEWS, look.view)
-                return f"View: {look.view}"
-            case "j":
-                look.joint = None if look.joint else "cycle"
-            case "e" | "1" | "2" | "3" | "4":
-                look.effects = (
-                    _next(_EFFECT_STEPS, look.effects) if key == "e" else look.effects ^ {EFFECTS[int(key) - 1]}
-                )
-                return f"Effects: {', '.join(effect for effect in EFFECTS if effect in look.effects) or 'none'}"
-            case "i":
-                look.hud = _next(HUDS, look.hud)
-            case "m":
-                look.mirror = not look.mirror
-            case "h" | "f1" | "escape":
-                look.help = not look.help
-            case "f" | "f11":
-                display.window.set_fullscreen(not display.window.fullscreen)
-            case "space" | "p":
-                self._source.paused = not self._source.paused
-            case "d" | "n":
-                self._switches.append(self._inference.next_delegate if key == "d" else self._inference.next_model)
-                return "Switching"
-            case "s":
+    def _carry_out(self, command: Command) -> str:
+        match command:
+            case Change(values):
+                if fixed := [key for key in values if not OPTIONS[key].live]:
+                    raise PosedemoError(f"A restart is needed to change {', '.join(fixed)}.")
+                return self._apply(self.config.changed(values))
+            case Next("fullscreen") if self.presenter.display:  # the desktop may have changed it too
+                window = self.presenter.display.window
+                window.set_fullscreen(not window.fullscreen)
+            case Next(key):
+                values_round, now = _ROUNDS.get(key, (False, True)), self.config[key]
+                at = values_round.index(now) + 1 if now in values_round else 0
+                return self._apply(self.config.changed({key: values_round[at % len(values_round)]}))
+            case Toggle(effect):
+                return self._apply(self.config.changed({"effect": self.config.look.effects ^ {effect}}))
+            case Switch(key, name):
+                message = self.engines.switch(key, name)
+                self.presenter.describe(self.engines.facts, self.engines.software, self.source)
+                return message
+            case Act.PAUSE:
+                self.source.paused = not self.source.paused
+            case Act.HELP:
+                self.presenter.helping = not self.presenter.helping
+            case Act.SCREENSHOT:
                 with closing(Screenshot(path := _new_path(".png"))) as screenshot:
-                    screenshot.write(self._screen.picture())
-                log.info("Saved %s", path)
-                return f"Saved {path.name}"
-            case "r" if self._sinks.recorders:
-                path = self._sinks.recorders[0].path
-                self._sinks.stop_recording()
-                log.info("Saved %s", path)
-                return f"Saved {path.name}"
-            case "r":
-                self._sinks.start_recording(path := _new_path(".mp4"))
+                    screenshot.write(self.presenter.picture())
+                return _saved(path)
+            case Act.RECORD if recorder := self.sinks.recorder:
+                self.sinks.remove(recorder)
+                return _saved(recorder.path) if recorder.path.exists() else "Nothing was recorded"
+            case Act.RECORD:
+                self.sinks.pictures.append(Recorder(path := _new_path(".mp4"), live=True))
                 log.info("Recording to %s", path)
-        return None
+            case Act.RELOAD:
+                self._reload()
+        return ""
+
+    def _apply(self, config: Config) -> str:
+        self.presenter.configure(config)  # first, since it may refuse a picture or font
+        before, self.config = self.config.look, config
+        if config.look.view != before.view:
+            return f"View: {config.look.view}"
+        if config.look.effects != before.effects:
+            return f"Effects: {', '.join(effect for effect in EFFECTS if effect in config.look.effects) or 'none'}"
+        return ""
+
+    def _reload(self) -> None:
+        if not (path := self.config.run.config):
+            raise PosedemoError("There is no --config to read again.")
+        try:
+            config, waiting = reloaded(self.config)
+            changed = [key for key in OPTIONS if config[key] != self.config[key]]
+            self._apply(config)
+        except (click.UsageError, PosedemoError) as error:
+            raise PosedemoError(f"Nothing has changed. {error}") from error
+        restart = f" A restart is needed for: {', '.join(waiting)}." if waiting else ""
+        log.info("Read %s again. Changed: %s.%s", path, ", ".join(changed) or "nothing", restart)
 
 
-def _next(choices: Sequence[_Choice], current: _Choice) -> _Choice:
-    return choices[(choices.index(current) + 1) % len(choices)] if current in choices else choices[0]
+def _saved(path: Path) -> str:
+    log.info("Saved %s", path)
+    return f"Saved {path.name}"
 
 
 def _new_path(suffix: str) -> Path:
-    stem = time.strftime("posedemo-%Y%m%d-%H%M%S")
-    paths = (Path(f"{stem}{f'-{number}' if number else ''}{suffix}").absolute() for number in count())
+    try:
+        stem = Path.cwd() / time.strftime("posedemo-%Y%m%d-%H%M%S")
+    except OSError as error:
+        raise PosedemoError("Nothing can be saved: the current folder is gone. Start again from another.") from error
+    paths = (Path(f"{stem}{f'-{number}' if number else ''}{suffix}") for number in count())
     return next(path for path in paths if not path.exists())

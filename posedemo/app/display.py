@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from posedemo.delegates.base import Host
 from posedemo.draw.renderer import Renderer
-from posedemo.draw.scene import Look, Scene
+from posedemo.draw.scene import Scene
 from posedemo.errors import DisplayError
 from posedemo.geometry import Array, Size
 from posedemo.gl.api import GlError
 from posedemo.gl.objects import read_pixels
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
 from posedemo.windows.base import Window, fit
 
 _SMALLEST = Size(640, 480)  # a tiny source still leaves room for the HUD
@@ -21,12 +21,12 @@ _HIDDEN_AFTER_S = 0.1
 
 
 class Display:
-    def __init__(self, window: Window, look: Look, threshold: float, sized: bool) -> None:
+    def __init__(self, window: Window, sized: bool) -> None:
         """Unless `sized`, the window takes the shape of the first frame."""
         self.window, self.visible = window, window.name != "headless"
         self.host = Host.in_current_context()
         self.draw_ms = self.present_ms = 0.0
-        self._look, self._threshold, self._sized = look, threshold, sized
+        self._sized = sized
         self._renderer: Renderer | None = None
         self._ready_s = time.monotonic()
 
@@ -37,7 +37,7 @@ class Display:
     @property
     def renderer(self) -> Renderer:
         """Made on first use: a headless run may never draw."""
-        self._renderer = self._renderer or Renderer(self.host.textures(), self._look, self._threshold)
+        self._renderer = self._renderer or Renderer(self.host.textures())
         return self._renderer
 
     def poll(self) -> list[str]:
@@ -54,22 +54,22 @@ class Display:
             self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)
 
     def follow(self, scene: Scene) -> None:
-        if self._look.effects:
+        if scene.look.effects:
             self.renderer.follow(scene)
 
     def picture(self, scene: Scene) -> Array:
         self.renderer.draw(scene, self.window.size, self.window.scale)
         return read_pixels(self.window.size)
 
-    def show(self, scene: Scene, keep: bool, fresh: bool) -> Array | None:
-        """Returns the picture if asked to `keep` it. Only a `fresh` frame counts towards latency."""
+    def show(self, scene: Scene, keep: bool, marked: bool, fresh: bool) -> Array | None:
+        """Returns the picture if asked to `keep` it, before it is `marked`. Only a `fresh` frame has a latency."""
         assert self.host.driver
         renderer, watch = self.renderer, Stopwatch()
         renderer.draw(scene, self.window.size, self.window.scale)
         self.host.driver.finish()
         picture = read_pixels(self.window.size) if keep else None
-        if keep and self.visible:
-            renderer.mark_recording(scene.time_s, self.window.size, self.window.scale)
+        if marked and self.visible:
+            renderer.mark_recording(scene, self.window.size, self.window.scale)
         self.draw_ms = watch.lap_ms()
         self.window.present(scene.frame.captured_s if scene.frame and fresh else None)
         self.present_ms = watch.lap_ms()

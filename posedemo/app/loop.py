@@ -1,78 +1,105 @@
-"""The frame loop: source -> inference -> tracker -> outputs and screen."""
+"""The frame loop. It waits in one place, which frames, results, GL work, commands and the window all wake."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable
+from dataclasses import replace
 
+from posedemo.analysis import Analysis
+from posedemo.app.commands import Inbox
 from posedemo.app.controls import Controls
-from posedemo.app.inference import Inference
 from posedemo.app.limits import Limits
-from posedemo.app.screen import Screen
-from posedemo.app.service import Service
-from posedemo.app.sinks import Sinks
+from posedemo.app.metrics import Meter
 from posedemo.errors import SourceError
-from posedemo.result import Result
-from posedemo.sources.base import Source
-from posedemo.tracking import Tracker
+from posedemo.update import Ask, Result, Update
 
-_TURN_S = 0.005  # the longest wait for one part while another may have news
+_HEARTBEAT_S = 0.5  # the watchdog wants to hear from an idle loop too
 
 
-@dataclass
 class Loop:
-    source: Source
-    inference: Inference
-    tracker: Tracker
-    screen: Screen
-    sinks: Sinks
-    controls: Controls
-    service: Service
-    limits: Limits
-    last: Result | None = field(default=None, init=False)
+    def __init__(self, inbox: Inbox, controls: Controls, alive: Callable[[], None]) -> None:
+        self.last: Update | None = None  # of an inferred frame
+        self._inbox, self._controls, self._alive, self._now_s = inbox, controls, alive, inbox.clock.now_s
+        self._source, self._engines = controls.source, controls.engines
+        self._presenter, self._sinks = controls.presenter, controls.sinks
+        self._limits = Limits(controls.config.run, self._now_s())
+        self._analysis, self._meter = Analysis(), Meter(self._presenter.history)
+        self._count = 0
+        self._vacated, self._capped = True, False
+        self._fault: SourceError | None = None
 
     def run(self) -> None:
+        """Until a limit or the source's end. Raises Stop when told to quit."""
+        self._source.wake = self._inbox.wake
         try:
-            self._run()
-        except SourceError:  # the frames of a file before its fault still count
-            while self.inference.busy and not (self.source.live or self.limits.reached()):
-                self._collect(_TURN_S)
-            raise
+            while self._turn():
+                if self._inbox.wait(self._due_s(), self._presenter.descriptor):
+                    self._presenter.poll()
+        finally:
+            self._vacate()
+        if self._fault:
+            raise self._fault
 
-    def _run(self) -> None:
-        while not self.limits.reached() and (self.inference.busy or not self.source.finished):
-            self.controls.switch()
-            self._advance(0 if self.inference.due else _TURN_S)
-            self._collect(0 if self.source.live else _TURN_S)
-
-    def lend(self) -> None:
-        """Slow GPU inference calls this between its dispatches, so that the window keeps moving."""
-        if self.screen.rested:
-            self._advance(0)
-
-    def _advance(self, timeout_s: float) -> None:
-        """Keys, the next frame and the live picture."""
-        self.service.check()
-        self.controls.handle()
-        wanted = self.source.live or (self.inference.has_room and not self.source.finished)
-        if wanted and self.limits.admits(timeout_s) and (frame := self.source.read(timeout_s)):
-            self.limits.took_frame()
-            if not self.source.paused:
-                self.inference.offer(frame)
-                self.screen.next_frame(frame)
-        if self.source.lost:
-            self.sinks.vacate()
-        if self.source.live:
-            self.screen.show_live(self.source, self.tracker)
-
-    def _collect(self, timeout_s: float) -> None:
-        if result := self.inference.collect(timeout_s):
+    def _turn(self) -> bool:
+        """Does all that can be done now, the most urgent first. Returns whether to go on."""
+        self._inbox.check()
+        while self._count < self._limits.frames and (result := self._engines.runner.collect()):
             self._publish(result)
-        if result or not self.inference.busy:
-            self.service.alive()
+        if self._count >= self._limits.frames or self._now_s() >= self._limits.end_s:
+            return False
+        self._controls.obey(self._inbox)
+        self._read()
+        self._engines.serve()
+        if not (busy := self._engines.runner.busy):
+            self._alive()
+            if self._source.lost:  # only now, or a frame in flight would bring its people back
+                self._vacate()
+        if self._source.live:
+            self._presenter.show_live(self._source, yielding=busy and self._engines.in_context)
+        return busy or not (self._source.finished or self._fault)
 
-    def _publish(self, found: Result) -> None:
-        result = self.last = replace(found, poses=self.tracker.update(found.frame, found.poses))
-        self.sinks.write_poses(self.limits.frames_done, result)
-        self.screen.next_result(result, in_step=not self.source.live)
-        self.sinks.write_timing(self.screen.timing(self.limits.frames_done, result, self.inference.name, self.source))
-        self.limits.frames_done += 1
+    @property
+    def _wants_frame(self) -> bool:
+        has_room = self._engines.runner.has_room and not self._controls.switches
+        return (self._source.live or has_room) and not (self._source.finished or self._fault)
+
+    def _due_s(self) -> float:
+        now_s, capped_s = self._now_s(), self._limits.next_frame_s
+        frame_s = math.inf if not self._wants_frame else capped_s if self._capped else self._source.due_s
+        draw_s = self._presenter.due_s if self._source.live else math.inf
+        return min(now_s + _HEARTBEAT_S, self._limits.end_s, frame_s, draw_s)
+
+    def _read(self) -> None:
+        self._capped = self._now_s() < self._limits.next_frame_s
+        if self._capped or not self._wants_frame:
+            return
+        try:
+            frame = self._source.read(0)
+        except SourceError as error:
+            if self._source.live:
+                raise
+            self._fault = error  # the frames of a file before its fault still count
+            return
+        if frame is None:
+            return
+        self._limits.took_frame(self._now_s())
+        if not self._source.paused:
+            config = self._controls.config
+            ask = Ask(config.inference, keep_input=config.look.view == "input")
+            skipped = bool(self._controls.switches) or self._engines.runner.offer(frame, ask)
+            self._presenter.next_frame(frame, skipped)
+
+    def _publish(self, result: Result) -> None:
+        update = self._analysis(Update(result, self._controls.config, self._count))
+        self._presenter.next_update(update, in_step=not self._source.live)
+        timing = self._meter.time(update, self._engines.name, self._presenter, self._source, self._now_s())
+        self.last, self._count, self._vacated = replace(update, timing=timing), self._count + 1, False
+        self._sinks.write(self.last)
+        self._alive()
+
+    def _vacate(self) -> None:
+        """Everybody leaves, since receivers would hold the last pose for as long as no frame comes."""
+        if self.last and not self._vacated:
+            self._vacated = True
+            self._sinks.write(self._analysis(Update(self.last.result, self._controls.config, self._count, lost=True)))

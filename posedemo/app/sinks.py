@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import logging
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
-from posedemo.outputs.osc import OscSender
+from posedemo.outputs import PictureSink, Sink
 from posedemo.outputs.record import Recorder
-from posedemo.result import Result
-from posedemo.timing import Timing
+from posedemo.update import Update
 
 log = logging.getLogger(__name__)
 
@@ -19,56 +18,43 @@ log = logging.getLogger(__name__)
 class Sinks:
     def __init__(self) -> None:
         self.failed = False
-        # Each list holds the outputs that take the same arguments.
-        self.poses: list[Any] = []
-        self.timings: list[Any] = []
-        self.recorders: list[Recorder] = []
-        self.screenshots: list[Any] = []
+        self.updates: list[Sink] = []
+        self.pictures: list[PictureSink] = []
 
-    def write_poses(self, number: int, result: Result) -> None:
-        self._write(self.poses, number, result)
+    @property
+    def recorder(self) -> Recorder | None:
+        return next((sink for sink in self.pictures if isinstance(sink, Recorder)), None)
 
-    def vacate(self) -> None:
-        """OSC receivers would hold the last pose for as long as the camera is away."""
-        for output in self.poses:
-            if isinstance(output, OscSender):
-                output.vacate()
+    def watchers(self) -> list[PictureSink]:
+        return [sink for sink in self.pictures if sink.wants()]
 
-    def write_timing(self, timing: Timing) -> None:
-        self._write(self.timings, timing)
+    def write(self, update: Update) -> None:
+        for sink in self.updates:
+            with self.guarded(sink):
+                sink.write(update)
 
-    def write_recording(self, picture: Array, time_s: float) -> None:
-        self._write(self.recorders, picture, time_s)
+    def write_picture(self, watchers: list[PictureSink], picture: Array, time_s: float) -> None:
+        for sink in watchers:
+            with self.guarded(sink):
+                sink.write(picture, time_s)
 
-    def write_screenshot(self, picture: Array) -> None:
-        self._write(self.screenshots, picture)
-
-    def start_recording(self, path: Path) -> None:
-        self.recorders.append(Recorder(path, live=True))
-
-    def stop_recording(self) -> None:
-        self._close(self.recorders)
+    def remove(self, sink: Sink | PictureSink) -> None:
+        self.updates = [other for other in self.updates if other is not sink]
+        self.pictures = [other for other in self.pictures if other is not sink]
+        with self.guarded():
+            sink.close()
 
     def close(self) -> None:
-        for outputs in (self.poses, self.timings, self.screenshots, self.recorders):
-            self._close(outputs)
+        sinks: list[Sink | PictureSink] = [*self.updates, *self.pictures]
+        for sink in sinks:
+            self.remove(sink)
 
-    def _write(self, outputs: list[Any], *arguments: Any) -> None:
-        for output in list(outputs):
-            try:
-                output.write(*arguments)
-            except OutputError as error:
-                self._warn(error)
-                outputs.remove(output)
-                self._close([output])
-
-    def _close(self, outputs: list[Any]) -> None:
-        while outputs:
-            try:
-                outputs.pop().close()
-            except OutputError as error:
-                self._warn(error)
-
-    def _warn(self, error: OutputError) -> None:
-        self.failed = True
-        log.warning("%s That output stops here.", error)
+    @contextmanager
+    def guarded(self, sink: Sink | PictureSink | None = None) -> Iterator[None]:
+        try:
+            yield
+        except OutputError as error:
+            self.failed = True
+            log.warning("%s That output stops here.", error)
+            if sink:
+                self.remove(sink)

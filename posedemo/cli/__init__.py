@@ -12,8 +12,8 @@ import click
 
 from posedemo.cli.commands import COMMANDS, show
 from posedemo.errors import DelegateError, PosedemoError
-from posedemo.logs import Messages, log
-from posedemo.names import without_passwords
+from posedemo.system.logs import Messages, log
+from posedemo.system.names import without_passwords
 
 
 def main() -> NoReturn:
@@ -35,7 +35,7 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
         with ExitStack() as stack:
             stack.callback(messages.flush)  # counts of repeats, so that the cause of a failure comes last
             context = stack.enter_context(command.make_context(name, list(arguments), obj=messages))
-            return int(command.invoke(context) or 0)
+            return command.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.ClickException as error:

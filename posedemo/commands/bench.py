@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from posedemo import __version__
-from posedemo.board import board, processor, system
-from posedemo.child import Child
+from posedemo import __version__, sample
 from posedemo.commands import bench_report
+from posedemo.config import InferenceConfig
+from posedemo.config.inference import processors
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import PosedemoError
@@ -23,9 +23,9 @@ from posedemo.inference import trial
 from posedemo.inference.agreement import compare
 from posedemo.inference.choice import candidates
 from posedemo.networks.loading import load_model
-from posedemo.settings import Settings, processors
-from posedemo.sources import sample
-from posedemo.terminal import ProgressBar
+from posedemo.system.board import board, processor, system
+from posedemo.system.child import Child
+from posedemo.system.terminal import ProgressBar
 
 _FEWEST_FRAMES = 3
 _SETTLE_S = 0.01  # a thread pool spins for a while after its work, on the cores that the next row needs
@@ -35,10 +35,10 @@ _MOST_MEAN_PX = 6.0
 @dataclass
 class _Row:
     name: str
-    settings: Settings
+    settings: InferenceConfig
     child: Child | None = None  # None once it has failed
     facts: dict[str, Any] = field(default_factory=dict)
-    steps: list[trial.Step] = field(default_factory=list)
+    steps: list[trial.TimedFrame] = field(default_factory=list)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         assert self.child
@@ -60,7 +60,7 @@ class _Row:
 
 
 def bench(
-    settings: Settings,
+    settings: InferenceConfig,
     frames: int,
     seconds: float,
     only: Sequence[str],
@@ -110,7 +110,7 @@ def _driver() -> str | None:
     return None
 
 
-def _rows(settings: Settings, only: Sequence[str]) -> list[_Row]:
+def _rows(settings: InferenceConfig, only: Sequence[str]) -> list[_Row]:
     on_cpu = replace(settings, delegate="cpu", library=None, options={})
     counts = sorted({count for count in (1, 2, 4, 8) if count < processors()} | {processors(), settings.threads})
     rows = [_Row("stock", replace(on_cpu, precision="stored"))]
@@ -153,7 +153,6 @@ def _result(row: _Row, reference: _Row) -> dict[str, Any]:
     return {
         **result,
         **row.facts,
-        "software": (row.facts["renderer"] or "").endswith("software"),
         "frames": len(row.steps),
         **{f"p{percent}_ms": float(np.percentile(row.times_ms, percent)) for percent in (50, 95, 99)},
         "stages_ms": {

@@ -9,11 +9,11 @@ from typing import Any
 
 from posedemo.errors import OutputError
 from posedemo.outputs.destination import Destination
-from posedemo.terminal import console, table
+from posedemo.system.terminal import console, table
 
 Row = dict[str, Any]
 _EVEN = 1.1  # closer than this is noise
-_STAGE_COLOURS = {"prepare": "#35b6a5", "inference": "#f08a3c", "decode": "#8a6fdf"}
+_PHASE_COLOURS = {"prepare": "#35b6a5", "inference": "#f08a3c", "decode": "#8a6fdf"}
 
 
 def verdict(rows: list[Row]) -> str:
@@ -103,7 +103,7 @@ def print_report(report: dict[str, Any]) -> None:
             worst + " WRONG" * (not row["agrees"]),
         ]
 
-    out.print(table(("ms a frame", "p50", "p95", "p99", *_STAGE_COLOURS, ""), map(times, rows), range(1, 7)), "")
+    out.print(table(("ms a frame", "p50", "p95", "p99", *_PHASE_COLOURS, ""), map(times, rows), range(1, 7)), "")
     headings = ("", "frames", "start-up", "CPU load", "peak memory", "delegated", "worst keypoint")
     out.print(table(headings, map(costs, ran), range(1, 7)), "")
     about = [
@@ -136,7 +136,7 @@ class Chart:
         self._figure.set_size_inches(9, 1.8 + 0.45 * len(rows))
         axes = self._figure.subplots()
         ends_ms = [0.0] * len(rows)
-        for stage, colour in _STAGE_COLOURS.items():
+        for stage, colour in _PHASE_COLOURS.items():
             stage_ms = [row.get("stages_ms", {}).get(stage, 0.0) for row in rows]
             bars = axes.barh(range(len(rows)), stage_ms, 0.62, ends_ms, color=colour, label=stage)
             ends_ms = [end + ms for end, ms in zip(ends_ms, stage_ms, strict=True)]

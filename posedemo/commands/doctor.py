@@ -12,12 +12,14 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
-from posedemo import __version__, board
-from posedemo.cache import cache_dir
-from posedemo.child import Child
+from posedemo import __version__
+from posedemo.config import InferenceConfig
+from posedemo.config.inference import processors
 from posedemo.errors import PosedemoError
-from posedemo.settings import Settings, processors
-from posedemo.terminal import ProgressBar, console, table
+from posedemo.system import board
+from posedemo.system.cache import cache_dir
+from posedemo.system.child import Child
+from posedemo.system.terminal import ProgressBar, console, table
 
 _REINSTALL = "Run scripts/demo, or pip install . in the checkout, to install what is missing."
 _MESA = "Install the board's GPU driver, or Mesa: apt install libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri"
@@ -45,10 +47,10 @@ class Finding:
     remedy: str | None = None  # only a fault has one
 
 
-Check = Callable[[Settings], Iterator[Finding]]
+Check = Callable[[InferenceConfig], Iterator[Finding]]
 
 
-def _board(settings: Settings) -> Iterator[Finding]:
+def _board(settings: InferenceConfig) -> Iterator[Finding]:
     yield Finding("posedemo", f"{__version__} on Python {platform.python_version()}")
     yield Finding("board", board.board())
     yield Finding("processor", f"{board.processor()}, {processors()} cores")
@@ -58,7 +60,7 @@ def _board(settings: Settings) -> Iterator[Finding]:
         yield Finding("temperature", f"{degrees:.0f} C", "Cool the board, or set --max-fps." if degrees >= 80 else None)
 
 
-def _packages(settings: Settings) -> Iterator[Finding]:
+def _packages(settings: InferenceConfig) -> Iterator[Finding]:
     for module, package in _PACKAGES.items():
         try:
             version = getattr(importlib.import_module(module), "__version__", None) or metadata.version(package)
@@ -79,7 +81,7 @@ def _packages(settings: Settings) -> Iterator[Finding]:
             yield Finding(package, absent, None if extra else f"pip install {package}")
 
 
-def _runtime(settings: Settings) -> Iterator[Finding]:
+def _runtime(settings: InferenceConfig) -> Iterator[Finding]:
     from posedemo.delegates.runtime import installed_runtimes, load_runtime
 
     if not installed_runtimes():
@@ -95,7 +97,7 @@ def _runtime(settings: Settings) -> Iterator[Finding]:
             yield Finding(name, "does not load", str(error))
 
 
-def _libraries(settings: Settings) -> Iterator[Finding]:
+def _libraries(settings: InferenceConfig) -> Iterator[Finding]:
     from posedemo.delegates.libraries import GOOGLE, PLUG_INS, locate
 
     for name in filter(None, (settings.library, *GOOGLE, *PLUG_INS)):
@@ -109,7 +111,7 @@ def _libraries(settings: Settings) -> Iterator[Finding]:
             yield Finding(name, str(error), "Install what it needs, or use a build for this board and runtime.")
 
 
-def _graphics(settings: Settings) -> Iterator[Finding]:
+def _graphics(settings: InferenceConfig) -> Iterator[Finding]:
     from posedemo.gl.api import gl
     from posedemo.gl.driver import Driver, limit
     from posedemo.gl.egl import egl_platforms
@@ -136,9 +138,10 @@ def _graphics(settings: Settings) -> Iterator[Finding]:
         yield Finding("limits", ", ".join(f"{name} {limit(getattr(gl, _LIMITS[name]))}" for name in names))
 
 
-def _displays(settings: Settings) -> Iterator[Finding]:
+def _displays(settings: InferenceConfig) -> Iterator[Finding]:
+    from posedemo.config import WindowConfig
     from posedemo.geometry import Size
-    from posedemo.windows import WindowOptions, display_fault, open_window
+    from posedemo.windows import display_fault, open_window
 
     faults = {system: display_fault(system) for system in ("wayland", "x11")}
     for system, fault in faults.items():
@@ -146,7 +149,7 @@ def _displays(settings: Settings) -> Iterator[Finding]:
             yield Finding(system, fault, "Start a display, or use --headless." if all(faults.values()) else None)
             continue
         try:
-            with closing(open_window(system, WindowOptions(Size(64, 64), visible=False))):
+            with closing(open_window(system, WindowConfig(Size(64, 64), visible=False))):
                 from posedemo.gl.driver import Driver
 
                 yield Finding(system, f"works, on {Driver.current().label}")
@@ -154,7 +157,7 @@ def _displays(settings: Settings) -> Iterator[Finding]:
             yield Finding(system, str(error), _MESA)
 
 
-def _cameras(settings: Settings) -> Iterator[Finding]:
+def _cameras(settings: InferenceConfig) -> Iterator[Finding]:
     from posedemo.sources.v4l2 import list_cameras
 
     cameras = list_cameras()
@@ -169,7 +172,7 @@ def _cameras(settings: Settings) -> Iterator[Finding]:
         yield Finding(str(camera.path), "\n".join(filter(None, (camera.name, camera.fault, *modes))), remedy)
 
 
-def _models(settings: Settings) -> Iterator[Finding]:
+def _models(settings: InferenceConfig) -> Iterator[Finding]:
     from dataclasses import replace
 
     from posedemo.networks.catalogue import at_hand, catalogue
@@ -201,7 +204,7 @@ _CHECKS: dict[str, tuple[Check, str]] = {  # each with the remedy for when it fa
 }
 
 
-def _run_check(section: str, settings: Settings) -> list[Finding]:
+def _run_check(section: str, settings: InferenceConfig) -> list[Finding]:
     check, remedy = _CHECKS[section]
     findings: list[Finding] = []
     try:
@@ -211,7 +214,7 @@ def _run_check(section: str, settings: Settings) -> list[Finding]:
     return findings
 
 
-def doctor(settings: Settings, as_json: bool) -> None:
+def doctor(settings: InferenceConfig, as_json: bool) -> None:
     sections: dict[str, list[Finding]] = {}
     with closing(ProgressBar()) as bar:
         for section, (_, remedy) in _CHECKS.items():

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from posedemo.child import Child
+from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
 from posedemo.delegates.gles.support import declined, folded
 from posedemo.errors import ModelError, PosedemoError
@@ -21,14 +21,14 @@ from posedemo.graph.rewrite import without_operators
 from posedemo.inference import trial
 from posedemo.inference.choice import candidates
 from posedemo.networks.loading import graphs_in, model_paths
-from posedemo.settings import Settings
-from posedemo.terminal import ProgressBar, console, table
+from posedemo.system.child import Child
+from posedemo.system.terminal import ProgressBar, console, table
 
 Report = dict[str, Any]
 _UNRESOLVED = "an unresolved custom operator"
 
 
-def inspect(settings: Settings, as_json: bool) -> None:
+def inspect(settings: InferenceConfig, as_json: bool) -> None:
     models = [(path, graphs) for path in model_paths(settings) for graphs in graphs_in(read_file(path), str(path))]
     with closing(ProgressBar()) as bar:
         delegates = candidates(settings, Host(progress=bar.update))
@@ -40,7 +40,7 @@ def inspect(settings: Settings, as_json: bool) -> None:
         _print(report)
 
 
-def _report(name: str, graphs: list[Graph], delegates: dict[str, Settings], bar: ProgressBar) -> Report:
+def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig], bar: ProgressBar) -> Report:
     graph, on_cpu = graphs[0], delegates["cpu"]
     assert graph.file
     try:
@@ -77,7 +77,7 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, Settings], bar:
     }
 
 
-def _ask(graph: Graph, settings: Settings, unresolved: list[str]) -> Report:
+def _ask(graph: Graph, settings: InferenceConfig, unresolved: list[str]) -> Report:
     """Lets the delegate choose for itself, from the graph less what would stop it from loading."""
     its_own = {EDGE_TPU_OPERATOR} if settings.delegate == "external" else set()
     reasons = {index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own}

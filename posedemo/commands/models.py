@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 
+from posedemo.config import InferenceConfig
 from posedemo.networks.catalogue import at_hand, catalogue, obtain
-from posedemo.settings import Settings
-from posedemo.terminal import ProgressBar, console, table
+from posedemo.system.terminal import ProgressBar, console, table
 
 
-def list_models(names: Sequence[str], settings: Settings) -> None:
+def list_models(names: Sequence[str], settings: InferenceConfig) -> None:
     rows = []
     for entry in (catalogue()[name] for name in names):
         paths = at_hand(entry, settings)
@@ -18,7 +18,7 @@ def list_models(names: Sequence[str], settings: Settings) -> None:
     console().print(table(("name", "family", "finds", "licence", "at hand in"), rows))
 
 
-def fetch_models(names: Sequence[str], settings: Settings) -> None:
+def fetch_models(names: Sequence[str], settings: InferenceConfig) -> None:
     for name in names:
         with closing(ProgressBar()) as bar:
             paths = obtain(catalogue()[name], settings, bar.update)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from posedemo.config import InferenceConfig
 from posedemo.delegates.runtime import load_runtime, runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
@@ -14,13 +15,11 @@ from posedemo.graph import Graph
 from posedemo.graph.rewrite import to_float
 from posedemo.graph.writer import write_graph
 from posedemo.networks.base import Stage
-from posedemo.settings import Settings
+from posedemo.system.handover import Handover
 
 if TYPE_CHECKING:
     from posedemo.gl.driver import Driver
     from posedemo.gl.frames import FrameTextures
-
-__all__ = ["Host", "InterpreterSession", "Session", "Settings", "in_form"]
 
 
 @dataclass
@@ -30,7 +29,8 @@ class Host:
     frames: FrameTextures | None = None  # None without a GL context
     driver: Driver | None = None
     progress: Callable[[str, float | None], None] = lambda what, done: None
-    pause: Callable[[], None] | None = None  # lets the window draw in the middle of a long GPU run
+    handover: Handover = field(default_factory=Handover)  # to the thread that holds the context
+    watched: bool = False  # a window draws in that context too, so a long GPU run has to leave it gaps
 
     @staticmethod
     def in_current_context() -> Host:
@@ -58,9 +58,12 @@ def in_form(stage: Stage, precision: str) -> Stage:
 
 
 class Session:
+    """Opened and closed on the context's thread. The other methods come from a worker, which hands GL work over."""
+
     stage: Stage  # in the form that runs
     label = ""
     renderer: str | None = None  # of a GPU delegate
+    software = False  # that renderer is no GPU
     delegated: frozenset[int] = frozenset()  # operators, by index
     partitions = 0
 
@@ -82,7 +85,7 @@ class Session:
 class InterpreterSession(Session):
     """TFLite's interpreter, with XNNPACK or with another delegate."""
 
-    def __init__(self, stage: Stage, settings: Settings, delegate: Any = None) -> None:
+    def __init__(self, stage: Stage, settings: InferenceConfig, delegate: Any = None) -> None:
         self.stage = stage
         runtime = load_runtime(settings.runtime)
         self._interpreter = runtime.interpreter(

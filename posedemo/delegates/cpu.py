@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
-from posedemo.board import processor
-from posedemo.cache import recall, remember
-from posedemo.delegates.base import Host, InterpreterSession, Settings, in_form
+from posedemo.config import InferenceConfig
+from posedemo.delegates.base import Host, InterpreterSession, in_form
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
 from posedemo.networks.base import Stage
-from posedemo.timing import Stopwatch
+from posedemo.system.board import processor
+from posedemo.system.cache import recall, remember
+from posedemo.system.clock import Stopwatch
 
 _FORMS = ("stored", "fp32")
 _BUDGET_MS = 1000
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class CpuSession(InterpreterSession):
-    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
+    def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
         precision = _faster_form(stage, settings, host) if settings.precision == "auto" else settings.precision
         super().__init__(in_form(stage, precision), settings)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
@@ -27,7 +28,7 @@ class CpuSession(InterpreterSession):
         self.label = f"{kernels}, {form}, {settings.threads} thread{'s' * (settings.threads > 1)}"
 
 
-def _faster_form(stage: Stage, settings: Settings, host: Host) -> str:
+def _faster_form(stage: Stage, settings: InferenceConfig, host: Host) -> str:
     """Float wins on AVX2 and integers usually on Arm, so measure."""
     if not stage.graph.quantized:
         return "stored"

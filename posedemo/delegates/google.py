@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes as c
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from posedemo.delegates.base import Host, InterpreterSession, Settings, in_form
+from posedemo.config import InferenceConfig
+from posedemo.delegates.base import Host, InterpreterSession, in_form
 from posedemo.delegates.gles.device import Device, compute_driver, read_buffer
 from posedemo.delegates.gles.prepare import prepare_on_gpu
 from posedemo.delegates.gles.variants import VARIANTS
@@ -56,7 +58,7 @@ class _V1Options(c.Structure):
 class _Delegate:
     """Made through the C functions: the library's plug-in entry mixes up its option keys."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: InferenceConfig) -> None:
         assert settings.library
         self._library = load_library(settings.library)
         self.v2 = kind_of(self._library) == "v2"
@@ -124,9 +126,10 @@ def _our_state() -> Iterator[None]:
 
 
 class GoogleSession(InterpreterSession):
-    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
-        self._frames = host.textures()
-        self.renderer = compute_driver().label
+    def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
+        self._frames, self._in_context = host.textures(), host.handover.call
+        driver = compute_driver()
+        self.renderer, self.software = driver.label, driver.software
         stage = in_form(stage, settings.precision)
         self._input: tuple[Device, Buffer] | None = None
         host.progress("Compiling shaders", None)
@@ -144,7 +147,8 @@ class GoogleSession(InterpreterSession):
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
         if self._input and 0 in self.delegated:
-            prepare_on_gpu(self._input[0], self._frames, self.stage, frame, to_input, self._input[1])
+            device, buffer = self._input
+            self._in_context(lambda: prepare_on_gpu(device, self._frames, self.stage, frame, to_input, buffer))
         else:
             super().prepare(frame, to_input)
 
@@ -152,12 +156,11 @@ class GoogleSession(InterpreterSession):
         if not (self._input and 0 in self.delegated):
             return super().input_values()
         values = np.empty(self.stage.graph.input.shape, np.float32)
-        read_buffer(self._input[1], values)
+        self._in_context(partial(read_buffer, self._input[1], values))
         return values
 
     def invoke(self) -> list[Array]:
-        with _our_state():
-            return super().invoke()
+        return self._in_context(_our_state()(super().invoke))
 
     def close(self) -> None:
         with _our_state():

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from posedemo.child import Child
 from posedemo.errors import DelegateError
+from posedemo.system.child import Child
 
 GOOGLE = ("libtensorflowlite_gpu_delegate.so", "libtensorflowlite_gpu_gl.so")
 PLUG_INS = ("libvx_delegate.so", "libarmnnDelegate.so", "libteflon.so", "libedgetpu.so.1")

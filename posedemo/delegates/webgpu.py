@@ -7,20 +7,21 @@ import re
 
 import numpy as np
 
-from posedemo.delegates.base import Host, Session, Settings, in_form
+from posedemo.config import InferenceConfig
+from posedemo.delegates.base import Host, Session, in_form
 from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.graph.writer import write_graph
-from posedemo.logs import overheard
 from posedemo.networks.base import Stage
+from posedemo.system.logs import overheard
 
 
 class WebGpuSession(Session):
-    _adapter = "unnamed adapter"  # LiteRT tells it once for each process
+    _adapter = "unnamed adapter", False  # and whether it is software; LiteRT tells it once for each process
 
-    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
+    def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
         try:
             from ai_edge_litert.compiled_model import CompiledModel
             from ai_edge_litert.gpu_options import GpuOptions
@@ -48,14 +49,15 @@ class WebGpuSession(Session):
                 "WebGPU found no Vulkan adapter that it can use. Install the GPU's Vulkan driver."
             ) from error
         if adapter := re.search(r"Selected adapter: (.*?), arch=(.*)", "\n".join(said)):
-            WebGpuSession._adapter = adapter[1] + (", software" if "software" in adapter[2].lower() else "")
+            WebGpuSession._adapter = adapter[1], "software" in adapter[2].lower()
         with runtime_errors("WebGPU cannot allocate its buffers"):
             self._inputs, self._outputs = (
                 self._model.create_input_buffers(0),
                 self._model.create_output_buffers(0),
             )
         self._pixels = np.zeros(graph.input.shape, graph.input.dtype)
-        self.label, self.renderer = f"LiteRT WebGPU, {'fp16' if half else 'fp32'}", self._adapter
+        name, self.software = self._adapter
+        self.label, self.renderer = f"LiteRT WebGPU, {'fp16' if half else 'fp32'}", name + ", software" * self.software
         self.delegated, self.partitions = frozenset(range(len(graph.operators))), 1
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:

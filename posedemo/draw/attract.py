@@ -11,8 +11,6 @@ from posedemo.draw.lights import Lights, spark_times, trail_times
 from posedemo.draw.palette import PEOPLE
 from posedemo.geometry import Array, Size
 
-FADE_IN_S = 1.0
-FADE_OUT_S = 0.4
 _LAP_S = 4.2
 _COMETS = 3
 
@@ -32,21 +30,12 @@ def _orbit(times_s: Array, comet: int, size: Size, radius: float, strength: floa
 class Attract(Owner):
     def __init__(self, lights: Lights) -> None:
         super().__init__()
-        self.opacity = 0.0
-        self._level = 0.0
-        self._time_s: float | None = None
         self._lights = lights
         self._square = self.own(Mesh(CORNERS))
         self._ripples = self.own(Shader("quad", "ripples", "corner"))
 
-    def fade(self, time_s: float, wanted: bool) -> None:
-        passed_s = 0.0 if self._time_s is None else max(time_s - self._time_s, 0.0)
-        self._time_s = time_s
-        self._level = min(max(self._level + passed_s / (FADE_IN_S if wanted else -FADE_OUT_S), 0.0), 1.0)
-        self.opacity = self._level**2 * (3 - 2 * self._level)
-
-    def draw(self, canvas: Canvas, time_s: float) -> None:
-        if not self.opacity:
+    def draw(self, canvas: Canvas, time_s: float, opacity: float) -> None:
+        if not opacity:
             return
         size, short_px = canvas.size, min(canvas.size)
         floor = rectangle(
@@ -57,11 +46,11 @@ class Attract(Owner):
             canvas,
             place=floor.matrix,
             to_detail=rectangle(-1, -1, 2, 2).matrix,
-            state=(time_s / 1.6 % 1, self.opacity),
+            state=(time_s / 1.6 % 1, opacity),
         )
         for comet, shades in enumerate(PEOPLE[:_COMETS]):
             colours = shades.left, shades.right
-            tip, root = (_orbit(trail_times(time_s), comet, size, radius, self.opacity) for radius in (1, 0.84))
+            tip, root = (_orbit(trail_times(time_s), comet, size, radius, opacity) for radius in (1, 0.84))
             self._lights.strands(canvas, tip, root, colours)
-            path = _orbit(spark_times(time_s), comet, size, 1, self.opacity)
+            path = _orbit(spark_times(time_s), comet, size, 1, opacity)
             self._lights.sparks(canvas, path, time_s, colours, float(comet))

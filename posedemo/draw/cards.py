@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from posedemo.draw.figure import Figure
 from posedemo.draw.hud import MARGIN
@@ -97,7 +98,7 @@ def badges(sheet: Sheet, figures: list[Figure], masked: bool) -> None:
         sheet.text(label, x, y + 12.7, 12, PANEL, align=0.5)
 
 
-def help_card(sheet: Sheet, keys: dict[str, str]) -> None:
+def help_card(sheet: Sheet, keys: Mapping[str, str]) -> None:
     row = min(24.0, (sheet.height - 2 * MARGIN) / (len(keys) + 2.6))
     font = row * 0.58
     key_width = max([row * 0.8, *(sheet.measure(key, font) + font for key in keys)])

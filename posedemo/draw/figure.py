@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -91,7 +92,7 @@ def _unit(vector: complex) -> complex:
     return vector / abs(vector) if abs(vector) > 1e-6 else -1j
 
 
-def figures(poses: list[Pose], threshold: float, transform: Transform) -> list[Figure]:
+def figures(poses: Sequence[Pose], threshold: float, transform: Transform) -> list[Figure]:
     """Untracked people take their colours from their order."""
     made = []
     for order, pose in enumerate(poses):

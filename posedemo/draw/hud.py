@@ -7,10 +7,11 @@ import math
 import time
 from typing import NamedTuple
 
-from posedemo.draw.palette import ACCENT, MUTED, STAGE_COLOURS, TEXT, WARNING, Colour
+from posedemo.draw.palette import ACCENT, MUTED, PHASE_COLOURS, TEXT, WARNING, Colour
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Sheet
-from posedemo.timing import GRAPH_FRAMES, STAGES, History, Rate, Timing
+from posedemo.timing import GRAPH_FRAMES, History, Rate
+from posedemo.update import PHASES, Timing
 
 MARGIN = 8
 _PAD = 9
@@ -79,7 +80,7 @@ def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
         return Layout(sheet.height)
     latest = list(itertools.islice(reversed(scene.history.recent), _MEAN_OF))
     if mode == "full" and sheet.width >= 2 * _WIDTH and sheet.height >= 340:
-        return Layout(_facts(sheet, scene.facts), _full(sheet, scene.history, latest))
+        return Layout(_facts(sheet, scene), _full(sheet, scene.history, latest))
     _brief(sheet, scene, latest)
     return Layout(sheet.height)
 
@@ -91,7 +92,7 @@ def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
     if latest:
         items.append((_rate(history.inferred, now_s), "inferred", TEXT))
         items.append((_ms(inference_ms), f"ms {latest[0].delegate}", TEXT))
-    if any(_SOFTWARE in value for value in scene.facts.values()):
+    if scene.software:
         items.append((_SOFTWARE, "GL", WARNING))
     # Room for the figures is fixed, so the words stay put as they change.
     slots = [max(sheet.measure(value, 12), sheet.measure("00.0", 12)) for value, _, _ in items]
@@ -110,7 +111,7 @@ def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
 def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
     now_s, health, delegates = time.monotonic(), _health(latest), history.inference_ms
     left, right = MARGIN + _PAD, MARGIN + _WIDTH - _PAD
-    sections = [rows for rows in (STAGES, health, delegates) if rows]
+    sections = [rows for rows in (PHASES, health, delegates) if rows]
     sheet.panel(MARGIN, MARGIN, _WIDTH, 54 + _GRAPH + sum(len(rows) * _ROW + 7 for rows in sections))
 
     def row(label: str, value: str, unit: str, y: float, colour: Colour = TEXT, indent: float = 0) -> None:
@@ -134,7 +135,7 @@ def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
     sheet.text(f"last {GRAPH_FRAMES} frames", right, graph.y - 2, 9, MUTED, align=1)
     sheet.panel(*graph[:4], 0, TEXT, 0.07)
     y = graph.y + _GRAPH + 2
-    for stage, colour in zip(STAGES, STAGE_COLOURS, strict=True):
+    for stage, colour in zip(PHASES, PHASE_COLOURS, strict=True):
         y += _ROW
         sheet.panel(left, y - 7, 6, 6, 3, colour, 1)
         row(stage, _ms(_mean([timing.stages_ms.get(stage, 0.0) for timing in latest])), "ms", y, indent=10)
@@ -152,15 +153,15 @@ def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
     return graph
 
 
-def _facts(sheet: Sheet, facts: dict[str, str]) -> float:
+def _facts(sheet: Sheet, scene: Scene) -> float:
     """Flows them along the bottom, and returns their top."""
     room, gap = sheet.width - 2 * (MARGIN + _PAD), 12
     lines: list[list[tuple[float, str, str]]] = []
     x, widest = math.inf, 0.0
-    for name, value in facts.items():
+    for name, value in scene.facts.items():
         indent = sheet.measure(name, _FONT) + 5
         shown = sheet.shorten(value, _FONT, room - indent)
-        if _SOFTWARE in value and _SOFTWARE not in shown:
+        if name in scene.software and not shown.endswith(_SOFTWARE):
             ending = f", {_SOFTWARE}"
             shown = sheet.shorten(value, _FONT, room - indent - sheet.measure(ending, _FONT)) + ending
         width = indent + sheet.measure(shown, _FONT)
@@ -178,5 +179,5 @@ def _facts(sheet: Sheet, facts: dict[str, str]) -> float:
         y = top + 15 + number * 14
         for x, name, shown in line:
             x = sheet.text(name, MARGIN + _PAD + x, y, _FONT, MUTED) + 5
-            sheet.text(shown, x, y, _FONT, WARNING if _SOFTWARE in shown else TEXT)
+            sheet.text(shown, x, y, _FONT, WARNING if name in scene.software else TEXT)
     return top

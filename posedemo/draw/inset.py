@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import cv2
 
+from posedemo.config import Look
 from posedemo.draw.canvas import Canvas
 from posedemo.draw.hud import MARGIN
-from posedemo.draw.scene import Look, Scene
+from posedemo.draw.scene import Scene
 from posedemo.geometry import Array, Size, Transform, letterbox
-from posedemo.result import Result
+from posedemo.update import Result
 
 LABEL = "Last inferred frame"
 _LAG_MS = 300
@@ -24,7 +25,7 @@ class Inset:
         """The small picture, and the way from its pixels to the canvas. Only the camera view has one."""
         result, recent = scene.result, scene.history.recent
         slow = len(recent) > 1 and min(recent[-1].pose_age_ms, recent[-2].pose_age_ms) > _LAG_MS
-        moving = result and scene.frame is not result.frame and not result.frame.file
+        moving = result and scene.frame is not result.frame and not result.frame.still
         if not (result and slow and moving and look.view == "camera" and look.hud != "off"):
             return None
         scale = letterbox(result.frame.size, canvas.size).scale * _SHARE

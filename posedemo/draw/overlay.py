@@ -7,26 +7,28 @@ import time
 
 import numpy as np
 
+from posedemo.config import Look
 from posedemo.draw import cards, hud
 from posedemo.draw.canvas import CORNERS, Canvas, Mesh, Owner, Shader, quads, rectangle
 from posedemo.draw.figure import Figure
-from posedemo.draw.palette import STAGE_COLOURS
-from posedemo.draw.scene import Look, Scene
+from posedemo.draw.palette import PHASE_COLOURS
+from posedemo.draw.scene import Scene
 from posedemo.draw.text import Atlas, Sheet
 from posedemo.gl.objects import Texture
-from posedemo.timing import GRAPH_FRAMES, STAGES, History, Timing
+from posedemo.timing import GRAPH_FRAMES, History
+from posedemo.update import PHASES, Timing
 
 REFRESH_S = 0.25
 
 
-class Graph(Owner):
+class TimingPlot(Owner):
     def __init__(self) -> None:
         super().__init__()
         self._square = self.own(Mesh(CORNERS))
         self._shader = self.own(Shader("quad", "graph", "corner"))
         self._texture = self.own(Texture())
-        self._colours = np.array([(*colour, 1.0) for colour in STAGE_COLOURS]) * 0.9
-        self._tops_ms = np.zeros((GRAPH_FRAMES, len(STAGES)))
+        self._colours = np.array([(*colour, 1.0) for colour in PHASE_COLOURS]) * 0.9
+        self._tops_ms = np.zeros((GRAPH_FRAMES, len(PHASES)))
         self._newest: Timing | None = None
 
     def draw(self, canvas: Canvas, history: History, box: hud.GraphBox) -> None:
@@ -35,7 +37,7 @@ class Graph(Owner):
         fresh = list(itertools.takewhile(lambda timing: timing is not self._newest, reversed(history.recent)))
         if fresh:
             self._newest = fresh[0]
-            stages_ms = [[timing.stages_ms.get(stage, 0.0) for stage in STAGES] for timing in reversed(fresh)]
+            stages_ms = [[timing.stages_ms.get(stage, 0.0) for stage in PHASES] for timing in reversed(fresh)]
             self._tops_ms = np.vstack([self._tops_ms, np.cumsum(stages_ms, axis=1)])[-GRAPH_FRAMES:]
         tops = np.clip(self._tops_ms / box.top_ms * 255, 0, 255).astype(np.uint8)
         self._texture.upload(tops.reshape(-1, 2, 3).swapaxes(0, 1))
@@ -52,7 +54,7 @@ class Overlay(Owner):
         self._shader = self.own(Shader("sheet", "sheet", "corner", "box", "cut", "colour"))
         self._hud = self.own(Mesh())
         self._passing = self.own(Mesh())
-        self._graph = self.own(Graph())
+        self._graph = self.own(TimingPlot())
         self._layout = hud.Layout(0.0)
         self._laid_out_for: object = None
         self._time_s = self._wall_tick = 0.0
@@ -96,7 +98,7 @@ class Overlay(Owner):
             cards.splash(sheet, scene.notice, scene.progress, scene.time_s)
         elif scene.notice or scene.progress is not None:
             cards.notice(sheet, scene.notice, scene.progress, self._layout.floor)
-        if look.help:
+        if scene.keys:
             cards.help_card(sheet, scene.keys)
         self._show(canvas, sheet)
 

@@ -10,7 +10,7 @@ from posedemo.frame import Frame
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.frames import FrameTextures
 from posedemo.gl.objects import Texture
-from posedemo.result import Heatmaps
+from posedemo.update import Heatmaps
 
 CYCLE_S = 1.2
 _HEAT_TEXELS = 256

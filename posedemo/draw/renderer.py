@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from posedemo.draw.attract import Attract
@@ -13,14 +15,14 @@ from posedemo.draw.mask import Masks
 from posedemo.draw.motion import Motion
 from posedemo.draw.overlay import Overlay
 from posedemo.draw.picture import Pictures, chosen_joint
-from posedemo.draw.scene import Look, Scene
+from posedemo.draw.scene import Scene
 from posedemo.draw.skeleton import Skeletons
 from posedemo.geometry import Array, Size, Transform, letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver
 from posedemo.gl.frames import FrameTextures
 from posedemo.pose import Pose
-from posedemo.result import Result
+from posedemo.update import Update
 
 _IDENTITY = Transform.shift(0, 0)
 _MOVING = frozenset({"particles", "trails"})
@@ -31,20 +33,20 @@ _BRIGHTNESS_UNDER_ATTRACT = 0.2
 
 class _View(NamedTuple):
     to_canvas: Transform  # from the frame
-    poses: list[Pose]
+    poses: Sequence[Pose]
     caption: str = ""
     fine: bool = False  # thin bones
 
 
 class Renderer:
-    def __init__(self, frames: FrameTextures, look: Look, threshold: float) -> None:
-        self.look = look
+    def __init__(self, frames: FrameTextures) -> None:
         self.motion = Motion()
-        self._threshold = threshold
+        self._mask: Path | None = None
         self._inset = Inset()
         self._es3 = Driver.current().es >= (3, 0)
         with Owner() as parts:
-            self._masks = parts.own(Masks(look.mask))
+            self._masks = Masks(None)
+            parts.callback(lambda: self._masks.close())
             self._pictures = parts.own(Pictures(frames))
             self._skeletons = parts.own(Skeletons())
             self._lights = parts.own(Lights())
@@ -55,10 +57,9 @@ class Renderer:
     def follow(self, scene: Scene) -> None:
         """Takes note of a scene that is not drawn, so that a later one has its trails. draw() does it too."""
         frame = scene.frame
-        self._attract.fade(scene.time_s, scene.attract and frame is not None)
-        if frame and self.look.effects & _MOVING:
-            people = figures(scene.poses, self._threshold, _IDENTITY)
-            self.motion.add(scene.time_s, people, (frame.take, frame.file, frame.size), frame.file is not None)
+        if frame and scene.look.effects & _MOVING:
+            people = figures(scene.poses, scene.threshold, _IDENTITY)
+            self.motion.add(scene.time_s, people, frame.shot, frame.still)
         else:
             self.motion.wakes.clear()
 
@@ -67,11 +68,11 @@ class Renderer:
         self.follow(scene)
         if min(size) < 1:
             return
-        look, time_s = self.look, float(scene.time_s)
+        look, time_s = scene.look, float(scene.time_s)
         canvas = Canvas(size, scale, look.rotate_deg)
         canvas.begin(self._es3)
         to_canvas, poses, caption, fine = self._draw_view(canvas, scene)
-        people = figures(poses, self._threshold, to_canvas)
+        people = figures(poses, scene.threshold, to_canvas)
 
         gl.glEnable(gl.GL_BLEND)
         if "trails" in look.effects:
@@ -80,32 +81,36 @@ class Renderer:
         glow, masked = "glow" in look.effects, "mask" in look.effects
         self._skeletons.draw(canvas, people, time_s, glow=glow, fine=fine, face=not masked)
         if masked:
+            if look.mask != self._mask:
+                masks = Masks(look.mask)
+                self._masks.close()
+                self._masks, self._mask = masks, look.mask
             self._masks.draw(canvas, people, time_s)
         if "particles" in look.effects:
             for wake in self.motion.wakes.values():
                 self._lights.particles(canvas, wake, to_canvas, time_s)
-        self._attract.draw(canvas, time_s)
-        if scene.result and (inset := self._inset.of(canvas, scene, look)):
-            self._draw_inset(canvas, scene.result, *inset)
+        self._attract.draw(canvas, time_s, scene.attract)
+        if scene.update and (inset := self._inset.of(canvas, scene, look)):
+            self._draw_inset(canvas, scene, scene.update, *inset)
             caption = LABEL
-        self._overlay.draw(canvas, scene, look, people, caption, self._attract.opacity)
+        self._overlay.draw(canvas, scene, look, people, caption, scene.attract)
 
-    def mark_recording(self, time_s: float, size: Size, scale: float) -> None:
+    def mark_recording(self, scene: Scene, size: Size, scale: float) -> None:
         """Right after draw(), once the picture has been read back: the mark is not for the recording."""
-        self._overlay.mark_recording(Canvas(size, scale, self.look.rotate_deg), time_s)
+        self._overlay.mark_recording(Canvas(size, scale, scene.look.rotate_deg), scene.time_s)
 
     def close(self) -> None:
         self._parts.close()
 
-    def _draw_inset(self, canvas: Canvas, result: Result, picture: Array, to_canvas: Transform) -> None:
+    def _draw_inset(self, canvas: Canvas, scene: Scene, update: Update, picture: Array, to_canvas: Transform) -> None:
         self._pictures.still(canvas, picture, to_canvas)
-        shrunk = letterbox(result.frame.size, Size(*picture.shape[1::-1])).then(to_canvas)
+        shrunk = letterbox(update.frame.size, Size(*picture.shape[1::-1])).then(to_canvas)
         self._skeletons.draw(
-            canvas, figures(result.poses, self._threshold, shrunk), 0, glow=False, fine=False, face=True
+            canvas, figures(update.people, scene.threshold, shrunk), 0, glow=False, fine=False, face=True
         )
 
     def _draw_view(self, canvas: Canvas, scene: Scene) -> _View:
-        look, frame, result = self.look, scene.frame, scene.result
+        look, frame, result = scene.look, scene.frame, scene.result
         if frame is None:
             self._pictures.backdrop(canvas)
             return _View(_IDENTITY, [])
@@ -113,12 +118,12 @@ class Renderer:
         caption = ""
 
         if look.view == "input":
-            if result and result.network_input is not None and result.to_input:
+            if scene.update and result and result.network_input is not None and result.to_input:
                 size = Size(*result.network_input.shape[1::-1])
                 fit = letterbox(size, canvas.size, look.mirror)
                 self._pictures.still(canvas, result.network_input, fit)
                 # The tensor is older than the frame, so it gets the poses that were found in it.
-                return _View(result.to_input.then(fit), result.poses, f"Network input, {size}")
+                return _View(result.to_input.then(fit), scene.update.people, f"Network input, {size}")
             caption = "No network input to show"
         elif look.view == "heatmap":
             caption = "No heatmaps to show"
@@ -132,7 +137,7 @@ class Renderer:
 
         if look.view in ("camera", "heatmap") and frame.image is not None:
             brightness = _BRIGHTNESS_UNDER_LIGHTS if look.effects - {"mask"} else 1.0
-            brightness += (_BRIGHTNESS_UNDER_ATTRACT - brightness) * self._attract.opacity
+            brightness += (_BRIGHTNESS_UNDER_ATTRACT - brightness) * scene.attract
             self._pictures.video(canvas, frame, to_canvas, brightness)
         else:
             self._pictures.backdrop(canvas)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from posedemo.resources import SHADERS
+from posedemo.system.resources import SHADERS
 
 
 def shader_text(file: str, defines: Mapping[str, int]) -> str:

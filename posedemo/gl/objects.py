@@ -13,7 +13,7 @@ from posedemo.geometry import Array, Size
 from posedemo.gl.api import gl
 from posedemo.gl.glsl import shader_text
 
-_STAGES = {"vert": gl.GL_VERTEX_SHADER, "frag": gl.GL_FRAGMENT_SHADER, "comp": gl.GL_COMPUTE_SHADER}
+_SHADER_KINDS = {"vert": gl.GL_VERTEX_SHADER, "frag": gl.GL_FRAGMENT_SHADER, "comp": gl.GL_COMPUTE_SHADER}
 _FORMATS = {1: gl.GL_LUMINANCE, 3: gl.GL_RGB, 4: gl.GL_RGBA}
 
 
@@ -42,7 +42,7 @@ class Program(GlObject):
         self._locations: dict[str, int] = {}
         logs = []
         for file in files:
-            shader = gl.glCreateShader(_STAGES[file.rpartition(".")[2]])
+            shader = gl.glCreateShader(_SHADER_KINDS[file.rpartition(".")[2]])
             gl.glShaderSource(shader, shader_text(file, defines or {}))
             gl.glCompileShader(shader)
             if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS
 from posedemo.delegates.base import Host
 from posedemo.delegates.libraries import GOOGLE, locate
 from posedemo.delegates.runtime import load_runtime
@@ -12,12 +14,12 @@ from posedemo.errors import DelegateError, ModelError
 from posedemo.inference.engine import Engine
 from posedemo.inference.trust import known_verdict, trusted_engine
 from posedemo.networks.loading import Model
-from posedemo.settings import Settings
 
+BUILT_IN = tuple(name for name, backend in BACKENDS.items() if not backend.libraries)
 log = logging.getLogger(__name__)
 
 
-def candidates(settings: Settings, host: Host) -> dict[str, Settings]:
+def candidates(settings: InferenceConfig, host: Host) -> dict[str, InferenceConfig]:
     """Settings for each delegate that is worth trying here, by its name."""
 
     def waiting() -> None:
@@ -39,15 +41,15 @@ def candidates(settings: Settings, host: Host) -> dict[str, Settings]:
 
     theirs = {key: value for key, value in settings.options.items() if library and key != "variant"}
     ours = {key: value for key, value in settings.options.items() if key not in theirs}
-    found = {name: replace(settings, delegate=name, library=None, options={}) for name in ("cpu", "gles", "webgpu")}
+    found = {name: replace(settings, delegate=name, library=None, options={}) for name in BUILT_IN}
     found["gles"] = replace(found["gles"], options=ours)
     if library:
-        name = "external" if library.kind == "plug-in" else "google"
+        name = next(name for name, backend in BACKENDS.items() if library.kind in backend.libraries)
         found[name] = replace(settings, delegate=name, library=str(library.path), options=theirs)
     return found
 
 
-def choose_engine(model: Model, settings: Settings, host: Host) -> Engine:
+def choose_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Only `auto` may end on the CPU unasked."""
     load_runtime(settings.runtime)
     wanted = settings.delegate
@@ -58,7 +60,7 @@ def choose_engine(model: Model, settings: Settings, host: Host) -> Engine:
                 "or add --delegate external --delegate-lib libedgetpu.so.1"
             )
         wanted = "external"
-    if wanted in ("cpu", "gles", "webgpu"):
+    if wanted in BUILT_IN:
         if settings.library or (settings.options and wanted == "cpu"):
             log.warning("--delegate %s uses no --delegate-lib or its options. They wait for the key d.", wanted)
         return trusted_engine(model, replace(settings, library=None), host)
@@ -77,7 +79,7 @@ def choose_engine(model: Model, settings: Settings, host: Host) -> Engine:
     return trusted_engine(model, found.get("external") or found.get("google") or found["gles"], host)
 
 
-def _fastest(model: Model, found: dict[str, Settings], host: Host) -> Engine:
+def _fastest(model: Model, found: dict[str, InferenceConfig], host: Host) -> Engine:
     reasons: list[str] = []
     times_ms: dict[str, float] = {}
     for name, settings in found.items():
@@ -112,12 +114,12 @@ def _fastest(model: Model, found: dict[str, Settings], host: Host) -> Engine:
 
 def _objection(name: str, host: Host) -> str | None:
     """What rules a delegate out for `auto` without trying it."""
-    if name == "external":
+    if not BACKENDS[name].gpu:
         return None
     if host.driver is None:
         return "there is no GL context"
     if host.driver.software:
         return f"{host.driver.renderer} is a software renderer"
-    if name != "webgpu" and host.driver.es < (3, 1):
+    if BACKENDS[name].in_context and host.driver.es < (3, 1):
         return f"{host.driver.renderer} lacks OpenGL ES 3.1"
     return None

@@ -2,48 +2,40 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable
+import pkgutil
+from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import replace
 
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS
 from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.networks.base import Stage
 from posedemo.networks.loading import Model
-from posedemo.result import Result
-from posedemo.settings import Settings
-from posedemo.timing import Stopwatch
-
-# Imported on demand, so that the CPU works where GL is not installed.
-_SESSIONS = {
-    "cpu": ("cpu", "CpuSession"),
-    "gles": ("gles.session", "GlesSession"),
-    "google": ("google", "GoogleSession"),
-    "external": ("external", "ExternalSession"),
-    "webgpu": ("webgpu", "WebGpuSession"),
-}
-IN_CONTEXT = ("gles", "google")  # these must run on the thread that draws
+from posedemo.system.clock import Stopwatch
+from posedemo.update import Ask, Result
 
 
-def open_session(stage: Stage, settings: Settings, host: Host) -> Session:
-    module, name = _SESSIONS[settings.delegate]
-    session: Session = getattr(importlib.import_module(f"posedemo.delegates.{module}"), name)(stage, settings, host)
+def open_session(stage: Stage, settings: InferenceConfig, host: Host) -> Session:
+    backend = BACKENDS[settings.delegate]
+    if settings.precision == "auto":
+        settings = replace(settings, precision=backend.precision)
+    session: Session = pkgutil.resolve_name(f"posedemo.delegates.{backend.session}")(stage, settings, host)
     return session
 
 
 class Engine:
-    def __init__(self, model: Model, settings: Settings, host: Host) -> None:
-        """`settings.delegate` is a key of _SESSIONS: choice.py has resolved `auto` and `gpu`."""
+    def __init__(self, model: Model, settings: InferenceConfig, host: Host) -> None:
+        """`settings.delegate` is a key of BACKENDS: choice.py has resolved `auto` and `gpu`."""
         self.model, self.settings, self.name = model, settings, settings.delegate
-        self.keep_input = False
+        self.in_context = BACKENDS[self.name].in_context
         self.outputs: dict[int, list[Array]] = {}  # of the last frame, by stage
         self._hint: Transform | None = None
-        self._scene: object = None
-        self._paused_ms = 0.0
-        host = replace(host, pause=host.pause and self._timed(host.pause))
+        self._shot: Hashable = None
+        self._handover = host.handover
         with ExitStack() as stack:
             self.sessions = []
             for stage in model.network.stages:
@@ -67,55 +59,44 @@ class Engine:
     def renderer(self) -> str | None:
         return self.sessions[-1].renderer
 
-    def run(self, frame: Frame) -> Result:
-        result, watch = Result(frame, []), Stopwatch()
-        self.outputs = {}
+    @property
+    def software(self) -> bool:
+        return self.sessions[-1].software
+
+    def run(self, frame: Frame, ask: Ask | None = None) -> Result:
+        """On any one thread at a time. Time that GL work spends waiting for the context's thread is not counted."""
+        result, watch = Result(frame, []), Stopwatch(lambda: self._handover.waited_ms)
+        ask, self.outputs = ask or Ask(self.settings), {}
 
         def run_stage(number: int, to_input: Transform) -> list[Array]:
             nonlocal result
             session, decode_ms = self.sessions[number], watch.lap_ms()
             session.prepare(frame, to_input)
-            picture = session.stage.as_picture(session.input_values()) if self.keep_input else None
-            prepare_ms, self._paused_ms = watch.lap_ms(), 0.0
+            picture = session.stage.as_picture(session.input_values()) if ask.keep_input else None
+            prepare_ms = watch.lap_ms()
             self.outputs[number] = session.invoke()
             result = replace(
                 result,
                 network_input=picture,
                 to_input=to_input,
                 prepare_ms=result.prepare_ms + prepare_ms,
-                inference_ms=result.inference_ms + watch.lap_ms() - self._paused_ms,
+                inference_ms=result.inference_ms + watch.lap_ms(),
                 decode_ms=result.decode_ms + decode_ms,
             )
             return self.outputs[number]
 
-        scene = None if frame.file else (frame.take, frame.size)
-        estimate = self.model.network.estimate(
-            run_stage, frame.size, self._hint if scene and scene == self._scene else None
-        )
-        self._hint, self._scene = estimate.hint, scene
-        return replace(
-            result,
-            poses=estimate.poses,
-            heatmaps=estimate.heatmaps,
-            decode_ms=result.decode_ms + watch.lap_ms(),
-        )
+        hint = self._hint if frame.shot == self._shot and not frame.still else None
+        estimate = self.model.network.estimate(run_stage, frame.size, hint, ask.config)
+        self._hint, self._shot = estimate.hint, frame.shot
+        decode_ms = result.decode_ms + watch.lap_ms()
+        return replace(result, poses=estimate.poses, heatmaps=estimate.heatmaps, decode_ms=decode_ms)
 
     def forget(self) -> None:
         """The next frame does not follow from the last."""
-        self._scene = None
+        self._shot = None
 
     def close(self) -> None:
         self._stack.close()
-
-    def _timed(self, pause: Callable[[], None]) -> Callable[[], None]:
-        """Time that is lent to the window does not count as inference."""
-
-        def timed() -> None:
-            watch = Stopwatch()
-            pause()
-            self._paused_ms += watch.lap_ms()
-
-        return timed
 
 
 def _took_nothing(session: Session) -> str:

@@ -6,9 +6,15 @@ import os
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import click
 import numpy as np
 
+from posedemo.analysis import Analysis
+from posedemo.config import OPTIONS, Config, InferenceConfig
+from posedemo.config.analysis import DEFAULT_SMOOTH
+from posedemo.config.backends import IN_CONTEXT
 from posedemo.delegates.base import Host
 from posedemo.errors import DisplayError, PosedemoError
 from posedemo.frame import Frame
@@ -16,9 +22,18 @@ from posedemo.geometry import Array
 from posedemo.inference.choice import choose_engine
 from posedemo.networks.loading import load_model
 from posedemo.pose import Pose
-from posedemo.settings import DELEGATES, PRECISIONS, RUNTIMES, Settings
-from posedemo.tracking import DEFAULT_SMOOTH, Tracker
+from posedemo.update import Update
 from posedemo.windows import Window, open_offscreen
+
+
+def _checked(key: str, value: Any) -> object:
+    kind = OPTIONS[key].kind
+    if isinstance(kind, click.IntRange):  # a program may ask for more than the command line offers
+        kind = click.IntRange(kind.min)
+    try:
+        return kind.convert(value, None, None)
+    except click.BadParameter as error:
+        raise ValueError(f"{key.replace('-', '_')}: {error.message}") from None
 
 
 class Estimator:
@@ -37,45 +52,41 @@ class Estimator:
         model_dir: str | os.PathLike[str] | None = None,
         offline: bool = False,
         input_size: tuple[int, int] | None = None,
-        max_poses: int = Settings.max_poses,
-        threshold: float = Settings.threshold,
+        max_poses: int = InferenceConfig.max_poses,
+        threshold: float = InferenceConfig.threshold,
         smooth: float = DEFAULT_SMOOTH,
     ) -> None:
-        for name, value, choices in (
-            ("delegate", delegate, DELEGATES),
-            ("precision", precision, PRECISIONS),
-            ("runtime", runtime, RUNTIMES),
-        ):
-            if value not in choices:
-                raise ValueError(f"{name} is one of {', '.join(choices)}, not {value!r}")
-        if not (0 <= threshold <= 1 and 0 <= smooth <= 1 and max_poses >= 1 and (threads is None or threads >= 1)):
-            raise ValueError("threshold and smooth lie between 0 and 1, and max_poses and threads are at least 1")
-        defaults = Settings()
-        settings = Settings(
-            delegate=delegate,
-            library=os.fspath(delegate_lib) if delegate_lib else None,
-            options={key: str(value) for key, value in (delegate_options or {}).items()},
-            precision=precision,
-            threads=threads or defaults.threads,
-            runtime=runtime,
-            model=os.fspath(model),
-            model_dir=Path(model_dir).expanduser() if model_dir else defaults.model_dir,
-            offline=offline or defaults.offline,
-            input_size=input_size,
-            max_poses=max_poses,
-            threshold=threshold,
+        checked: dict[str, object] = {
+            "delegate": delegate,
+            "precision": precision,
+            "runtime": runtime,
+            "threads": threads,
+        }
+        checked |= {"max-poses": max_poses, "threshold": threshold, "smooth": smooth}
+        others = {
+            "model": os.fspath(model),
+            "delegate-lib": delegate_lib and os.fspath(delegate_lib),
+            "delegate-option": {key: str(value) for key, value in (delegate_options or {}).items()},
+            "model-dir": model_dir and Path(model_dir).expanduser(),
+            "offline": offline,
+            "input-size": input_size,
+        }
+        self._config = Config().changed(
+            {key: _checked(key, value) for key, value in checked.items() if value is not None}
+            | {key: value for key, value in others.items() if value}
         )
+        settings = self._config.inference
         loaded = load_model(settings)
         self._window: Window | None = None
-        self._tracker = Tracker(smooth)
+        self._analysis = Analysis()
         with ExitStack() as stack:
-            host = stack.enter_context(closing(self._host(delegate, stack)))
+            host = stack.enter_context(closing(self._host(settings.delegate, stack)))
             self._engine = stack.enter_context(closing(choose_engine(loaded, settings, host)))
             self._stack: ExitStack | None = stack.pop_all()
 
     def _host(self, delegate: str, stack: ExitStack) -> Host:
         """The caller's GL context where one is current, else one of our own."""
-        if delegate not in ("auto", "gpu", "gles"):
+        if delegate not in ("auto", *IN_CONTEXT):
             return Host()
         try:
             return Host.in_current_context()
@@ -109,7 +120,7 @@ class Estimator:
         frame = replace(
             Frame.of(np.ascontiguousarray(image), time_s or 0.0), file="picture" if time_s is None else None
         )
-        return self._tracker.update(frame, self._engine.run(frame).poses)
+        return list(self._analysis(Update(self._engine.run(frame), self._config)).people)
 
     def close(self) -> None:
         if self._stack:

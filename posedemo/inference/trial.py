@@ -9,7 +9,9 @@ from typing import Any
 
 import cv2
 
-from posedemo.board import memory_mb
+from posedemo import sample
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError
@@ -17,39 +19,38 @@ from posedemo.frame import Frame
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.graph.writer import write_graph
-from posedemo.inference.engine import IN_CONTEXT, Engine, open_session
+from posedemo.inference.engine import Engine, open_session
 from posedemo.networks.base import Stage
 from posedemo.networks.loading import load_model
 from posedemo.pose import Pose
-from posedemo.settings import Settings
-from posedemo.sources import sample
+from posedemo.system.board import memory_mb
 from posedemo.windows import open_offscreen
 
 _held: dict[str, Any] = {}  # for the life of the child
 
 
 @dataclass(frozen=True)
-class Step:
+class TimedFrame:
     poses: list[Pose]
     stages_ms: dict[str, float]
     processor_ms: float  # of all its threads
     peak_memory_mb: float
 
 
-def _host(settings: Settings) -> Host:
-    if settings.delegate not in IN_CONTEXT:
+def _host(settings: InferenceConfig) -> Host:
+    if not BACKENDS[settings.delegate].in_context:
         return Host()
     _held["window"] = open_offscreen()
     return Host.in_current_context()
 
 
 def driver() -> str:
-    found = _host(Settings(delegate="gles")).driver
+    found = _host(InferenceConfig(delegate="gles")).driver
     assert found
     return f"{found.renderer}; {found.version}"
 
 
-def start(settings: Settings) -> dict[str, Any]:
+def start(settings: InferenceConfig) -> dict[str, Any]:
     cv2.setNumThreads(1)
     start_s = time.perf_counter()
     engine = _held["engine"] = Engine(load_model(settings), settings, _host(settings))
@@ -57,6 +58,7 @@ def start(settings: Settings) -> dict[str, Any]:
     return {
         "label": engine.sessions[-1].label,
         "renderer": engine.renderer,
+        "software": engine.software,
         "startup_s": time.perf_counter() - start_s,
         "operators_delegated": engine.operators[0],
         "operators": engine.operators[1],
@@ -64,25 +66,25 @@ def start(settings: Settings) -> dict[str, Any]:
     }
 
 
-def step(time_s: float) -> Step:
+def step(time_s: float) -> TimedFrame:
     frame = Frame.of(sample.render(time_s), time_s)
     before_s = time.process_time()
     result = _held["engine"].run(frame)
     stages_ms = {"prepare": result.prepare_ms, "inference": result.inference_ms, "decode": result.decode_ms}
-    return Step(result.poses, stages_ms, (time.process_time() - before_s) * 1000, memory_mb())
+    return TimedFrame(result.poses, stages_ms, (time.process_time() - before_s) * 1000, memory_mb())
 
 
 def layers() -> list[dict[str, Any]]:
     return [layer for session in _held["engine"].sessions for layer in session.layers()]
 
 
-def taken_operators(graph: Graph, settings: Settings) -> frozenset[int]:
+def taken_operators(graph: Graph, settings: InferenceConfig) -> frozenset[int]:
     """Of any graph, as it is stored."""
     session = _held["session"] = open_session(Stage(graph, 0, 1), settings, _host(settings))
     return session.delegated
 
 
-def unresolved_operators(graphs: list[Graph], settings: Settings) -> tuple[str, list[str]]:
+def unresolved_operators(graphs: list[Graph], settings: InferenceConfig) -> tuple[str, list[str]]:
     """The runtime, and every custom operator that it lacks. It names only the first, so each is tried alone."""
     runtime, unresolved = load_runtime(settings.runtime), []
     for graph, op in {op.name: (g, op) for g in graphs for op in g.operators if op.custom is not None}.values():

@@ -11,10 +11,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from posedemo import __version__
-from posedemo.board import processor
-from posedemo.cache import recall, remember
-from posedemo.child import Child
+from posedemo import __version__, sample
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError
@@ -23,9 +22,10 @@ from posedemo.inference import trial
 from posedemo.inference.agreement import compare, output_error
 from posedemo.inference.engine import Engine
 from posedemo.networks.loading import Model
-from posedemo.result import Result
-from posedemo.settings import Settings
-from posedemo.sources import sample
+from posedemo.system.board import processor
+from posedemo.system.cache import recall, remember
+from posedemo.system.child import Child
+from posedemo.update import Result
 
 _MOST_MEAN_PX = 2.0
 _MOST_OUTPUT_ERROR = 0.1
@@ -44,7 +44,7 @@ class Verdict:
     until_s: float = math.inf
 
 
-def trusted_engine(model: Model, settings: Settings, host: Host) -> Engine:
+def trusted_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Opens exactly this delegate. A remembered refusal is tried again, since it was asked for by name."""
     known = _recalled(model, settings, host)
     if settings.delegate == "cpu" or (known and not known.refusal):
@@ -52,7 +52,7 @@ def trusted_engine(model: Model, settings: Settings, host: Host) -> Engine:
     return _examined(model, settings, host)[0]
 
 
-def known_verdict(model: Model, settings: Settings, host: Host) -> Verdict:
+def known_verdict(model: Model, settings: InferenceConfig, host: Host) -> Verdict:
     """For `auto`, which takes no software renderer, and does not wait for the same hang at every start."""
     verdict = _recalled(model, settings, host)
     if not verdict:
@@ -65,7 +65,7 @@ def known_verdict(model: Model, settings: Settings, host: Host) -> Verdict:
     return replace(verdict, refusal="it runs on a software renderer") if verdict.software else verdict
 
 
-def _key(model: Model, settings: Settings, host: Host) -> tuple[Any, ...]:
+def _key(model: Model, settings: InferenceConfig, host: Host) -> tuple[Any, ...]:
     files = [Path(settings.library)] if settings.library else []
     vulkan = [os.environ.get(name) for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES")]
     if settings.delegate == "webgpu":
@@ -80,7 +80,7 @@ def _key(model: Model, settings: Settings, host: Host) -> tuple[Any, ...]:
     )
 
 
-def _recalled(model: Model, settings: Settings, host: Host) -> Verdict | None:
+def _recalled(model: Model, settings: InferenceConfig, host: Host) -> Verdict | None:
     with suppress(TypeError, ValueError):
         known = Verdict(**recall(_key(model, settings, host)))
         if time.time() < known.until_s:
@@ -88,9 +88,9 @@ def _recalled(model: Model, settings: Settings, host: Host) -> Verdict | None:
     return None
 
 
-def _examined(model: Model, settings: Settings, host: Host) -> tuple[Engine, Verdict]:
-    if settings.delegate not in ("cpu", "gles"):
-        what = Path(settings.library).name if settings.library else "WebGPU"
+def _examined(model: Model, settings: InferenceConfig, host: Host) -> tuple[Engine, Verdict]:
+    if BACKENDS[settings.delegate].foreign:
+        what = Path(settings.library).name if settings.library else settings.delegate
         with closing(Child(what, lambda: host.progress(f"Trying {what}", None))) as child:
             child.call(trial.start, settings)
             child.call(trial.step, 0.0)
@@ -107,7 +107,7 @@ def _examined(model: Model, settings: Settings, host: Host) -> tuple[Engine, Ver
             result = engine.run(frame)
             times_ms.append(result.prepare_ms + result.inference_ms)
         engine.forget()
-        verdict = Verdict(min(times_ms), software=(engine.renderer or "").endswith("software"))
+        verdict = Verdict(min(times_ms), software=engine.software)
         remember(_key(model, settings, host), asdict(verdict))
         stack.pop_all()
     return engine, verdict

@@ -11,14 +11,14 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size, Transform
 from posedemo.graph import Graph, Tensor
 from posedemo.graph.writer import write_graph
 from posedemo.pose import Pose
-from posedemo.result import Heatmaps
-from posedemo.settings import Settings
+from posedemo.update import Heatmaps
 
 _LONGEST_WARP_PX = 32000  # OpenCV's warp counts in 16 bits
 
@@ -78,9 +78,10 @@ class Estimate:
 class Network(Protocol):
     family: str
     stages: Sequence[Stage]
+    one_person: bool
     follows: bool  # gives hints, so frames have to come one after the other
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate: ...
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate: ...
 
 
 def takes_pictures(graph: Graph) -> bool:
@@ -104,6 +105,6 @@ def heatmaps_over(logits: Array, names: tuple[str, ...], size: Size, to_input: T
     return Heatmaps(logits, names, cells.then(to_input.inverse()))
 
 
-def refuse_input_size(settings: Settings, family: str) -> None:
+def refuse_input_size(settings: InferenceConfig, family: str) -> None:
     if settings.input_size:
         raise ModelError(f"{family}'s input size is fixed. Leave out --input-size.")

@@ -7,30 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.geometry import Array, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
-from posedemo.pose import KEYPOINTS, Pose
-from posedemo.settings import Settings
+from posedemo.pose import ALL_KEYPOINTS, LANDMARKS, Pose
 
-
-def _sides(*parts: str) -> list[str]:
-    return [f"{side}_{part}" for part in parts for side in ("left", "right")]
-
-
-# The network's order. Six helper points follow these; the first two span the next crop.
-LANDMARKS = (
-    "nose",
-    *(f"{side}_{part}" for side in ("left", "right") for part in ("eye_inner", "eye", "eye_outer")),
-    *_sides("ear"),
-    "mouth_left",
-    "mouth_right",
-    *_sides("shoulder", "elbow", "wrist", "pinky", "index", "thumb", "hip", "knee", "ankle", "heel", "foot_index"),
-)
-NAMES = (*KEYPOINTS, *(name for name in LANDMARKS if name not in KEYPOINTS))
-_ORDER = [LANDMARKS.index(name) for name in NAMES]
+# Six helper points follow the landmarks; the first two span the next crop.
+_ORDER = [LANDMARKS.index(name) for name in ALL_KEYPOINTS]
 _POINTS = 39
 _PRESENT = 0.5  # for the detector, the person and a heatmap peak alike
 _MARGIN = 1.25
@@ -57,15 +43,14 @@ def _by_index(to_input: Transform) -> Transform:
 
 class BlazePose:
     family = "BlazePose"
-    follows = True
+    one_person = follows = True
 
-    def __init__(self, detector: Graph, landmarks: Graph, settings: Settings) -> None:
+    def __init__(self, detector: Graph, landmarks: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
-        self._threshold = settings.threshold
         self.stages: Sequence[Stage] = [Stage(detector, -1, 1), Stage(landmarks, 0, 1, smear=True)]
 
     @staticmethod
-    def recognise(graphs: Sequence[Graph], settings: Settings) -> BlazePose | None:
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> BlazePose | None:
         detector = landmarks = None
         for graph in graphs:
             if outputs := _outputs(graph, (len(_ANCHORS), 12), (len(_ANCHORS), 1)):
@@ -81,11 +66,11 @@ class BlazePose:
             )
         return None
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
-        if hint and (followed := self._landmarks(run, hint)).poses:
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        if hint and (followed := self._landmarks(run, hint, config)).poses:
             return followed
         to_input = self._detect(run, size)
-        return self._landmarks(run, to_input) if to_input else Estimate([])
+        return self._landmarks(run, to_input, config) if to_input else Estimate([])
 
     def _detect(self, run: Run, size: Size) -> Transform | None:
         input_size = self.stages[0].size
@@ -113,15 +98,15 @@ class BlazePose:
             return None
         return crop((hips[0], hips[1]), size.width / (2 * radius_px * _MARGIN), size, math.atan2(dx, -dy))
 
-    def _landmarks(self, run: Run, to_input: Transform) -> Estimate:
+    def _landmarks(self, run: Run, to_input: Transform, config: InferenceConfig) -> Estimate:
         size = self.stages[1].size
         rows, presence, logits = run(1, _by_index(to_input))
-        heatmaps = heatmaps_over(logits[0][..., _ORDER], NAMES, size, to_input)
-        if not presence.item() >= max(_PRESENT, self._threshold):
+        heatmaps = heatmaps_over(logits[0][..., _ORDER], ALL_KEYPOINTS, size, to_input)
+        if not presence.item() >= max(_PRESENT, config.threshold):
             return Estimate([], heatmaps)
         rows = rows.reshape(_POINTS, 5)  # x, y, depth, visibility, presence
         points = to_input.inverse().apply(_refined(rows[:, :2] / size, logits[0]) * size)
-        pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=NAMES)
+        pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=ALL_KEYPOINTS)
         return Estimate([pose], heatmaps, self._upright(*points[33:35]))
 
 

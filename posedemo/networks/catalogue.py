@@ -14,11 +14,11 @@ from pathlib import Path
 
 import tomli
 
-from posedemo.cache import cache_dir
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.graph.reader import read_file
-from posedemo.resources import MODELS
-from posedemo.settings import Settings
+from posedemo.system.cache import cache_dir
+from posedemo.system.resources import MODELS
 
 Progress = Callable[[str, float | None], None]
 _TIMEOUT_S = 15
@@ -52,7 +52,7 @@ def _matches(path: Path, sha256: str) -> bool:
     return hashlib.sha256(read_file(path)).hexdigest() == sha256
 
 
-def at_hand(entry: Entry, settings: Settings) -> list[Path] | None:
+def at_hand(entry: Entry, settings: InferenceConfig) -> list[Path] | None:
     """Its files in the model folder, else in the cache. A damaged copy in the cache counts as none."""
     for folder in filter(None, (settings.model_dir, download_dir())):
         for files in filter(None, ({entry.file: entry.sha256}, entry.parts)):
@@ -63,7 +63,7 @@ def at_hand(entry: Entry, settings: Settings) -> list[Path] | None:
     return None
 
 
-def obtain(entry: Entry, settings: Settings, progress: Progress | None = None) -> list[Path]:
+def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:
     if paths := at_hand(entry, settings):
         return paths
     cause = "downloads are off"

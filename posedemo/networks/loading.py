@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.graph import Graph
 from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
@@ -18,9 +19,8 @@ from posedemo.networks.blazepose import BlazePose
 from posedemo.networks.catalogue import Progress, catalogue, obtain
 from posedemo.networks.movenet import MultiPose, SinglePose
 from posedemo.networks.posenet import PoseNet
-from posedemo.settings import Settings
 
-FAMILIES: Sequence[Callable[[Sequence[Graph], Settings], Network | None]] = (
+FAMILIES: Sequence[Callable[[Sequence[Graph], InferenceConfig], Network | None]] = (
     PoseNet.recognise,
     SinglePose.recognise,
     MultiPose.recognise,
@@ -43,7 +43,7 @@ class Model:
         return f"{self.name} ({self.network.family} {self.network.stages[-1].size})"
 
 
-def model_paths(settings: Settings, progress: Progress | None = None) -> list[Path]:
+def model_paths(settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:
     if settings.model in catalogue():
         return obtain(catalogue()[settings.model], settings, progress)
     path = Path(settings.model).expanduser()
@@ -77,7 +77,7 @@ def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
         raise ModelError(f"{name} is damaged or cut short. Copy or download it again.") from error
 
 
-def recognise(graphs: Sequence[Graph], settings: Settings) -> Network:
+def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Network:
     if all(map(takes_pictures, graphs)):
         for family in FAMILIES:
             network = family(graphs, settings)
@@ -91,7 +91,7 @@ def recognise(graphs: Sequence[Graph], settings: Settings) -> Network:
     )
 
 
-def load_model(settings: Settings, progress: Progress | None = None) -> Model:
+def load_model(settings: InferenceConfig, progress: Progress | None = None) -> Model:
     graphs, digest = [], hashlib.sha256()
     for path in model_paths(settings, progress):
         content = read_file(path)

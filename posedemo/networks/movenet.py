@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from posedemo.config import InferenceConfig
 from posedemo.geometry import Array, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import Estimate, Run, Stage, heatmaps_over, refuse_input_size
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.settings import Settings
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
@@ -27,11 +27,10 @@ def _pose(rows: Array, score: float, size: Size, to_input: Transform) -> Pose:
 
 class SinglePose:
     family = "MoveNet"
-    follows = True
+    one_person = follows = True
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
-        self._threshold = settings.threshold
         logits = [
             op.inputs[0]
             for op in graph.operators
@@ -40,18 +39,18 @@ class SinglePose:
         self.stages: Sequence[Stage] = [Stage(with_outputs(graph, [graph.outputs[0], *logits[:1]]), 0, 255)]
 
     @staticmethod
-    def recognise(graphs: Sequence[Graph], settings: Settings) -> SinglePose | None:
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> SinglePose | None:
         shapes = [graphs[0].tensors[index].shape for index in graphs[0].outputs]
         return SinglePose(graphs[0], settings) if shapes == [(1, 1, 17, 3)] else None
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         input_size = self.stages[0].size
         whole = letterbox(size, input_size)
         to_input = hint or whole
         rows, *logits = run(0, to_input)
         pose = _pose(rows, rows[..., 2].mean(), input_size, to_input)
         heatmaps = heatmaps_over(logits[0][0], KEYPOINTS, input_size, to_input) if logits else None
-        if not pose.score >= self._threshold:  # it always answers, also in an empty room
+        if not pose.score >= config.threshold:  # it always answers, also in an empty room
             return Estimate([], heatmaps)
         closer = _around(pose, input_size)
         return Estimate([pose], heatmaps, closer if closer and closer.scale > whole.scale else None)
@@ -70,10 +69,9 @@ def _around(pose: Pose, size: Size) -> Transform | None:
 
 class MultiPose:
     family = "MoveNet MultiPose"
-    follows = False
+    one_person = follows = False
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         # The published file has a 1x1 input, to be resized to multiples of 32.
         wanted = settings.input_size or (graph.input.size if min(graph.input.size) > 1 else _MULTIPOSE_SIZE)
         width, height = (max(1, round(side / 32)) * 32 for side in wanted)
@@ -82,15 +80,13 @@ class MultiPose:
         self.stages: Sequence[Stage] = [Stage(replace(graph, tensors=tensors), 0, 255)]
 
     @staticmethod
-    def recognise(graphs: Sequence[Graph], settings: Settings) -> MultiPose | None:
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> MultiPose | None:
         shapes = [graphs[0].tensors[index].shape for index in graphs[0].outputs]
         return MultiPose(graphs[0], settings) if [(len(s), s[-1:]) for s in shapes] == [(3, (56,))] else None
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         input_size = self.stages[0].size
         to_input = letterbox(size, input_size)
         # A row is 17 keypoints, a box and the person's score.
-        rows = sorted(run(0, to_input)[0][0], key=lambda row: -row[55])[: self._settings.max_poses]
-        return Estimate(
-            [_pose(row[:51], row[55], input_size, to_input) for row in rows if row[55] >= self._settings.threshold]
-        )
+        rows = sorted(run(0, to_input)[0][0], key=lambda row: -row[55])[: config.max_poses]
+        return Estimate([_pose(row[:51], row[55], input_size, to_input) for row in rows if row[55] >= config.threshold])

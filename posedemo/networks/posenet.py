@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.geometry import Size, Transform, letterbox
 from posedemo.graph import Graph
@@ -14,18 +15,16 @@ from posedemo.graph.rewrite import resized, with_outputs
 from posedemo.networks.base import Estimate, Run, Stage, pixel_range
 from posedemo.networks.posenet_decoding import decode
 from posedemo.pose import KEYPOINTS
-from posedemo.result import Heatmaps
-from posedemo.settings import Settings
+from posedemo.update import Heatmaps
 
 log = logging.getLogger(__name__)
 
 
 class PoseNet:
     family = "PoseNet"
-    follows = False
+    one_person = follows = False
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         rows, columns = graph.tensors[graph.outputs[0]].shape[1:3]
         # The first and the last cell sit on the input's edges, so the stride is not size / cells.
         span = (max(graph.input.size) - 1) / max(rows - 1, columns - 1, 1)
@@ -41,7 +40,7 @@ class PoseNet:
         self.stages: Sequence[Stage] = [Stage(graph, black, white)]
 
     @staticmethod
-    def recognise(graphs: Sequence[Graph], settings: Settings) -> PoseNet | None:
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> PoseNet | None:
         graph = graphs[0]
         decoders = [op for op in graph.operators if op.name == "PosenetDecoderOp"]
         maps = [i for i in (decoders[0].inputs if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4]
@@ -60,7 +59,7 @@ class PoseNet:
             return None
         return PoseNet(with_outputs(graph, with_channels(17) + with_channels(34) + displacements), settings)
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None) -> Estimate:
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         to_input = letterbox(size, self.stages[0].size)
         logits, offsets, *displacements = (output[0] for output in run(0, to_input))
         to_frame = to_input.inverse()
@@ -69,8 +68,8 @@ class PoseNet:
             offsets,
             np.concatenate(displacements, axis=2),
             self._stride,
-            self._settings.threshold,
-            self._settings.max_poses,
+            config.threshold,
+            config.max_poses,
         )
         cells = Transform.shift(-0.5, -0.5).then(Transform.zoom(self._stride, self._stride)).then(to_frame)
         return Estimate([pose.mapped(to_frame) for pose in poses], Heatmaps(logits, KEYPOINTS, cells))

@@ -7,29 +7,31 @@ import math
 
 import numpy as np
 
+from posedemo.config import Config
 from posedemo.geometry import Array
 from posedemo.outputs.destination import Destination
 from posedemo.pose import Pose
-from posedemo.result import Result
+from posedemo.update import Update
 
 VERSION = 1
 
 
 class PosesFile:
-    def __init__(self, path: str) -> None:
-        """`path` is "-" for standard output."""
-        self._destination = Destination(path)
+    def __init__(self, config: Config) -> None:
+        self._destination = Destination(str(config.outputs.poses))
 
-    def write(self, number: int, result: Result) -> None:
-        frame = result.frame
+    def write(self, update: Update) -> None:
+        if update.lost:
+            return
+        frame = update.frame
         record = {
             "version": VERSION,
-            "frame": number,
+            "frame": update.number,
             "time": round(frame.time_s, 6),
             "width": frame.size.width,
             "height": frame.size.height,
             **({} if frame.file is None else {"file": frame.file}),
-            "poses": [_person(pose) for pose in result.poses],
+            "poses": [_person(pose) for pose in update.people],
         }
         self._destination.write(f"{json.dumps(record, allow_nan=False)}\n".encode())
 

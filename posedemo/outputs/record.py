@@ -39,6 +39,9 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="record", daemon=True)
         self._thread.start()
 
+    def wants(self) -> bool:
+        return True
+
     def write(self, image: Array, time_s: float) -> None:
         """Takes RGB, and when it was shown, on any clock. `image` is not copied: never write to it again."""
         self._raise_failure()

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import csv
 import io
-from pathlib import Path
 
+from posedemo.config import Config
 from posedemo.outputs.destination import Destination
-from posedemo.timing import STAGES, Timing
+from posedemo.update import PHASES, Update
 
 
 class TimingFile:
-    def __init__(self, path: Path) -> None:
-        self._destination = Destination(path)
+    def __init__(self, config: Config) -> None:
+        self._destination = Destination(str(config.outputs.timing))
         self._has_header = False
 
-    def write(self, timing: Timing) -> None:
+    def write(self, update: Update) -> None:
+        if not (timing := update.timing):
+            return
         row = {
             "frame": timing.frame,
             "time_s": _number(timing.time_s, 6),
             "delegate": timing.delegate,
-            **{f"{stage}_ms": _number(timing.stages_ms.get(stage, 0.0)) for stage in STAGES},
+            **{f"{stage}_ms": _number(timing.stages_ms.get(stage, 0.0)) for stage in PHASES},
             "total_ms": _number(sum(timing.stages_ms.values())),
             "frame_age_ms": _number(timing.frame_age_ms),
             "pose_age_ms": _number(timing.pose_age_ms),

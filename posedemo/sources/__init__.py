@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 from posedemo.errors import SourceError
 
 if TYPE_CHECKING:
-    from posedemo.sources.base import Source, SourceOptions
+    from posedemo.config import SourceConfig
+    from posedemo.sources.base import Source
 
 log = logging.getLogger(__name__)
 
 DEVICES = Path("/dev")
 
 
-def open_source(spec: str | None, options: SourceOptions) -> Source:
+def open_source(spec: str | None, options: SourceConfig) -> Source:
     """Opens SOURCE as the command line spells it. Only None may end on another source than was meant."""
     if spec is None:
         return _first_camera_or_sample(options)
@@ -53,7 +54,7 @@ def _is_camera(path: str) -> bool:
     return absent or os.path.realpath(path).startswith((f"{DEVICES}/video", f"{DEVICES}/v4l/"))
 
 
-def _first_camera_or_sample(options: SourceOptions) -> Source:
+def _first_camera_or_sample(options: SourceConfig) -> Source:
     from posedemo.sources.camera import open_camera
 
     try:

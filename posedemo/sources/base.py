@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from posedemo.frame import Frame
-from posedemo.geometry import Size
-
-
-@dataclass(frozen=True)
-class SourceOptions:
-    paced: bool = False  # files play at their own pace and loop; otherwise every frame once, at once
-    wait: bool = False  # a camera or stream that is not there yet is waited for
-    camera_size: Size | None = None
-    camera_fps: float | None = None
-    camera_format: str | None = None  # a FourCC, such as MJPG
-    pace_replay: bool = False  # where not `paced`: a replay plays once at its own pace, and drops nothing
 
 
 class Source(Protocol):
@@ -31,6 +20,8 @@ class Source(Protocol):
     dropped: int  # frames that a newer one replaced before they were read
     finished: bool
     paused: bool  # set by the caller: a paced file holds its place
+    wake: Callable[[], None]  # set by the caller: a live source calls it at each frame, loss and failure
+    due_s: float  # when to read again without being woken, by time.monotonic()
 
     def read(self, timeout_s: float) -> Frame | None:
         """The next frame, or None where there is none yet or none left. Raises SourceError."""

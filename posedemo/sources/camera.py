@@ -17,16 +17,17 @@ from typing import Any
 import cv2
 import numpy as np
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size
-from posedemo.names import printable
 from posedemo.sources import videodev as v4l
-from posedemo.sources.base import Source, SourceOptions
+from posedemo.sources.base import Source
 from posedemo.sources.live import LiveSource
 from posedemo.sources.modes import FORMATS, Mode, choose_mode
 from posedemo.sources.v4l2 import Camera, list_cameras, probe, with_fault
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import printable
 
 _BUFFERS = 4
 _PACKED = {  # bytes a pixel, and the conversion
@@ -47,14 +48,14 @@ _PLANAR = {
 }
 
 
-def open_camera(path: Path | None, options: SourceOptions) -> Source:
+def open_camera(path: Path | None, options: SourceConfig) -> Source:
     """With no path, the first camera that works."""
     name = printable(path) if path else "a camera"
     return LiveSource(name, _Finder(path, options).connect, options.wait, options.camera_fps)
 
 
 class _Finder:
-    def __init__(self, path: Path | None, options: SourceOptions) -> None:
+    def __init__(self, path: Path | None, options: SourceConfig) -> None:
         self._path, self._options = path, options
         self._ours: Camera | None = None
         self._others: set[tuple[str, str]] = set()  # the cameras that were there beside ours
@@ -85,7 +86,7 @@ class _Finder:
         raise errors[0] if errors else SourceError("No camera is connected.")
 
 
-def _mode_for(camera: Camera, options: SourceOptions) -> Mode:
+def _mode_for(camera: Camera, options: SourceConfig) -> Mode:
     wanted = (options.camera_format or "").upper().replace("MJPEG", "MJPG").replace("YUY2", "YUYV")
     modes = [mode for mode in camera.modes if wanted in ("", mode.format)]
     if not modes:
@@ -95,7 +96,7 @@ def _mode_for(camera: Camera, options: SourceOptions) -> Mode:
 
 
 class _Capture:
-    def __init__(self, camera: Camera, options: SourceOptions) -> None:
+    def __init__(self, camera: Camera, options: SourceConfig) -> None:
         if camera.fault:
             raise SourceError(camera.problem)
         mode = _mode_for(camera, options)

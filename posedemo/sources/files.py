@@ -9,12 +9,12 @@ from pathlib import Path
 
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
-from posedemo.names import printable, without_passwords
 from posedemo.sources import pictures
 from posedemo.sources.playback import Clip, Frames
 from posedemo.sources.replay import replay_clip
 from posedemo.sources.video import video_clip
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import printable, without_passwords
 
 
 def file_clip(path: Path) -> Clip:
@@ -45,7 +45,7 @@ def file_clip(path: Path) -> Clip:
 
 
 def sample_clip() -> Clip:
-    from posedemo.sources import sample
+    from posedemo import sample
 
     def frames() -> Frames:
         for index in range(sample.LENGTH):

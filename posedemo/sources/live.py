@@ -101,3 +101,4 @@ class LiveSource(ThreadedSource):
 
     def _lose(self, notice: str) -> None:
         self.notice, self.lost = notice, True
+        self.wake()

@@ -16,9 +16,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size
-from posedemo.names import printable
 from posedemo.sources.playback import PICTURE_S, Clip, Frames, Incomplete
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 

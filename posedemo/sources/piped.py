@@ -16,15 +16,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
-from posedemo.names import without_passwords
-from posedemo.sources.base import Source, SourceOptions
-from posedemo.sources.child import PICTURE_FD, Child
+from posedemo.sources.base import Source
 from posedemo.sources.live import LiveSource
 from posedemo.sources.modes import DEFAULT_FPS, DEFAULT_SIZE
-from posedemo.timing import Stopwatch
+from posedemo.sources.producer import PICTURE_FD, Producer
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import without_passwords
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class _Program:
     timed: bool = False  # a double follows each RGB frame: the milliseconds that decoding it took
 
 
-def open_piped(spec: str, options: SourceOptions) -> Source:
+def open_piped(spec: str, options: SourceConfig) -> Source:
     scheme, _, rest = spec.partition(":")
     scheme = scheme.lower()
     if scheme == "gst":
@@ -80,7 +81,7 @@ def _gstreamer(spec: str, pipeline: str, remedy: str) -> _Program:
     return _Program(spec, [launch, "-v", *words, *sink.split()], remedy, {"LC_MESSAGES": "C"}, row_bytes=4)
 
 
-def _csi(spec: str, number: str, options: SourceOptions) -> _Program:
+def _csi(spec: str, number: str, options: SourceConfig) -> _Program:
     if not re.fullmatch(r"[0-9]+", number):
         raise SourceError("csi: needs the camera's number, as in csi:0.")
     size, fps = options.camera_size or DEFAULT_SIZE, options.camera_fps or DEFAULT_FPS
@@ -115,7 +116,7 @@ class _Feed(ABC):
         self._program = program
         self._delivered = False
         try:
-            self._child = Child(program.command, program.environment)
+            self._producer = Producer(program.command, program.environment)
         except OSError as error:
             raise SourceError(f"Cannot start the reader of {self.name}: {error.strerror}.") from None
 
@@ -135,7 +136,7 @@ class _Feed(ABC):
         return None
 
     def _explain(self) -> str:
-        lines = [without_passwords(line, self._program.spec) for line in self._child.lines]
+        lines = [without_passwords(line, self._program.spec) for line in self._producer.lines]
         log.debug("The reader of %s printed:\n%s", self.name, "\n".join(lines))
         if self._delivered:
             return f"{self.name} has ended."
@@ -144,7 +145,7 @@ class _Feed(ABC):
         return f"Cannot open {self.name}: {cause or 'no video came'}. {self._program.remedy}"
 
     def close(self) -> None:
-        self._child.close()
+        self._producer.close()
 
 
 class _RgbFeed(_Feed):
@@ -159,7 +160,7 @@ class _RgbFeed(_Feed):
         self._watch = Stopwatch()
 
     def _receive(self, timeout_s: float) -> Frame | None:
-        count = self._child.receive(self._rows.data[self._filled :], timeout_s)
+        count = self._producer.receive(self._rows.data[self._filled :], timeout_s)
         self._learn_size()
         if not self._filled:
             self._watch.lap_ms()
@@ -174,10 +175,10 @@ class _RgbFeed(_Feed):
         return Frame(self._size, image, captured_s=time.monotonic() - capture_ms / 1000, capture_ms=capture_ms)
 
     def _learn_size(self) -> None:
-        if not self._child.lines or self._line is self._child.lines[-1]:
+        if not self._producer.lines or self._line is self._producer.lines[-1]:
             return
-        self._line = self._child.lines[-1]
-        for match in filter(None, map(_SIZE.search, self._child.lines)):
+        self._line = self._producer.lines[-1]
+        for match in filter(None, map(_SIZE.search, self._producer.lines)):
             size = Size(int(match[1]), int(match[2]))
             if not len(self._rows):
                 row_bytes = size.width * 3 + -size.width * 3 % self._program.row_bytes
@@ -195,7 +196,7 @@ class _JpegFeed(_Feed):
         self._pending = b""
 
     def _receive(self, timeout_s: float) -> Frame | None:
-        count = self._child.receive(self._chunk, timeout_s)
+        count = self._producer.receive(self._chunk, timeout_s)
         watch = Stopwatch()
         whole, end, self._pending = (self._pending[-_LARGEST_JPEG:] + self._chunk[:count]).rpartition(b"\xff\xd9")
         start = whole.rfind(b"\xff\xd8\xff")

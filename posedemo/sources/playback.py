@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
-from posedemo.sources.base import Source, SourceOptions
+from posedemo.sources.base import Source
 from posedemo.sources.threaded import ThreadedSource
 
 Frames = Generator[Frame, None, None]
@@ -35,7 +36,7 @@ class Incomplete(SourceError):
     """Ends a pass that had to leave something out, and has warned of it. A loop carries on."""
 
 
-def play(clip: Clip, options: SourceOptions) -> Source:
+def play(clip: Clip, options: SourceConfig) -> Source:
     return Looped(clip) if options.paced else Once(clip, timed=clip.replay and options.pace_replay)
 
 
@@ -52,6 +53,8 @@ class Once:
     def __init__(self, clip: Clip, timed: bool) -> None:
         self.name, self.length, self.paths, self.replay = clip.name, clip.length, clip.paths, clip.replay
         self._frames = clip.frames()
+        self.wake: Callable[[], None] = lambda: None
+        self.due_s = 0.0
         self._timed = timed
         self._next: Frame | None = None
         self._start_s: float | None = None
@@ -64,7 +67,8 @@ class Once:
             return frame
         if self._start_s is None:
             self._start_s = time.monotonic()
-        early_s = self._start_s + frame.time_s - time.monotonic()
+        self.due_s = self._start_s + frame.time_s
+        early_s = self.due_s - time.monotonic()
         time.sleep(max(0, min(early_s, timeout_s)))
         if early_s > timeout_s:
             self._next = frame

@@ -14,10 +14,10 @@ import numpy as np
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
-from posedemo.names import printable
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.sources.playback import PICTURE_S, Clip, Frames
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 
 from posedemo.frame import Frame
@@ -20,10 +22,12 @@ class ThreadedSource(ABC):
     dropped = 0
     finished = False
     paused = False
+    due_s = math.inf
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.paths: list[Path] = []
+        self.wake: Callable[[], None] = lambda: None
         self._closing = threading.Event()
         self._asked = threading.Event()  # until the first read the model is still loading, and nothing is missed
         self._changed = threading.Condition()
@@ -42,6 +46,7 @@ class ThreadedSource(ABC):
             with self._changed:
                 self._error = error
                 self._changed.notify_all()
+            self.wake()
 
     def _offer(self, frame: Frame) -> None:
         with self._changed:
@@ -49,6 +54,7 @@ class ThreadedSource(ABC):
                 self.dropped += 1
             self._newest = frame
             self._changed.notify_all()
+        self.wake()
 
     def _wait(self, timeout_s: float | None) -> None:
         with self._changed:

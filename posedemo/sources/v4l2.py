@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from posedemo.geometry import Size
-from posedemo.names import printable
 from posedemo.sources import DEVICES
 from posedemo.sources import videodev as v4l
 from posedemo.sources.modes import DEFAULT_FPS, DEFAULT_SIZE, FORMATS, Mode
+from posedemo.system.names import printable
 
 _BAYER = re.compile(r"BA\w\w|[BGR][GB]\d\d|GBRG|GRBG|RGGB|BYR2|p[BGgR][A-E][A-E]|Y1[024]P?")
 # A Raspberry Pi's nodes list formats that only libcamera can make them deliver.

@@ -16,9 +16,9 @@ import cv2
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
-from posedemo.names import printable
 from posedemo.sources.playback import Clip, Frames
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
+from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 

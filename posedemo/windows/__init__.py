@@ -6,11 +6,12 @@ import os
 import socket
 from contextlib import suppress
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
-from posedemo.windows.base import Window, WindowOptions
+from posedemo.windows.base import Window
 
-__all__ = ["Window", "WindowOptions", "choose_system", "display_fault", "open_offscreen", "open_window"]
+__all__ = ["Window", "choose_system", "display_fault", "open_offscreen", "open_window"]
 
 
 def display_fault(system: str) -> str | None:
@@ -52,7 +53,7 @@ def choose_system(forced: str | None) -> tuple[str, str]:
     raise DisplayError(f"There is no display: {wayland_fault}, and {x11_fault}. Start one, or add --headless.")
 
 
-def open_window(system: str, options: WindowOptions) -> Window:
+def open_window(system: str, options: WindowConfig) -> Window:
     """Opens a window and its EGL context, current on this thread."""
     if system == "wayland":
         from posedemo.windows.wayland.window import WaylandWindow
@@ -71,7 +72,7 @@ def open_window(system: str, options: WindowOptions) -> Window:
 
 def open_offscreen() -> Window:
     """A small context that shows nothing. Some drivers (Vivante) give one only through a display."""
-    options = WindowOptions(Size(64, 64), visible=False)
+    options = WindowConfig(Size(64, 64), visible=False)
     try:
         return open_window("headless", options)
     except DisplayError:

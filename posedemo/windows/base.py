@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from posedemo.geometry import Size
 
 MIN_SIZE = Size(32, 32)  # that the user can drag a window to
 SCREEN_SHARE = 0.9  # of the screen's sides that a window may ask for: panels and a title bar need the rest
-
-
-@dataclass(frozen=True)
-class WindowOptions:
-    size: Size  # in the desktop's units, which HiDPI scales
-    fullscreen: bool = False
-    kiosk: bool = False  # no cursor, no blanking, and a request to close is ignored
-    title: str = "posedemo"
-    visible: bool = True  # False gives a context and never shows a window
 
 
 class Window(Protocol):
@@ -33,6 +23,9 @@ class Window(Protocol):
 
         Raises DisplayError once the display is lost.
         """
+
+    def fileno(self) -> int | None:
+        """What becomes readable when poll() has something to do."""
 
     def ready(self) -> bool:
         """Whether present() would go through now. False while the window is hidden or frames are pending."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import closing
 from functools import cache
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver, limit
 from posedemo.gl.egl import Context, Display, devices, egl_platforms
-from posedemo.windows.base import WindowOptions, fit
+from posedemo.windows.base import fit
 
 
 @cache
@@ -50,7 +51,7 @@ class HeadlessWindow:
     closed = False
     latency_ms: float | None = None
 
-    def __init__(self, options: WindowOptions) -> None:
+    def __init__(self, options: WindowConfig) -> None:
         self.size = Size(1, 1)
         self._context = Context(_display(), self.size)
         try:
@@ -61,6 +62,9 @@ class HeadlessWindow:
 
     def poll(self) -> list[str]:
         return []
+
+    def fileno(self) -> int | None:
+        return None
 
     def ready(self) -> bool:
         return True

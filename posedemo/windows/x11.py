@@ -7,10 +7,11 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.egl import Context, Display
-from posedemo.windows.base import MIN_SIZE, SCREEN_SHARE, WindowOptions, fit
+from posedemo.windows.base import MIN_SIZE, SCREEN_SHARE, fit
 from posedemo.windows.keys import MODIFIERS, NAMED_KEYS, key_name
 from posedemo.windows.xlib import Guard
 
@@ -34,7 +35,7 @@ class X11Window:
     name = "x11"
     latency_ms: float | None = None
 
-    def __init__(self, options: WindowOptions) -> None:
+    def __init__(self, options: WindowConfig) -> None:
         self.fullscreen = self.closed = False
         self._options = options
         self._keys: list[str] = []
@@ -121,6 +122,10 @@ class X11Window:
         self.closed = bool(glfw.window_should_close(self._window)) and not self._options.kiosk
         keys, self._keys = self._keys, []
         return keys
+
+    def fileno(self) -> int:
+        assert self._guard
+        return self._guard.descriptor
 
     def ready(self) -> bool:
         return self._shown

@@ -53,6 +53,7 @@ class Guard:
         self.lost = False
         self._display, self._window = c_void_p(display), window
         self._lib = ctypes.CDLL("libX11.so.6")
+        self.descriptor: int = self._lib.XConnectionNumber(self._display)
         self._survives = hasattr(self._lib, "XSetIOErrorExitHandler")  # since libX11 1.7
         self._handlers = (  # kept, because C holds only their addresses
             CFUNCTYPE(c_int, c_void_p, POINTER(_ErrorEvent))(self._on_error),

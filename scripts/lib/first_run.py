@@ -4,31 +4,28 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import click
 from blazepose_wheel import unpack
 
 from posedemo.cli.commands import COMMANDS, show
+from posedemo.config import Config
 from posedemo.errors import DisplayError, ModelError
 from posedemo.networks.catalogue import catalogue, download_dir, obtain
-from posedemo.settings import Settings
-from posedemo.terminal import ProgressBar
+from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system
 
 POSEDEMO = [sys.executable, "-m", "posedemo"]
 
 
-def model_arguments(options: dict) -> list[str]:
-    settings, name = Settings(), options["model"] or "posenet"
-    if name != "blazepose" and (options["model"] or (options.get("source") or "").lower().endswith(".jsonl")):
+def model_arguments(config: Config) -> list[str]:
+    name, folder = config.inference.model, config.inference.model_dir
+    if name != "blazepose" and (config.gives("model") or (config.source.spec or "").lower().endswith(".jsonl")):
         return []
-    folder = options["model_dir"] or settings.model_dir
     try:
         with closing(ProgressBar()) as bar:
-            offline = options["offline"] or settings.offline
-            obtain(catalogue()[name], replace(settings, model_dir=folder, offline=offline), bar.update)
+            obtain(catalogue()[name], config.inference, bar.update)
         return []
     except ModelError as error:
         print(str(error).splitlines()[0], file=sys.stderr)
@@ -47,21 +44,22 @@ def has_display() -> bool:
 
 def main(arguments: list[str]) -> int:
     name = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    options = None
+    config = None
     if name in (None, "bench") and not {"-h", "--help", "--version"} & {*arguments}:
         try:
-            options = COMMANDS.get(name, show).make_context("posedemo", arguments[bool(name) :]).params
-            arguments += model_arguments(options)
+            command = COMMANDS.get(name, show)
+            config = command.config(command.make_context("posedemo", arguments[bool(name) :]))
+            arguments += model_arguments(config)
         except click.ClickException:
             pass  # posedemo tells what is wrong
-    if name or not options or any(options[flag] for flag in ("wayland", "x11", "headless", "kiosk")) or has_display():
+    if name or not config or config.window.system or config.window.kiosk or has_display():
         os.execv(sys.executable, POSEDEMO + arguments)
 
-    picture = options["screenshot"] or Path("posedemo-picture.png")
+    picture = config.outputs.screenshot or Path("posedemo-picture.png")
     arguments += ["--headless", "--screenshot", str(picture)]
-    if not options["source"]:
-        arguments += [] if options["size"] else ["--size", "960x480"]  # room for the HUD beside the dancers
-        arguments += ["sample"] if options["frames"] else ["sample", "--frames", "60"]
+    if not config.source.spec:
+        arguments += [] if config.gives("size") else ["--size", "960x480"]  # room for the HUD beside the dancers
+        arguments += ["sample"] if config.run.frames else ["sample", "--frames", "60"]
     print("There is no display, so this runs headless.", file=sys.stderr)
     status = subprocess.run(POSEDEMO + arguments).returncode
     if status == 0 and picture.exists():

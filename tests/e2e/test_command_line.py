@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 import pytest
 
+from posedemo import sample
 from posedemo.graph.writer import write_graph
-from posedemo.sources import sample
-from posedemo.timing import STAGES
+from posedemo.update import PHASES
 from tests.data import ROOT, model
 from tests.graphs import Builder
 from tests.program import COMMAND, parse, points, posedemo, poses_of, refusal, running
@@ -50,7 +50,7 @@ def test_every_family_writes_every_output_and_its_recording_replays(name, tmp_pa
     assert len(rows) == 6
     assert all(float(row["inference_ms"]) > 0 and float(row["draw_ms"]) == 0 for row in rows)
     assert cv2.imread(str(tmp_path / "s.png")).shape == (480, 640, 3)
-    assert all(word in done.stderr for word in ("p50", "p95", "p99", "people found in 6", *STAGES))
+    assert all(word in done.stderr for word in ("p50", "p95", "p99", "people found in 6", *PHASES))
     assert poses_of(tmp_path / "p.jsonl", "--model", "no model is needed") == lines
 
 
@@ -257,7 +257,7 @@ def test_installed_outside_the_checkout_it_has_its_shaders_and_catalogue(origin,
         env = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.run(arguments, cwd=tmp_path, env=env, check=True, capture_output=True, text=True).stdout
 
-    assert installed(sys.executable, "-c", "from posedemo.resources import SHADERS; print(SHADERS)").startswith(
+    assert installed(sys.executable, "-c", "from posedemo.system.resources import SHADERS; print(SHADERS)").startswith(
         str(site)
     )
     assert "posenet-large" in installed(site / "bin/posedemo", "models")

@@ -6,11 +6,10 @@ import wave
 
 import numpy as np
 
-from posedemo.frame import Frame
+from posedemo import sample
 from posedemo.outputs.osc import OscSender
 from posedemo.outputs.record import Recorder
-from posedemo.result import Result
-from posedemo.sources import sample
+from tests.configs import config_of, update_of
 from tests.data import POSENET, ROOT, published
 
 
@@ -37,10 +36,10 @@ def test_wrist_notes(tmp_path):
             assert target.startswith("127.0.0.1:")
             pose = sample.truth(0)[1]
             pose.keypoints[10, 2] = 0  # the right wrist is hidden
-            with contextlib.closing(OscSender([target], "arr", False, lambda: False)) as sender:
+            with contextlib.closing(OscSender(config_of("--osc", target))) as sender:
                 for y in (480, 470, 267, 262, 267, -20):
                     pose.keypoints[9, 1] = y
-                    sender.write(0, Result(Frame(sample.SIZE, None), [pose]))
+                    sender.write(update_of([pose], indices={pose.id: 0}))
             lines = [listener.stdout.readline() for _ in range(3)]
         finally:
             listener.terminate()

@@ -9,16 +9,18 @@ import time
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import click
 import numpy as np
 import psutil
 import pytest
 
-from posedemo.errors import OutputError
+from posedemo import sample
+from posedemo.analysis.presence import Presence
+from posedemo.config.osc import parse_target
 from posedemo.frame import Frame
-from posedemo.outputs.osc import OscSender, parse_target, target
+from posedemo.outputs.osc import OscSender, target
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.result import Result
-from posedemo.sources import sample
+from tests.configs import config_of, update_of
 
 PARTS = (
     *("nose", "leftEye", "rightEye", "leftEar", "rightEar", "leftShoulder", "rightShoulder", "leftElbow"),
@@ -63,12 +65,16 @@ def connect(dump):
     with contextlib.ExitStack() as stack:
 
         def connect(layout, normalized=False, mirrored=lambda: False, targets=(dump.target,)):
-            def send(poses, time_s=0.0, **frame):
-                send.sender.write(0, Result(Frame(sample.SIZE, None, time_s, **frame), poses))
+            flags = [f"--osc={target}" for target in targets] + ["--osc-normalized"] * normalized
+            config, presence = config_of("--osc-layout", layout, *flags), Presence()
+
+            def send(poses, time_s=0.0, lost=False, **frame):
+                now = config.changed({"mirror": mirrored()})
+                send.sender.write(presence(update_of(poses, Frame(sample.SIZE, None, time_s, **frame), now, lost=lost)))
                 send.messages = dump.take()
                 return {address: arguments for address, _, arguments in send.messages}
 
-            send.sender = stack.enter_context(contextlib.closing(OscSender(targets, layout, normalized, mirrored)))
+            send.sender = stack.enter_context(contextlib.closing(OscSender(config)))
             return send
 
         yield connect
@@ -143,11 +149,11 @@ def test_addr_keeps_an_index_and_zeroes_a_vacated_one(connect):
     assert (heard["/nPoses"], heard["/poses/1/score"], slot(heard, 1).any()) == ([1], [0], False)
 
 
-def test_close_sees_everybody_out(connect, dump):
+def test_a_lost_source_sees_everybody_out(connect):
     send = connect("addr")
     send([ANN, BOB])
-    send.sender.close()
-    messages = dump.take()
+    send([], lost=True)
+    messages = send.messages
     assert events(messages) == [("leave", 1, 0), ("leave", 2, 1)]
     zeroed = [values for address, _, values in messages if address.startswith(("/poses/", "/nPoses"))]
     assert zeroed == [[0]] * (1 + 2 * 52)
@@ -239,5 +245,5 @@ def test_targets(text, place):
 def test_wrong_targets(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse_target(text)
-    with pytest.raises(OutputError, match=cause):
-        OscSender([text], "arr", False, bool)
+    with pytest.raises(click.UsageError, match=cause):
+        config_of("--osc", text)

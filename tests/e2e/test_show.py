@@ -3,14 +3,15 @@
 import csv
 import os
 import shutil
+import time
 
 import cv2
 import numpy as np
 import pytest
 
+from posedemo import sample
 from posedemo.draw.palette import PEOPLE
 from posedemo.geometry import Size, letterbox
-from posedemo.sources import sample
 from tests.data import model
 from tests.program import parse, running
 from tests.servers import SERVERS, sway, weston, xvfb
@@ -83,7 +84,14 @@ def test_keys(server, halves, nobody, tmp_path):
         press("s", lambda _: list(tmp_path.glob("posedemo-*.png")))
         press("r", lambda _: "Recording to" in program.messages)
         program.more_frames(10)
-        press("space", lambda _: True)
+        before = display.screenshot()
+        press("space", lambda picture: (picture.min(axis=2) > 200).sum() > (before.min(axis=2) > 200).sum() + 20)
+        time.sleep(0.5)  # for a frame in flight
+        held = program.frame_count
+        time.sleep(0.5)
+        assert program.frame_count == held
+        display.key("space")
+        program.more_frames()
         display.key("escape")
         assert program.status() == 0
     (saved,), (recorded,) = tmp_path.glob("posedemo-*.png"), tmp_path.glob("posedemo-*.mp4")

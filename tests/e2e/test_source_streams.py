@@ -15,11 +15,11 @@ import psutil
 import pytest
 from PIL import Image
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.geometry import Size
-from posedemo.names import without_passwords
 from posedemo.sources import live, open_source, piped
-from posedemo.sources.base import SourceOptions
+from posedemo.system.names import without_passwords
 from tests.streams import MjpegStream, RtspServer, free_port, next_frame, program, until
 
 ORANGE = (250, 120, 20)
@@ -27,7 +27,7 @@ GST_ORANGE = "videotestsrc pattern=solid-color foreground-color=0xfffa7814 is-li
 
 
 def opened(spec, **options):
-    return closing(open_source(spec, SourceOptions(**options)))
+    return closing(open_source(spec, SourceConfig(**options)))
 
 
 def is_orange(frame):
@@ -245,7 +245,7 @@ def test_a_program_that_gives_nothing_and_ignores_signals_is_ended(stand_in, mon
 
 def test_no_child_survives_our_being_killed(stand_in, tmp_path):
     stand_in("rpicam-vid", DEAF)
-    code = "from posedemo.sources import base, open_source; open_source('csi:0', base.SourceOptions())"
+    code = "from posedemo.sources import base, open_source; open_source('csi:0', base.SourceConfig())"
     with subprocess.Popen([sys.executable, "-c", code]) as parent:
         until((tmp_path / "arguments").exists)
         (child,) = psutil.Process(parent.pid).children()

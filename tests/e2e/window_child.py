@@ -7,11 +7,12 @@ import select
 import sys
 import time
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver, limit
-from posedemo.windows import WindowOptions, choose_system, open_window
+from posedemo.windows import choose_system, open_window
 
 AGE_S = 0.25  # of each picture when it is presented
 
@@ -44,7 +45,7 @@ def held():
 
 
 def main(forced, options):
-    window = open_window(choose_system(forced)[0], WindowOptions(Size(*options.pop("size")), **options))
+    window = open_window(choose_system(forced)[0], WindowConfig(Size(*options.pop("size")), **options))
     state = {"window": window, "keys": [], "loops": 0, "shown": 0, "es": Driver.current().es, "limit": limit}
     try:
         while True:

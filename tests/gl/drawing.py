@@ -1,20 +1,22 @@
 """A small studio for the tests of drawing: a real context, a made-up person, and pixels to look at."""
 
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
+from posedemo.config import Config, Look, WindowConfig
+from posedemo.draw.assets import check_assets
 from posedemo.draw.renderer import Renderer
-from posedemo.draw.scene import Look, Scene
+from posedemo.draw.scene import Scene
 from posedemo.frame import Frame
 from posedemo.geometry import Size, Transform, letterbox
 from posedemo.gl.frames import FrameTextures
 from posedemo.gl.objects import read_pixels
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.result import Heatmaps, Result
-from posedemo.timing import STAGES, History, Timing
+from posedemo.timing import History
+from posedemo.update import PHASES, Heatmaps, Result, Timing, Update
 from posedemo.windows import open_window
-from posedemo.windows.base import WindowOptions
 
 SIZE = Size(640, 480)
 THRESHOLD = 0.3
@@ -49,19 +51,20 @@ def flat(colour=(0, 0, 0), size=SIZE):
     return Frame.of(np.full((size.height, size.width, 3), colour, np.uint8))
 
 
-def result_of(frame, poses):
+def update_of(frame, poses):
     """With the nose's heat at (110, 110), the left eye's at (510, 310), and the frame at half size."""
     logits = np.full((24, 32, 17), -9, np.float32)
     logits[4:7, 4:7, 0] = logits[14:17, 24:27, 1] = 6
     heatmaps = Heatmaps(logits, KEYPOINTS, Transform.zoom(20, 20))
     tensor = np.pad(frame.image[::2, ::2], ((40, 40), (0, 0), (0, 0)))
-    return Result(frame, poses, heatmaps, tensor, letterbox(frame.size, Size(320, 320)))
+    result = Result(frame, poses, heatmaps, tensor, letterbox(frame.size, Size(320, 320)))
+    return Update(result, Config(), people=poses)
 
 
 def history_of(count=300, inference_ms=20.0):
     history = History()
     for number in range(count):
-        stages_ms = {**dict.fromkeys(STAGES, 2.0), "inference": inference_ms}
+        stages_ms = {**dict.fromkeys(PHASES, 2.0), "inference": inference_ms}
         history.recent.append(Timing(number, 0.0, "cpu", stages_ms, 21.0, 55.0, 38.0, 12, 61.0))
     history.inference_ms = {"gles": 80.0, "cpu": inference_ms}
     return history
@@ -73,18 +76,26 @@ class Studio:
 
     def start(self, *effects, hud="off", **look):
         self.close()
-        self._renderer = Renderer(self.frames, Look(effects=frozenset(effects), hud=hud, **look), THRESHOLD)
+        self.look = Look(effects=frozenset(effects), hud=hud, **look)
+        check_assets(self.look)
+        self._renderer = Renderer(self.frames)
         return self._renderer
+
+    def change(self, **look):
+        self.look = replace(self.look, **look)
+
+    def _scene(self, **fields):
+        return Scene(look=self.look, threshold=THRESHOLD, **fields)
 
     def shot(self, frame, poses=(), size=SIZE, scale=1.0, **scene):
         self.window.resize(size)
-        self._renderer.draw(Scene(frame=frame, poses=list(poses), **scene), size, scale)
+        self._renderer.draw(self._scene(frame=frame, poses=list(poses), **scene), size, scale)
         return read_pixels(size).astype(int)
 
     def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **scene):
         """The last picture of a run."""
         for time_s in np.arange(round(seconds * rate)) / rate:
-            self._renderer.follow(Scene(start_s + time_s, frame, poses_at(time_s), **scene))
+            self._renderer.follow(self._scene(time_s=start_s + time_s, frame=frame, poses=poses_at(time_s), **scene))
         return self.shot(frame, poses_at(seconds), time_s=start_s + seconds, **scene)
 
     def close(self):
@@ -95,7 +106,7 @@ class Studio:
 @contextmanager
 def open_studio():
     with (
-        closing(open_window("headless", WindowOptions(SIZE))) as window,
+        closing(open_window("headless", WindowConfig(SIZE))) as window,
         closing(FrameTextures()) as frames,
         closing(Studio(window, frames)) as studio,
     ):
@@ -115,12 +126,17 @@ def centre(where):
 def gallery(studio):
     """Every shader at work."""
     frame = Frame.of(np.dstack([np.indices((480, 640)).sum(axis=0) // 6] * 3).astype(np.uint8))
-    scene = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "result": result_of(frame, [person()])}
+    scene = {
+        "history": history_of(),
+        "facts": {"renderer": SOFTWARE},
+        "software": {"renderer"},
+        "update": update_of(frame, [person()]),
+    }
     pictures = {}
     for view in ("camera", "skeleton", "heatmap", "input"):
         studio.start("particles", "trails", "glow", "mask", view=view, hud="full")
         pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **scene)
-    studio.start(help=True)
+    studio.start()
     pictures["attract"] = studio.play(frame, lambda _: [], attract=True, keys={"q": "quit"})
     studio.start()
     pictures["large"] = studio.shot(frame, [person()], Size(1440, 1080))

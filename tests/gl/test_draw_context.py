@@ -8,13 +8,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from posedemo.draw.scene import EFFECTS, VIEWS
+from posedemo.config.look import EFFECTS, VIEWS
 from posedemo.geometry import Size
 from posedemo.gl import objects
 from posedemo.gl.api import gl
 from posedemo.gl.objects import Framebuffer, GlObject
 from tests.data import ROOT
-from tests.gl.drawing import SIZE, changed, flat, gallery, history_of, open_studio, person, result_of, waving
+from tests.gl.drawing import SIZE, changed, flat, gallery, history_of, open_studio, person, update_of, waving
 
 IN_CHILD = """
 import sys, numpy
@@ -82,12 +82,13 @@ def test_the_window_stays_opaque():
 def test_gl_objects_stay_flat_and_are_all_closed():
     alive = GlObject.alive
     with open_studio() as studio:
-        look, frame = studio.start(*EFFECTS, hud="full").look, flat()
+        frame = flat()
+        studio.start(*EFFECTS, hud="full")
         running = GlObject.alive
         for step in range(12):
-            look.view, look.rotate_deg = VIEWS[step % 4], 90 * (step % 3)
+            studio.change(view=VIEWS[step % 4], rotate_deg=90 * (step % 3))
             poses, size = [person(id=step)], Size(200 + 53 * step, 700 - 41 * step)
-            assert studio.shot(frame, poses, size, time_s=step / 9, result=result_of(frame, poses)).any()
+            assert studio.shot(frame, poses, size, time_s=step / 9, update=update_of(frame, poses)).any()
             assert GlObject.alive == running
     assert GlObject.alive == alive
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from posedemo.app.notices import Notices
+from posedemo.config.look import EFFECTS
 from posedemo.draw.motion import MEMORY_S
-from posedemo.draw.scene import EFFECTS
 from posedemo.errors import PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Transform
@@ -52,10 +53,10 @@ def test_trails_lie_where_the_wrist_was_and_fade_with_age(studio):
     def falling(time_s):
         return [person(left_wrist=(560, 50 + 200 * time_s, 0.9), left_elbow=(0, 0, 0))]
 
-    look = studio.start("trails").look
+    studio.start("trails")
     column = studio.play(BLACK, falling)[:, 560].sum(axis=1)
     assert column[420] > column[300] > column[210] > 0 and not column[:150].any()
-    look.mirror = True
+    studio.change(mirror=True)
     assert studio.shot(BLACK, falling(2), time_s=2.0)[420, 79].sum() == pytest.approx(column[420], abs=10)
     assert not added_by(studio, "trails", lambda _: [person()]).any()
 
@@ -198,9 +199,10 @@ def test_a_bad_mask_is_refused_with_its_cause(studio, two_tone, spoil, cause):
 
 def test_the_attract_scene_fades_in_moves_and_fades_out(studio):
     studio.start()
+    notices = Notices()
 
     def at(time_s, attract):
-        return studio.shot(BLACK, time_s=time_s, attract=attract)
+        return studio.shot(BLACK, time_s=time_s, attract=notices.attract(attract, time_s))
 
     assert not at(0.0, True).any()
     rising, full, later = at(0.4, True), at(1.5, True), at(2.0, True)

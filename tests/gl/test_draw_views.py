@@ -4,13 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from posedemo.draw.palette import PEOPLE, STAGE_COLOURS
+from posedemo.config.look import EFFECTS
+from posedemo.draw.palette import PEOPLE, PHASE_COLOURS
 from posedemo.draw.picture import CYCLE_S
-from posedemo.draw.scene import EFFECTS
+from posedemo.draw.scene import Scene
 from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.gl.objects import read_pixels
-from posedemo.timing import STAGES, Timing
+from posedemo.update import PHASES, Timing
 from tests.gl.drawing import (
     SIZE,
     SOFTWARE,
@@ -20,7 +21,7 @@ from tests.gl.drawing import (
     history_of,
     open_studio,
     person,
-    result_of,
+    update_of,
     waving,
 )
 
@@ -42,9 +43,10 @@ def rgb(colour):
 
 
 def test_video_is_shown_pixel_for_pixel_and_mirrored_on_request(studio):
-    frame, look = noise(0), studio.start().look
+    frame = noise(0)
+    studio.start()
     assert np.abs(studio.shot(frame) - frame.image).max() <= 1
-    look.mirror = True
+    studio.change(mirror=True)
     assert np.abs(studio.shot(frame) - frame.image[:, ::-1]).max() <= 1
 
 
@@ -57,19 +59,19 @@ def test_video_and_skeleton_share_the_letterbox(studio):
 
 
 def test_colour_tells_side_and_person(studio):
-    look = studio.start().look
+    studio.start()
     for id in (1, 2, 9):
         picture, shades = studio.shot(flat(), [person(id=id)]), PEOPLE[(id - 1) % len(PEOPLE)]
         assert picture[LEFT_THIGH] == rgb(shades.left) and picture[RIGHT_THIGH] == rgb(shades.right)
-    look.mirror = True
+    studio.change(mirror=True)
     assert studio.shot(flat(), [person()])[RIGHT_THIGH] == rgb(PEOPLE[0].left)
 
 
 def test_only_tracked_people_get_a_badge_which_is_never_mirrored(studio):
-    look = studio.start().look
+    studio.start()
     assert not studio.shot(flat(), [person(id=0)])[:50].any()
     badge = studio.shot(flat(), [person(id=27)])[:50]
-    look.mirror = True
+    studio.change(mirror=True)
     assert badge.any() and (studio.shot(flat(), [person(id=27)])[:50] == badge).all()
 
 
@@ -116,13 +118,13 @@ def test_no_camera_pixel_reaches_the_skeleton_view(studio, before, attract):
     """Two runs that differ only in their video give the same pictures, from the first on."""
 
     def run(frame):
-        look = studio.start(*EFFECTS, view=before or "skeleton").look
+        studio.start(*EFFECTS, view=before or "skeleton")
         pictures = []
         for step in range(4):
             poses = [waving(step / 5)]
-            picture = studio.shot(frame, poses, time_s=step / 5, result=result_of(frame, poses), attract=attract)
-            pictures += [picture] * (look.view == "skeleton")
-            look.view = "skeleton" if step else look.view
+            picture = studio.shot(frame, poses, time_s=step / 5, update=update_of(frame, poses), attract=attract)
+            pictures += [picture] * (studio.look.view == "skeleton")
+            studio.change(view="skeleton" if step else studio.look.view)
         return np.array(pictures)
 
     first, second = run(noise(1)), run(flat((255, 255, 255)))
@@ -130,57 +132,61 @@ def test_no_camera_pixel_reaches_the_skeleton_view(studio, before, attract):
 
 
 def test_a_replay_looks_like_the_skeleton_view(studio):
-    look = studio.start(view="skeleton").look
+    studio.start(view="skeleton")
     expected = studio.shot(noise(0), [person()])
-    for look.view in ("camera", "heatmap", "input"):
+    for view in ("camera", "heatmap", "input"):
+        studio.change(view=view)
         assert (studio.shot(Frame(SIZE, None), [person()])[32:] == expected[32:]).all()
 
 
 def test_heatmaps_glow_where_the_joint_is(studio):
-    frame, look = flat(), studio.start(view="heatmap").look
+    frame = flat()
+    studio.start(view="heatmap")
 
     def hot(time_s=0.0):
-        picture = studio.shot(frame, time_s=time_s, result=result_of(frame, []))
+        picture = studio.shot(frame, time_s=time_s, update=update_of(frame, []))
         return picture[..., 0] - picture[..., 2] > 40
 
     assert hot()[110, 90:130].any() and hot()[310, 490:530].any()
-    look.joint = "left_eye"
+    studio.change(joint="left_eye")
     assert centre(hot()) == pytest.approx((510, 310), abs=1)
-    look.joint = "cycle"
+    studio.change(joint="cycle")
     assert centre(hot(0.5 * CYCLE_S)) == pytest.approx((110, 110), abs=1)
     assert centre(hot(1.5 * CYCLE_S)) == pytest.approx((510, 310), abs=1)
-    look.mirror = True
+    studio.change(mirror=True)
     assert centre(hot()) == pytest.approx((530, 110), abs=1)
-    look.joint = "left_heel"
+    studio.change(joint="left_heel")
     assert not hot().any()
 
 
 def test_the_heatmap_view_names_its_joint_and_survives_a_model_with_none(studio):
     frame = flat()
     studio.start(view="heatmap", joint="cycle")
-    result = result_of(frame, [])
-    captions = [studio.shot(frame, time_s=step * 1.01 * CYCLE_S, result=result)[:32] for step in range(3)]
-    captions.append(studio.shot(frame, result=replace(result, heatmaps=None))[:32])
+    result = update_of(frame, [])
+    captions = [studio.shot(frame, time_s=step * 1.01 * CYCLE_S, update=result)[:32] for step in range(3)]
+    captions.append(studio.shot(frame, update=replace(result, result=replace(result.result, heatmaps=None)))[:32])
     assert all(changed(*pair).any() for pair in itertools.combinations(captions, 2))
 
 
 def test_the_input_view_shows_the_tensor_with_its_own_poses_in_their_tracked_colours(studio):
     studio.start(view="input")
-    result = result_of(flat((10, 120, 30)), [person(id=2)])
-    picture = studio.shot(flat((200, 0, 0)), [person(x=300, id=2)], Size(640, 640), result=result)
+    result = update_of(flat((10, 120, 30)), [person(id=2)])
+    picture = studio.shot(flat((200, 0, 0)), [person(x=300, id=2)], Size(640, 640), update=result)
     assert (picture[80:560, 5] == (10, 120, 30)).all() and not picture[:80, 5].any()
     assert picture[LEFT_THIGH[0] + 80, LEFT_THIGH[1]] == rgb(PEOPLE[1].left)
 
 
 def test_the_hud_leaves_most_of_a_small_window_free_and_is_not_mirrored(studio):
-    frame, look = flat((128, 128, 128)), studio.start().look
+    frame = flat((128, 128, 128))
+    studio.start()
     scene = {"history": history_of(), "facts": {"delegate": "cpu", "renderer": SOFTWARE, "model": "m" * 50}}
     covered = {}
-    for look.hud in ("off", "brief", "full"):
+    for hud in ("off", "brief", "full"):
+        studio.change(hud=hud)
         picture = studio.shot(frame, **scene)
-        covered[look.hud] = changed(picture, frame.image).mean()
+        covered[studio.look.hud] = changed(picture, frame.image).mean()
     assert 0 == covered["off"] < covered["brief"] < 0.03 < covered["full"] < 0.22
-    look.mirror = True
+    studio.change(mirror=True)
     assert (studio.shot(frame, **scene) == picture).all()
 
 
@@ -190,10 +196,10 @@ def test_the_graph_stacks_stages_and_scrolls(studio):
 
     def inference_in_graph():
         graph = studio.shot(flat(), history=history)[59:91]
-        return ~changed(graph, np.array(STAGE_COLOURS[2]) * 0.9 * 255, 20)
+        return ~changed(graph, np.array(PHASE_COLOURS[2]) * 0.9 * 255, 20)
 
     def add(count, inference_ms):
-        stages_ms = {**dict.fromkeys(STAGES, 2.0), "inference": inference_ms}
+        stages_ms = {**dict.fromkeys(PHASES, 2.0), "inference": inference_ms}
         history.recent.extend(Timing(0, 0.0, "cpu", stages_ms) for _ in range(count))
 
     assert not inference_in_graph().any()
@@ -227,22 +233,19 @@ def test_the_splash_shows_its_notice_and_progress(studio):
 
 def test_recording_dot_notice_and_help_each_show(studio):
     frame, renderer = flat(), studio.start()
-    look = renderer.look
     assert not studio.shot(frame).any()
-    renderer.mark_recording(0, SIZE, 1)
+    renderer.mark_recording(Scene(0), SIZE, 1)
     picture = read_pixels(SIZE).astype(int)
     x, y = centre(picture[..., 0] - picture[..., 1] > 100)
     assert 280 < x < 320 and y < 60
     assert centre(studio.shot(frame, notice="Camera lost")[..., 0] > 128)[0] == pytest.approx(320, abs=6)
-    assert not studio.shot(frame, keys={"q": "quit"}).any()
-    look.help = True
     assert changed(studio.shot(frame, keys={"q": "quit"}), studio.shot(frame, keys={"q": "exit"})).any()
 
 
 @pytest.mark.parametrize("size", [Size(1, 1), Size(40, 700), Size(700, 30), Size(160, 120)], ids=str)
 def test_any_text_in_any_window(studio, size):
     text = "caméra 漢字 🎥 \udcff \0\t\n" + "x" * 3000
-    studio.start(*EFFECTS, hud="full", help=True)
+    studio.start(*EFFECTS, hud="full")
     scene = {"facts": {"source": text}, "notice": text, "keys": {"q": text}, "history": history_of()}
     for frame in (None, flat((200, 200, 200))):
         assert studio.play(frame, lambda _: [person()], 0.1, attract=True, **scene).any()
@@ -252,10 +255,10 @@ def test_any_text_in_any_window(studio, size):
 @pytest.mark.parametrize("view", ["camera", "skeleton"])
 def test_slow_inference_gets_an_inset_of_its_own_frame_but_not_in_the_privacy_view(studio, view):
     studio.start(hud="full", view=view)
-    history, result = history_of(), result_of(flat((0, 200, 0)), [person()])
+    history, result = history_of(), update_of(flat((0, 200, 0)), [person()])
 
     def green():
-        return (studio.shot(flat(), result=result, history=history) == (0, 200, 0)).all(axis=2).sum()
+        return (studio.shot(flat(), update=result, history=history) == (0, 200, 0)).all(axis=2).sum()
 
     assert green() == 0
     history.recent.extend([replace(history.recent[-1], pose_age_ms=900)] * 2)

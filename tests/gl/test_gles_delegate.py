@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from posedemo import GlesDelegate, PosedemoError
+from posedemo import GlesDelegate, PosedemoError, sample
+from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
 from posedemo.delegates.gles import partition, tuning
 from posedemo.delegates.gles.session import GlesSession
@@ -24,14 +27,13 @@ from posedemo.graph.writer import write_graph
 from posedemo.inference.engine import Engine
 from posedemo.networks.base import Stage
 from posedemo.networks.loading import load_model
-from posedemo.settings import Settings
-from posedemo.sources import sample
+from posedemo.system.handover import Handover
 from posedemo.windows import open_offscreen
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
 pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
 SMALL = next(iter(VARIANTS))
-SETTINGS = Settings(delegate="gles", options={"variant": SMALL})
+SETTINGS = InferenceConfig(delegate="gles", options={"variant": SMALL})
 
 
 @pytest.fixture
@@ -125,7 +127,7 @@ def test_a_frame_is_uploaded_once_and_nothing_is_allocated_for_it(host, tiny_mod
     uploads, upload = [], Texture.upload
     monkeypatch.setattr(Texture, "upload", lambda self, image: (uploads.append(image), upload(self, image)))
     monkeypatch.setattr(Stage, "fill", lambda *_: pytest.fail("the CPU resized the frame"))
-    with closing(Engine(load_model(Settings(model=str(tiny_model))), SETTINGS, host)) as engine:
+    with closing(Engine(load_model(InferenceConfig(model=str(tiny_model))), SETTINGS, host)) as engine:
         uploads.clear()
         for name in ("glGenTextures", "glGenBuffers", "glBufferData", "glTexStorage2D", "glCreateProgram"):
             monkeypatch.setattr(gl, name, lambda *_, name=name: pytest.fail(f"{name} was called for a frame"))
@@ -144,29 +146,30 @@ def test_a_frame_larger_than_a_texture_is_scaled(monkeypatch):
 
 def test_a_long_run_lets_the_window_draw_and_is_not_charged_for_it(host, tiny_model, monkeypatch):
     monkeypatch.setattr(partition, "_FRAME_S", 0)
-    model, frame, pauses = load_model(Settings(model=str(tiny_model))), Frame.of(sample.render(0)), []
+    model, frame, pauses = load_model(InferenceConfig(model=str(tiny_model))), Frame.of(sample.render(0)), []
     with closing(Engine(model, SETTINGS, host)) as engine:
         engine.run(frame)
         undisturbed = engine.outputs[0]
 
-    def draw():
-        start_s = time.perf_counter()
-        host.frames.get(Frame.of(sample.render(len(pauses) + 1))).bind(1)
-        gl.glUseProgram(0)
-        pauses.append(time.perf_counter() - start_s)
-
-    host.pause = draw
-    with closing(Engine(model, SETTINGS, host)) as engine:
-        start_s = time.perf_counter()
-        result = engine.run(frame)
-        assert result.inference_ms / 1000 + sum(pauses) <= time.perf_counter() - start_s
-        assert len(pauses) == 8
+    news = threading.Semaphore(0)
+    host.handover, host.watched = Handover(news.release), True
+    with closing(Engine(model, SETTINGS, host)) as engine, ThreadPoolExecutor(1) as worker:
+        start_s, running = time.perf_counter(), worker.submit(engine.run, frame)
+        running.add_done_callback(lambda _: news.release())
+        while news.acquire() and not running.done():
+            drawing_s = time.perf_counter()
+            host.frames.get(Frame.of(sample.render(len(pauses) + 1))).bind(1)
+            gl.glUseProgram(0)
+            pauses.append(time.perf_counter() - drawing_s)
+            host.handover.serve()
+        assert running.result().inference_ms / 1000 + sum(pauses) <= time.perf_counter() - start_s
+        assert len(pauses) >= 8
         for ours, theirs in zip(engine.outputs[0], undisturbed, strict=True):
             np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_fence_that_never_signals_is_an_error_not_a_hang(host, tiny_model, monkeypatch):
-    with closing(Engine(load_model(Settings(model=str(tiny_model))), SETTINGS, host)) as engine:
+    with closing(Engine(load_model(InferenceConfig(model=str(tiny_model))), SETTINGS, host)) as engine:
         limits_ns = []
         monkeypatch.setattr(gl, "glClientWaitSync", lambda _, __, ns: limits_ns.append(ns) or gl.GL_TIMEOUT_EXPIRED)
         with pytest.raises(DisplayError, match="hung"):

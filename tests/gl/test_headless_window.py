@@ -2,13 +2,14 @@ from contextlib import closing
 
 import pytest
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl import egl
 from posedemo.gl.api import egl as api
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver, limit
-from posedemo.windows import WindowOptions, headless, open_offscreen, open_window
+from posedemo.windows import headless, open_offscreen, open_window
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +23,7 @@ def keep_the_current_context():
 
 
 def opened(width=8, height=8):
-    return closing(open_window("headless", WindowOptions(Size(width, height))))
+    return closing(open_window("headless", WindowConfig(Size(width, height))))
 
 
 def fill(*colour):

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from posedemo import KEYPOINTS, Estimator, PosedemoError
+from posedemo import KEYPOINTS, Estimator, PosedemoError, sample
+from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
 from posedemo.frame import Frame
 from posedemo.inference.agreement import compare
 from posedemo.inference.engine import Engine
 from posedemo.networks.loading import load_model
-from posedemo.settings import Settings
-from posedemo.sources import sample
 from tests.data import model, published
 
 pytestmark = pytest.mark.inference
@@ -71,7 +70,7 @@ def test_other_exports_and_sizes_find_the_dancers(name, size, precision):
 
 def test_a_float_input_with_four_outputs_loads():
     path = published("models/posenet_mobilenet_v1_100_257x257_multi_kpt_stripped_integer_quant.tflite")
-    settings = Settings(delegate="cpu", model=str(path), precision="stored")
+    settings = InferenceConfig(delegate="cpu", model=str(path), precision="stored")
     with closing(Engine(load_model(settings), settings, Host())) as engine:
         heatmaps = engine.run(Frame.of(sample.render(0)[:257, :257].copy())).heatmaps
     assert heatmaps.logits.shape == (9, 9, 17)
@@ -103,7 +102,7 @@ def test_movenet_follows_a_person_through_a_clip():
 
 @pytest.mark.parametrize("turns", [0, 1])
 def test_blazepose_tracks_without_its_detector_also_on_its_side(turns):
-    settings, detections = Settings(delegate="cpu", model=model("blazepose")), 0
+    settings, detections = InferenceConfig(delegate="cpu", model=model("blazepose")), 0
     with closing(Engine(load_model(settings), settings, Host())) as engine:
         for time_s in np.arange(20) / 30:
             image, truth = sample.render(time_s, dancers=1), sample.truth(time_s, dancers=1)[0].keypoints[:, :2]
@@ -117,10 +116,13 @@ def test_blazepose_tracks_without_its_detector_also_on_its_side(turns):
 
 @pytest.mark.parametrize(("name", "partitions"), [("movenet", 1), ("blazepose", 2)])
 def test_the_gpu_runs_every_convolution_and_agrees_with_the_cpu(name, partitions, context):
-    loaded, frame = load_model(Settings(model=model(name))), Frame.of(sample.render(0, dancers=1))
-    with closing(Engine(loaded, Settings(delegate="cpu", precision="fp32"), Host())) as engine:
+    loaded, frame = load_model(InferenceConfig(model=model(name))), Frame.of(sample.render(0, dancers=1))
+    with closing(Engine(loaded, InferenceConfig(delegate="cpu", precision="fp32"), Host())) as engine:
         expected = engine.run(frame).poses
-    with closing(Host.in_current_context()) as host, closing(Engine(loaded, Settings(delegate="gles"), host)) as engine:
+    with (
+        closing(Host.in_current_context()) as host,
+        closing(Engine(loaded, InferenceConfig(delegate="gles"), host)) as engine,
+    ):
         poses = engine.run(frame).poses
         agreement = compare(expected, poses)
         assert sum(session.partitions for session in engine.sessions) == partitions

@@ -8,6 +8,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from posedemo import sample
+from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
 from posedemo.delegates.google import GoogleSession
 from posedemo.frame import Frame
@@ -15,8 +17,6 @@ from posedemo.geometry import letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.driver import limit
 from posedemo.networks.base import Stage
-from posedemo.settings import Settings
-from posedemo.sources import sample
 from tests.data import model, published
 from tests.graphs import run, small_posenet
 from tests.program import parse, points, posedemo, poses_of, refusal
@@ -48,7 +48,7 @@ def test_it_runs_in_our_context_past_a_pending_error_and_leaves_our_state(google
     stage, frame = Stage(small_posenet(), -1, 1), Frame.of(sample.render(0))
     gl.glViewport(1, 2, 30, 40)
     with closing(Host.in_current_context()) as host:
-        with closing(GoogleSession(stage, Settings(library=str(google)), host)) as session:
+        with closing(GoogleSession(stage, InferenceConfig(library=str(google)), host)) as session:
             session.prepare(frame, letterbox(frame.size, stage.size))
             values = session.input_values()
             leave_an_error()

@@ -11,13 +11,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.networks.catalogue import Entry, catalogue, download_dir, obtain
-from posedemo.settings import Settings
 from tests.data import published
 
 CONTENT = bytes(range(256)) * 1000
-ONLINE = Settings(model_dir=None, offline=False)
+ONLINE = InferenceConfig(model_dir=None, offline=False)
 
 
 @pytest.fixture

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from posedemo import cache
 from posedemo.commands.bench_report import verdict
+from posedemo.config import InferenceConfig
 from posedemo.delegates import cpu, runtime
 from posedemo.delegates.base import Host
 from posedemo.errors import DelegateError
 from posedemo.inference import choice
 from posedemo.inference.trust import Verdict
 from posedemo.networks.loading import load_model
-from posedemo.settings import Settings
+from posedemo.system import cache
 
 MALI = SimpleNamespace(renderer="Mali-G52", software=False, es=(3, 1))
 
@@ -31,7 +31,7 @@ def test_auto_takes_the_fastest_that_agrees_and_says_why(monkeypatch, caplog, ti
     verdicts = {"cpu": Verdict(50), "gles": gles, "webgpu": Verdict(1, "no adapter")}
     monkeypatch.setattr(choice, "known_verdict", lambda _, settings, __: verdicts[settings.delegate])
     monkeypatch.setattr(choice, "trusted_engine", lambda _, settings, __: SimpleNamespace(name=settings.delegate))
-    settings = Settings(model=str(tiny_model))
+    settings = InferenceConfig(model=str(tiny_model))
     with caplog.at_level("INFO"):
         assert choice.choose_engine(load_model(settings), settings, Host(driver=MALI)).name == chosen
     assert f"Chose {chosen}: {reason}" in caplog.text
@@ -42,7 +42,7 @@ def test_auto_takes_the_fastest_that_agrees_and_says_why(monkeypatch, caplog, ti
 def test_the_cpus_form_is_measured_once_whatever_the_cache_is_like(monkeypatch, tmp_path, tiny_model, state):
     (tmp_path / "file").touch()
     monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path / "file" if state == "read-only" else tmp_path))
-    settings, measured = Settings(model=str(tiny_model)), []
+    settings, measured = InferenceConfig(model=str(tiny_model)), []
     stage, host = load_model(settings).network.stages[0], Host(progress=lambda what, _: measured.append(what))
     cpu.CpuSession(stage, settings, host)
     if state == "damaged":

@@ -1,9 +1,11 @@
 import click
 import pytest
 
-from posedemo.cli.commands import show
-from posedemo.draw.scene import EFFECTS, HUDS, VIEWS
-from posedemo.outputs.osc import LAYOUTS
+from posedemo.config import OPTIONS
+from posedemo.config.loading import reloaded
+from posedemo.config.osc import OSC_LAYOUTS
+from posedemo.outputs.osc.layouts import LAYOUTS
+from tests.configs import config_of
 
 # As a user of the first release stored it. It has to open in every later one.
 RELEASED = """
@@ -24,7 +26,7 @@ delegate-option = { variant = "2x2-64-texture" }
 def parsed(tmp_path):
     def parse(content, *flags):
         (tmp_path / "show.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return show.make_context("posedemo", [*flags, "--config", str(tmp_path / "show.toml")]).params
+        return config_of(*flags, "--config", tmp_path / "show.toml")
 
     return parse
 
@@ -39,20 +41,21 @@ def test_values_mean_what_the_flags_mean(parsed, tmp_path, content):
         "source": "0",
         "kiosk": True,
         "mirror": False,
-        "rotate": "90",
-        "effect": ("glow", "trails"),
-        "max_fps": 15,
+        "rotate": 90,
+        "effect": {"glow", "trails"},
+        "max-fps": 15,
         "size": (800, 600),
-        "osc": ("127.0.0.1:9527",),
+        "osc": (("127.0.0.1", 9527),),
         "poses": tmp_path / "out/poses.jsonl",
-        "options": (("variant", "2x2-64-texture"),),
+        "delegate-option": {"variant": "2x2-64-texture"},
     }
-    assert {name: value for name, value in parsed(content).items() if name in expected} == expected
+    config = parsed(content)
+    assert {key: config[key] for key in expected} == expected
 
 
 def test_flags_win(parsed):
     options = parsed(RELEASED, "sample", "--no-kiosk", "--mirror", "--effect", "mask")
-    assert [options[name] for name in ("source", "kiosk", "mirror", "effect")] == ["sample", False, True, ("mask",)]
+    assert [options[name] for name in ("source", "kiosk", "mirror", "effect")] == ["sample", False, True, {"mask"}]
 
 
 @pytest.mark.parametrize(
@@ -71,9 +74,14 @@ def test_flags_win(parsed):
         ('mask = "masks\\tiger.png"', "backslash"),
         ("[kiosk]\nmirror = true", "heading"),
         ("[display]\nmirror = true", "heading"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+        ("threads = " + "9" * 5000, "not valid TOML"),
+        ("[them]\nwaiting = 'x'", "Did you mean theme?"),
+        ("[theme]\nwaitng = 'x'", "Did you mean waiting?"),
         ("view = skeleton", "line 1"),
         ("mirror = true".encode("utf-16"), "UTF-8"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_mistake_is_named(parsed, content, words):
     with pytest.raises(click.UsageError) as raised:
@@ -81,7 +89,39 @@ def test_a_mistake_is_named(parsed, content, words):
     assert words in raised.value.format_message()
 
 
-def test_the_choices_are_those_that_exist():
-    """The command line spells them out, so that --help imports nothing heavy."""
-    choices = {option.name: option.type.choices for option in show.params if isinstance(option.type, click.Choice)}
-    assert [choices[name] for name in ("view", "effect", "hud", "osc_layout")] == [VIEWS, EFFECTS, HUDS, tuple(LAYOUTS)]
+def test_only_what_is_close_is_suggested(parsed):
+    with pytest.raises(click.UsageError) as raised:
+        parsed('color = "red"')
+    assert "Did you mean" not in raised.value.message
+
+
+def test_a_flood_of_unknown_keys_is_answered_from_its_first_ten(parsed):
+    with pytest.raises(click.UsageError) as raised:
+        parsed("".join(f"key{number} = 1\n" for number in range(60_000)))
+    assert len(raised.value.message.splitlines()) == 10
+
+
+def test_a_kiosk_is_a_preset_beneath_what_is_given(parsed):
+    config = parsed("kiosk = true\nhud = 'brief'", "--no-mirror")
+    assert [config[key] for key in ("fullscreen", "hud", "mirror")] == [True, "brief", False]
+
+
+def test_a_window_system_on_the_command_line_replaces_the_files(parsed):
+    assert parsed("wayland = true", "--headless").window.system == "headless"
+
+
+def test_reading_again_takes_the_live_keys_and_names_the_others(parsed):
+    running = parsed("threshold = 0.4\nview = 'heatmap'\nthreads = 3", "--smooth", "0").changed({"hud": "off"})
+    parsed("threshold = 0.6\nsmooth = 1\nmodel = 'movenet'")
+    config, waiting = reloaded(running)
+    keys = ("threshold", "view", "smooth", "hud", "model", "threads")
+    assert [config[key] for key in keys] == [0.6, "camera", 0, "off", "posenet", 3]
+    assert set(waiting) == set(reloaded(config)[1]) == {"model", "threads"}
+
+
+def test_every_look_is_live():
+    assert all(spec.live for spec in OPTIONS.values() if spec.section == "look")
+
+
+def test_the_osc_layouts_are_those_that_exist():
+    assert tuple(LAYOUTS) == OSC_LAYOUTS

@@ -9,7 +9,7 @@ from posedemo.draw import hud
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Atlas, Sheet
 from posedemo.geometry import Size
-from posedemo.timing import STAGES, Timing
+from posedemo.update import PHASES, Timing
 from tests.data import ROOT
 
 
@@ -23,9 +23,9 @@ class ReadableSheet(Sheet):
         return super().text(text, *args, **options)
 
 
-def scene_with(facts, **timing):
-    scene = Scene(facts=facts)
-    stages_ms = {stage: 1.5 + index for index, stage in enumerate(STAGES)}
+def scene_with(facts, software=frozenset(), **timing):
+    scene = Scene(facts=facts, software=software)
+    stages_ms = {stage: 1.5 + index for index, stage in enumerate(PHASES)}
     scene.history.add(Timing(0, 0.0, "cpu", stages_ms, **timing))
     scene.history.inference_ms["gles"] = 88.8
     return scene
@@ -36,7 +36,7 @@ def test_the_full_hud_has_every_figure():
     timing = {"frame_age_ms": 21, "pose_age_ms": 55, "latency_ms": 38, "dropped": 12, "temperature_c": 61}
     hud.lay_out(sheet, scene_with({"model": "posenet"}, **timing), "full")
     text = "|".join(sheet.written)
-    stages = [f"{stage}|{1.5 + index}" for index, stage in enumerate(STAGES)]
+    stages = [f"{stage}|{1.5 + index}" for index, stage in enumerate(PHASES)]
     health = ["frame age|21.0", "pose age|55.0", "latency|38.0", "dropped|12", "temperature|61.0"]
     for expected in (*stages, *health, "cpu|3.5", "gles|88.8", "model|posenet", "fps shown", "inferred"):
         assert expected in text
@@ -52,9 +52,15 @@ def test_what_is_unknown_is_left_out():
 @given(st.integers(120, 1400), st.integers(90, 900), st.integers(0, 300), st.integers(0, 300))
 def test_the_hud_fits_and_never_loses_the_word_software(mode, width, height, before, after):
     sheet = ReadableSheet(width, height)
-    hud.lay_out(sheet, scene_with({"renderer": "W" * before + ", software" + "W" * after}), mode)
+    hud.lay_out(sheet, scene_with({"renderer": "W" * before + ", software", "source": "W" * after}, {"renderer"}), mode)
     assert any("software" in text for text in sheet.written)
     assert all(row[0] >= 0 and row[1] >= 0 and row[2] <= width and row[3] <= height for row in sheet.rows)
+
+
+def test_a_name_with_the_word_software_does_not_make_a_gpu_software():
+    sheet = ReadableSheet()
+    hud.lay_out(sheet, scene_with({"renderer": "Mali-G52", "source": "software-demo.mp4"}), "brief")
+    assert "fps" in sheet.written and "software" not in sheet.written
 
 
 @given(st.floats(0.85, 4), st.text("0123456789", min_size=4, max_size=4))

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posedemo import board
-from posedemo.app.runners import Threaded
 from posedemo.frame import Frame
 from posedemo.geometry import Size
-from posedemo.result import Result
+from posedemo.inference.runner import Runner
+from posedemo.system import board
+from posedemo.system.handover import Handover
 from posedemo.timing import Distribution, Rate
+from posedemo.update import Result
 from tests.servers import wait_for
 
 FRAMES = [Frame(Size(1, 1), None, number) for number in range(4)]
@@ -21,18 +22,18 @@ FRAMES = [Frame(Size(1, 1), None, number) for number in range(4)]
 def collected(runner):
     results = []
     while runner.busy:
-        results += filter(None, [runner.collect(1)])
-    assert runner.close()
+        results.append(wait_for(runner.collect))
+    assert runner.close(Handover())
     return [result.frame.time_s for result in results]
 
 
 def test_the_newest_frame_wins_while_inference_is_busy():
     go_on = threading.Event()
-    runner = Threaded([lambda frame: go_on.wait() and Result(frame, [])])
-    runner.offer(FRAMES[0])
-    wait_for(lambda: runner.waiting is None)
+    runner = Runner([lambda frame, _: go_on.wait() and Result(frame, [])], bool)
+    runner.offer(FRAMES[0], None)
+    wait_for(lambda: runner.has_room)
     for frame in FRAMES[1:]:
-        runner.offer(frame)
+        runner.offer(frame, None)
     go_on.set()
     assert collected(runner) == [0, 3]
 
@@ -40,14 +41,14 @@ def test_the_newest_frame_wins_while_inference_is_busy():
 def test_two_lanes_keep_the_frames_order():
     overtaken = threading.Event()
 
-    def infer(frame):
+    def infer(frame, _):
         overtaken.set() if frame.time_s == 2 else frame.time_s or overtaken.wait()
         return Result(frame, [])
 
-    runner = Threaded([infer, infer])
+    runner = Runner([infer, infer], bool)
     for frame in FRAMES:
-        runner.offer(frame)
-        wait_for(lambda: runner.waiting is None)
+        runner.offer(frame, None)
+        wait_for(lambda: runner.has_room)
     assert collected(runner) == [0, 1, 2, 3]
 
 
@@ -81,7 +82,7 @@ def test_the_temperature_is_the_hottest_real_sensors(tmp_path, monkeypatch):
 def test_a_repeat_is_logged_once_with_a_count_and_native_chatter_only_in_the_file(tmp_path):
     script = f"""
 import os
-from posedemo.logs import Messages, log
+from posedemo.system.logs import Messages, log
 messages = Messages()
 messages.copy_to({str(tmp_path / "log")!r})
 for number in range(500):

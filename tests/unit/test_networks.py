@@ -8,14 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posedemo import Estimator
+from posedemo import Estimator, sample
+from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.geometry import Size, crop, letterbox
 from posedemo.graph import Graph, Operator, Tensor
 from posedemo.networks.loading import load_model, recognise
 from posedemo.networks.posenet_decoding import _TREE, decode
-from posedemo.settings import Settings
-from posedemo.sources import sample
 from tests.data import published
 from tests.graphs import small_posenet
 
@@ -85,25 +84,25 @@ def test_the_letterbox_fits_and_can_be_undone(width, height, mirror):
     ],
 )
 def test_posenets_outputs_are_told_apart_in_any_order(names):
-    graph = recognise([small_posenet(names=names)], Settings()).stages[0].graph
+    graph = recognise([small_posenet(names=names)], InferenceConfig()).stages[0].graph
     expected = ["mid"] if "mid" in names else ["displacement_fwd", "displacement_bwd"]
     assert [graph.tensors[index].name for index in graph.outputs] == ["heatmap", "offset", *expected]
 
 
 def test_an_input_size_is_rounded_to_the_stride_and_says_so(caplog):
     with caplog.at_level("INFO"):
-        network = recognise([small_posenet()], Settings(input_size=(224, 150)))
+        network = recognise([small_posenet()], InferenceConfig(input_size=(224, 150)))
     assert network.stages[0].size == (225, 145)
     assert "225x145" in caplog.text
 
 
 def test_other_models_are_refused():
     with pytest.raises(ModelError, match="not a pose model"):
-        recognise([shaped((1, 224, 224, 3), (1, 1001))], Settings())
+        recognise([shaped((1, 224, 224, 3), (1, 1001))], InferenceConfig())
     with pytest.raises(ModelError, match="only BlazePose's detector"):
-        recognise([shaped((1, 224, 224, 3), (1, 2254, 12), (1, 2254, 1))], Settings())
+        recognise([shaped((1, 224, 224, 3), (1, 2254, 12), (1, 2254, 1))], InferenceConfig())
     with pytest.raises(ModelError, match="--input-size"):
-        recognise([shaped((1, 192, 192, 3), (1, 1, 17, 3))], Settings(input_size=(256, 256)))
+        recognise([shaped((1, 192, 192, 3), (1, 1, 17, 3))], InferenceConfig(input_size=(256, 256)))
 
 
 def movenet_rows(points, to_input, size):
@@ -112,25 +111,25 @@ def movenet_rows(points, to_input, size):
 
 @pytest.mark.parametrize("side", [192, 256], ids=["lightning", "thunder"])
 def test_single_pose_movenet_crops_around_the_last_pose(side):
-    network, person = recognise([shaped((1, side, side, 3), (1, 1, 17, 3))], Settings()), PEOPLE[0] + 500
+    network, person = recognise([shaped((1, side, side, 3), (1, 1, 17, 3))], InferenceConfig()), PEOPLE[0] + 500
 
     def run(_, to_input):
         return [movenet_rows(person, to_input, (side, side))[None, None]]
 
-    first = network.estimate(run, Size(1920, 1080), None)
-    second = network.estimate(run, Size(1920, 1080), first.hint)
+    first = network.estimate(run, Size(1920, 1080), None, InferenceConfig())
+    second = network.estimate(run, Size(1920, 1080), first.hint, InferenceConfig())
     for estimate in (first, second):
         np.testing.assert_allclose(estimate.poses[0].keypoints[:, :2], person)
     np.testing.assert_allclose(first.hint.apply(person[11:13].mean(axis=0)), side / 2)
     assert side * 0.3 < np.abs(first.hint.apply(person) - side / 2).max() < side / 2
-    nobody = network.estimate(lambda *_: [np.zeros((1, 1, 17, 3))], Size(1920, 1080), first.hint)
+    nobody = network.estimate(lambda *_: [np.zeros((1, 1, 17, 3))], Size(1920, 1080), first.hint, InferenceConfig())
     assert (nobody.poses, nobody.hint) == ([], None)
 
 
 def test_multi_pose_movenet_is_sized_and_decoded():
     graph = shaped((1, 1, 1, 3), (1, 6, 56))
-    assert recognise([graph], Settings()).stages[0].size == (256, 256)
-    network = recognise([graph], Settings(input_size=(250, 190)))
+    assert recognise([graph], InferenceConfig()).stages[0].size == (256, 256)
+    network = recognise([graph], InferenceConfig(input_size=(250, 190)))
 
     def run(_, to_input):
         rows = np.zeros((1, 6, 56))
@@ -138,7 +137,7 @@ def test_multi_pose_movenet_is_sized_and_decoded():
             rows[0, row] = [*movenet_rows(person, to_input, (256, 192)).ravel(), 0, 0, 1, 1, score]
         return [rows]
 
-    poses = network.estimate(run, Size(900, 480), None).poses
+    poses = network.estimate(run, Size(900, 480), None, InferenceConfig()).poses
     assert [pose.score for pose in poses] == [0.9, 0.5]
     np.testing.assert_allclose([pose.keypoints[:, :2] for pose in poses], PEOPLE)
 
@@ -160,4 +159,4 @@ def test_blazepose_loads_from_a_task_bundle_and_from_a_folder(tmp_path):
         assert len(pose.names) == 33
     (tmp_path / "cut.task").write_bytes((tmp_path / "pose.task").read_bytes()[:9999])
     with pytest.raises(ModelError, match="cut short"):
-        load_model(replace(Settings(), model=str(tmp_path / "cut.task")))
+        load_model(replace(InferenceConfig(), model=str(tmp_path / "cut.task")))

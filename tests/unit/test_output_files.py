@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from posedemo import sample
 from posedemo.errors import OutputError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
@@ -20,17 +21,16 @@ from posedemo.outputs.record import Recorder
 from posedemo.outputs.screenshot import Screenshot
 from posedemo.outputs.timing import TimingFile
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.result import Result
-from posedemo.sources import sample
-from posedemo.timing import STAGES, Timing
+from posedemo.update import PHASES, Timing
+from tests.configs import config_of, update_of
 from tests.data import ROOT
 
-RESULT = Result(Frame(sample.SIZE, None, 0.5), sample.truth(0.5))
-TIMING = Timing(3, 0.1, "gpu (a, b)", dict.fromkeys(STAGES, 1.5), 20, 40, None, 2, 51.25)
+UPDATE = update_of(sample.truth(0.5), Frame(sample.SIZE, None, 0.5))
+TIMING = Timing(3, 0.1, "gpu (a, b)", dict.fromkeys(PHASES, 1.5), 20, 40, None, 2, 51.25)
 PICTURE = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
 OUTPUTS = {
-    "poses.jsonl": (lambda path: PosesFile(str(path)), (0, RESULT)),
-    "timing.csv": (TimingFile, (TIMING,)),
+    "poses.jsonl": (lambda path: PosesFile(config_of("--poses", path)), (UPDATE,)),
+    "timing.csv": (lambda path: TimingFile(config_of("--timing", path)), (update_of(timing=TIMING),)),
     "shot.png": (Screenshot, (PICTURE,)),
     "movie.mp4": (lambda path: Recorder(path, live=False), (PICTURE, 0.0)),
 }
@@ -50,9 +50,9 @@ def write_once(name, path):
 def run_python(code, *arguments, **options):
     preamble = (
         "import sys; from pathlib import Path; from posedemo.errors import OutputError\n"
-        "from posedemo.frame import Frame; from posedemo.result import Result\n"
-        "from posedemo.outputs.poses import PosesFile; from posedemo.sources import sample\n"
-        "result = Result(Frame(sample.SIZE, None), sample.truth(0))\n"
+        "from tests.configs import config_of, update_of\n"
+        "from posedemo.outputs.poses import PosesFile; from posedemo import sample\n"
+        "update = lambda number: update_of(sample.truth(0), number=number)\n"
     )
     return subprocess.run([sys.executable, "-c", preamble + code, *arguments], cwd=ROOT, text=True, **options)
 
@@ -112,8 +112,8 @@ def test_an_unknown_extension_is_refused(make, tmp_path):
 def test_a_disk_that_fills_mid_line_keeps_whole_lines_only(tmp_path):
     code = (
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))\n"
-        "poses = PosesFile(sys.argv[1])\n"
-        "for number in range(9): poses.write(number, result)"
+        "poses = PosesFile(config_of('--poses', sys.argv[1]))\n"
+        "for number in range(9): poses.write(update(number))"
     )
     assert "OutputError" in run_python(code, tmp_path / "poses.jsonl", capture_output=True).stderr
     text = (tmp_path / "poses.jsonl").read_text()
@@ -125,7 +125,8 @@ def test_a_disk_that_fills_mid_line_keeps_whole_lines_only(tmp_path):
 def test_standard_output_may_be_appended_to_a_file(path, tmp_path):
     (tmp_path / "log").write_text("yesterday\n")
     with (tmp_path / "log").open("a") as log:
-        code = "poses = PosesFile(sys.argv[1]); poses.write(7, result); poses.close(); print('after')"
+        code = "poses = PosesFile(config_of('--poses', sys.argv[1])); poses.write(update(7))\n"
+        code += "poses.close(); print('after')"
         run_python(code, path, stdout=log, check=True)
     before, line, after = (tmp_path / "log").read_text().splitlines()
     assert (before, json.loads(line)["frame"], after) == ("yesterday", 7, "after")
@@ -133,19 +134,19 @@ def test_standard_output_may_be_appended_to_a_file(path, tmp_path):
 
 def test_a_closed_pipe_passes_through():
     reading, writing = os.pipe()
-    poses = PosesFile(f"/dev/fd/{writing}")
+    poses = PosesFile(config_of("--poses", f"/dev/fd/{writing}"))
     os.close(reading)
     os.close(writing)
     with pytest.raises(BrokenPipeError):
-        poses.write(0, RESULT)
+        poses.write(UPDATE)
     poses.close()
 
 
 def test_a_line_of_poses_is_there_before_close(tmp_path):
     keypoints = np.tile(np.float32([203.6, 97.654, 0.98]), (18, 1))
     names, file = (*KEYPOINTS, "left_heel"), 'caf\xe9 "1"\n\udcff.jpg'
-    poses = PosesFile(str(tmp_path / "poses.jsonl"))
-    poses.write(4, Result(Frame(Size(64, 48), None, 1 / 3, file=file), [Pose(keypoints, 0.89, 2, names)]))
+    poses = PosesFile(config_of("--poses", tmp_path / "poses.jsonl"))
+    poses.write(update_of([Pose(keypoints, 0.89, 2, names)], Frame(Size(64, 48), None, 1 / 3, file=file), number=4))
     (line,) = (tmp_path / "poses.jsonl").read_text().splitlines()
     poses.close()
     person = {"id": 2, "score": 0.89, "keypoints": {name: [203.6, 97.65, 0.98] for name in names}}
@@ -156,8 +157,8 @@ def test_a_line_of_poses_is_there_before_close(tmp_path):
 @given(arrays(np.float32, (17, 3)))
 def test_any_keypoints_give_strict_json(tmp_path_factory, keypoints):
     path = tmp_path_factory.getbasetemp() / "strict.jsonl"
-    poses = PosesFile(str(path))
-    poses.write(0, Result(RESULT.frame, [Pose(keypoints, keypoints[0, 0], 1)]))
+    poses = PosesFile(config_of("--poses", path))
+    poses.write(update_of([Pose(keypoints, keypoints[0, 0], 1)]))
     poses.close()
     record = json.loads(path.read_text(), parse_constant=pytest.fail)
     assert "file" not in record
@@ -165,9 +166,9 @@ def test_any_keypoints_give_strict_json(tmp_path_factory, keypoints):
 
 
 def test_timing_rows(tmp_path):
-    timing = TimingFile(tmp_path / "timing.csv")
-    timing.write(TIMING)
-    timing.write(TIMING)
+    timing = TimingFile(config_of("--timing", tmp_path / "timing.csv"))
+    timing.write(update_of(timing=TIMING))
+    timing.write(update_of(timing=TIMING))
     header, first, second = csv.reader((tmp_path / "timing.csv").read_text().splitlines())
     timing.close()
     assert ",".join(header) == (

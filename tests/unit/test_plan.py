@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import pytest
 
+from posedemo.config import InferenceConfig
 from posedemo.delegates.gles.plan import make_plan
 from posedemo.delegates.gles.support import ARITHMETIC, POOLS, REARRANGEMENTS, declined, folded, texels
 from posedemo.delegates.gles.variants import ROW_TEXELS, VARIANTS
 from posedemo.gl.glsl import shader_text
 from posedemo.graph import CONVOLUTIONS
 from posedemo.networks.loading import load_model
-from posedemo.resources import SHADERS
-from posedemo.settings import Settings
+from posedemo.system.resources import SHADERS
 from tests.data import model
 from tests.graphs import Builder, small_posenet
 
@@ -30,7 +30,7 @@ def taken_part(graph):
 def graphs_of(name):
     if name == "generated":
         return [small_posenet()]
-    return [stage.graph for stage in load_model(Settings(model=model(name))).network.stages]
+    return [stage.graph for stage in load_model(InferenceConfig(model=model(name))).network.stages]
 
 
 @pytest.mark.parametrize("name", ["generated", "posenet", "posenet-large", "movenet", "blazepose"])

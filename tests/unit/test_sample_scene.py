@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from posedemo import Estimator
-from posedemo.sources import sample
+from posedemo import Estimator, sample
 from tests.data import POSENET, published
 
 LOOP_S = sample.LENGTH / sample.FPS

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.geometry import Size
 from posedemo.sources import open_source, v4l2
 from posedemo.sources import videodev as v4l
-from posedemo.sources.base import SourceOptions
 from posedemo.sources.camera import to_rgb
 from posedemo.sources.modes import Mode, choose_mode
 from tests.streams import next_frame, program, until
@@ -135,7 +135,7 @@ class Devices:
         raise OSError(errno.ENODEV, "")
 
     def open(self, spec, **options):
-        return closing(open_source(spec, SourceOptions(**options)))
+        return closing(open_source(spec, SourceConfig(**options)))
 
 
 @pytest.fixture

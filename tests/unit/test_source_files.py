@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from posedemo import sample
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
-from posedemo.sources import open_source, pictures, playback, replay, sample
-from posedemo.sources.base import SourceOptions
+from posedemo.sources import open_source, pictures, playback, replay
 from tests.streams import next_frame, program, until
 
 # Four colours, so that every turn, mirroring and swap of channels shows.
@@ -25,14 +26,14 @@ NAMES = ["a b.MP4", "100%d.jpg", "http:x.PNG", "concat:a|b", "-x.txt", "ünï", 
 
 
 def read_all(path):
-    with closing(open_source(str(path), SourceOptions())) as source:
+    with closing(open_source(str(path), SourceConfig())) as source:
         frames = list(iter(lambda: source.read(0), None))
         assert source.finished and not source.live
         return frames
 
 
 def paced(path):
-    return closing(open_source(str(path), SourceOptions(paced=True)))
+    return closing(open_source(str(path), SourceConfig(paced=True)))
 
 
 def assert_shows(frame, expected):
@@ -141,7 +142,7 @@ def test_a_folder_is_read_in_natural_order_without_its_litter(tmp_path, clip):
 def test_a_bad_picture_in_a_folder_is_named_and_the_rest_are_read(tmp_path, caplog, monkeypatch):
     card(tmp_path / "2.jpg")
     (tmp_path / "1.jpg").touch()
-    source = open_source(str(tmp_path), SourceOptions())
+    source = open_source(str(tmp_path), SourceConfig())
     assert source.read(0).file == "2.jpg" and "1.jpg is empty" in caplog.text
     with pytest.raises(SourceError, match="1 of the 2 pictures"):
         source.read(0)

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.pose import KEYPOINTS
 from posedemo.sources import open_source
-from posedemo.sources.base import SourceOptions
 from tests.streams import next_frame
 
 # Recordings that users have made must go on playing: never regenerate this file.
@@ -24,7 +24,7 @@ LINES = TEXT.splitlines()
 
 def replay(path, **options):
     frames = []
-    with closing(open_source(str(path), SourceOptions(**options))) as source:
+    with closing(open_source(str(path), SourceConfig(**options))) as source:
         while not source.finished:
             frames += filter(None, [source.read(0.01)])
     return frames
@@ -44,7 +44,7 @@ def changed(**fields):
 
 
 def test_version_1():
-    with closing(open_source(str(VERSION_1), SourceOptions())) as source:
+    with closing(open_source(str(VERSION_1), SourceConfig())) as source:
         assert source.replay and source.length == 4 and source.paths == [VERSION_1]
     frames = replay(VERSION_1)
     assert [frame.time_s for frame in frames] == [0, 0.1, 0.2, 0.3]
@@ -137,13 +137,13 @@ def test_pace_replay_plays_once_by_the_clock_and_drops_nothing():
 
 
 def test_paced_it_loops():
-    with closing(open_source(str(VERSION_1), SourceOptions(paced=True))) as source:
+    with closing(open_source(str(VERSION_1), SourceConfig(paced=True))) as source:
         assert next_frame(source, lambda frame: frame.take and frame.poses).time_s > 0.39 and source.replay
 
 
 def test_a_long_recording_is_not_held_in_memory(tmp_path):
     path = saved(tmp_path, (LINES[2] + " " * 5000 + "\n") * 1000)
-    with closing(open_source(str(path), SourceOptions())) as source:
+    with closing(open_source(str(path), SourceConfig())) as source:
         tracemalloc.start()
         count = sum(1 for _ in iter(lambda: source.read(0), None))
         peak_bytes = tracemalloc.get_traced_memory()[1]

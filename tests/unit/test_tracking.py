@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from posedemo import sample
+from posedemo.analysis.tracking import Tracker
+from posedemo.config.analysis import DEFAULT_SMOOTH
 from posedemo.frame import Frame
 from posedemo.geometry import Size, Transform
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.sources import sample
-from posedemo.tracking import DEFAULT_SMOOTH, Tracker
 
 PERSON = replace(sample.truth(0)[0], id=0)
 

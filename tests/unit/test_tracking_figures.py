@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
-from posedemo import Estimator
+from posedemo import Estimator, sample
+from posedemo.analysis.tracking import Tracker
+from posedemo.config.analysis import DEFAULT_SMOOTH
 from posedemo.frame import Frame
 from posedemo.pose import KEYPOINTS
-from posedemo.sources import sample
-from posedemo.tracking import DEFAULT_SMOOTH, Tracker
 from tests.data import POSENET, published
 
 

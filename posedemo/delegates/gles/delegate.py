@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -80,9 +80,6 @@ class GlesDelegate:
         def guarded(address: int, *arguments: Any) -> int | None:
             context = abi.Context.from_address(address)
             try:
-                if _current_context() != self._gl_context:
-                    raise DelegateError("The GL context that this delegate was made in is not current.")
-                drain_errors()
                 return callback(context, *arguments)
             except BaseException as error:
                 self._error = error
@@ -92,7 +89,13 @@ class GlesDelegate:
 
         return guarded
 
+    def _enter_context(self) -> None:
+        if _current_context() != self._gl_context:
+            raise DelegateError("The GL context that this delegate was made in is not current.")
+        drain_errors()
+
     def _claim(self, context: Any, native: int) -> int:
+        self._enter_context()
         if self._interpreter_context not in (None, ctypes.addressof(context)):
             raise DelegateError("This delegate already serves another interpreter. Make one for each.")
         self._interpreter_context = ctypes.addressof(context)
@@ -122,17 +125,28 @@ class GlesDelegate:
     def _invoke(self, context: Any, node: Any) -> int:
         if not self._partitions:
             raise DelegateError("This delegate has been closed.")
-        partition = self._partitions[node[0].user_data - 1]
+        slices = self._slices(context, self._partitions[node[0].user_data - 1])
+
+        def advance() -> bool:
+            self._enter_context()
+            return next(slices, False)
+
+        while self._in_context(advance):
+            pass
+        return abi.OK
+
+    def _slices(self, context: Any, partition: Partition) -> Iterator[bool]:
         plan = partition.plan
         for index, tensor in plan.inputs.items():
             if not self._is_on_gpu(index):
                 partition.write(tensor, tensor.real(abi.tensor_memory(context, index, tensor.dtype)))
-        self._run(partition)
+        yield from partition.run(self._spread)
         for (index, tensor), values in zip(plan.outputs.items(), partition.read(plan.outputs.values()), strict=True):
             abi.tensor_memory(context, index, tensor.dtype)[:] = tensor.stored(values.ravel())
-        return abi.OK
 
-    # The application's subclass overrides these three.
+    # The application's subclass overrides the rest.
+
+    _spread = False
 
     def _progress(self, what: str, done: float) -> None:
         pass
@@ -140,8 +154,8 @@ class GlesDelegate:
     def _is_on_gpu(self, tensor_index: int) -> bool:
         return False
 
-    def _run(self, partition: Partition) -> None:
-        partition.run()
+    def _in_context(self, work: Callable[[], bool]) -> bool:
+        return work()
 
 
 def _current_context() -> int | None:

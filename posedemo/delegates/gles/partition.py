@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from posedemo.geometry import Array
 from posedemo.gl.api import gl
 from posedemo.gl.objects import Texture
 from posedemo.graph import Tensor
-from posedemo.timing import Stopwatch
+from posedemo.system.clock import Stopwatch
 
 _SLICE_S = 0.004  # work queued at once, when a long run has to share the GPU with the window
 _FRAME_S = 1 / 30
@@ -59,10 +59,10 @@ class Partition:
             read_buffer(self._buffers[tensor], self._staging[tensor])
         return [self._staging[tensor] for tensor in tensors]
 
-    def run(self, pause: Callable[[], None] | None = None) -> None:
-        """Where a run takes longer than a frame, `pause` is called every few milliseconds, with the GPU idle."""
+    def run(self, spread: bool) -> Iterator[bool]:
+        """A run to `spread` that takes longer than a frame yields every few milliseconds, with the GPU idle."""
         steps = self.plan.steps
-        spread = pause if self._busy_s > _FRAME_S else None
+        spread = spread and self._busy_s > _FRAME_S
         batch = max(1, int(len(steps) * _SLICE_S / self._busy_s)) if spread else len(steps)
         self._busy_s = 1e-9
         for first in range(0, len(steps), batch):
@@ -72,7 +72,7 @@ class Partition:
             self._device.driver.finish()
             self._busy_s += time.perf_counter() - start_s
             if spread:
-                spread()
+                yield True
 
     def time_steps_ms(self) -> list[float]:
         """By the clock around each dispatch: timer queries are optional, and llvmpipe's under-report."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from posedemo.delegates.base import Host, InterpreterSession, Settings, in_form
+from posedemo.config import InferenceConfig
+from posedemo.delegates.base import Host, InterpreterSession, in_form
 from posedemo.delegates.gles.delegate import GlesDelegate
 from posedemo.delegates.gles.partition import Partition
 from posedemo.delegates.gles.prepare import prepare_on_gpu
@@ -20,13 +22,13 @@ from posedemo.networks.base import Stage
 
 
 class _HostedDelegate(GlesDelegate):
-    def __init__(self, settings: Settings, host: Host) -> None:
+    def __init__(self, settings: InferenceConfig, host: Host) -> None:
         options = dict(settings.options)
         variant = options.pop("variant", None)
         if options:
             raise DelegateError(f"The built-in delegate has no option {min(options)!r}. Its only one is variant.")
         super().__init__(precision="fp16" if settings.precision == "fp16" else "fp32", variant=variant)
-        self._host = host
+        self._host, self._spread = host, host.watched
         self.fed: dict[int, Partition] = {}
 
     @contextmanager
@@ -46,13 +48,13 @@ class _HostedDelegate(GlesDelegate):
     def _is_on_gpu(self, tensor_index: int) -> bool:
         return tensor_index in self.fed
 
-    def _run(self, partition: Partition) -> None:
-        partition.run(self._host.pause)
+    def _in_context(self, work: Callable[[], bool]) -> bool:
+        return self._host.handover.call(work)
 
 
 class GlesSession(InterpreterSession):
-    def __init__(self, stage: Stage, settings: Settings, host: Host) -> None:
-        self._frames = host.textures()
+    def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
+        self._frames, self._in_context = host.textures(), host.handover.call
         self._delegate = delegate = _HostedDelegate(settings, host)
         try:
             with delegate.true_errors():
@@ -62,7 +64,7 @@ class GlesSession(InterpreterSession):
             raise
         assert delegate._device
         self._device = delegate._device
-        self.renderer = self._device.driver.label
+        self.renderer, self.software = self._device.driver.label, self._device.driver.software
         self.label = f"built-in GLES, {'fp16' if self._device.variant.half else 'fp32'}, {delegate.variant}"
         graph = self.stage.graph
         readers = {index for index, op in enumerate(graph.operators) if graph.inputs[0] in op.inputs}
@@ -75,12 +77,14 @@ class GlesSession(InterpreterSession):
     def prepare(self, frame: Frame, to_input: Transform) -> None:
         for index, partition in self._delegate.fed.items():
             into = partition.texture(partition.plan.inputs[index])
-            return prepare_on_gpu(self._device, self._frames, self.stage, frame, to_input, into)
+            return self._in_context(
+                partial(prepare_on_gpu, self._device, self._frames, self.stage, frame, to_input, into)
+            )
         return super().prepare(frame, to_input)
 
     def input_values(self) -> Array:
         for index, partition in self._delegate.fed.items():
-            return partition.read([partition.plan.inputs[index]])[0]
+            return self._in_context(partial(partition.read, [partition.plan.inputs[index]]))[0]
         return super().input_values()
 
     def invoke(self) -> list[Array]:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from posedemo.cache import recall, remember
 from posedemo.delegates.gles.device import Device, compute_driver
 from posedemo.delegates.gles.partition import Partition
 from posedemo.delegates.gles.plan import make_plan
@@ -16,6 +15,7 @@ from posedemo.delegates.gles.variants import VARIANTS, Variant
 from posedemo.errors import DelegateError
 from posedemo.gl.api import GlError
 from posedemo.graph import CONVOLUTIONS, Graph, Operator
+from posedemo.system.cache import recall, remember
 
 BUDGET_S = 4.0  # no further variant is started after this
 log = logging.getLogger(__name__)

@@ -3,77 +3,53 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pythonosc.osc_message_builder import OscMessageBuilder
 
-from posedemo.errors import OutputError
-from posedemo.frame import Frame
+from posedemo.config import Config
 from posedemo.outputs.osc.layouts import LAYOUTS, Message, Person, Report
-from posedemo.outputs.osc.roster import Roster
-from posedemo.outputs.osc.target import Target, parse_target
+from posedemo.outputs.osc.target import Target
 from posedemo.outputs.poses import finite
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.result import Result
+from posedemo.update import Update
 
-__all__ = ["LAYOUTS", "OscSender", "parse_target"]
-
+_IDS = 2**31  # OSC's integers have 32 bits
 _FIRST_LOOKUP_S = 0.3
 _TYPE_TAGS = {int: "i", float: "f", str: "s"}
 
 
 class OscSender:
-    def __init__(self, targets: Sequence[str], layout: str, normalized: bool, mirrored: Callable[[], bool]) -> None:
-        try:
-            places = dict.fromkeys(parse_target(text) for text in targets)
-        except ValueError as error:
-            raise OutputError(str(error)) from error
-        self._layout, self._normalized, self._mirrored = LAYOUTS[layout], normalized, mirrored
-        self._roster = Roster()
-        self._frame: Frame | None = None  # the last one sent
-        self._targets = [Target(host, port) for host, port in places]
+    def __init__(self, config: Config) -> None:
+        self._layout, self._normalized = LAYOUTS[config.outputs.osc_layout], config.outputs.osc_normalized
+        self._targets = [Target(host, port) for host, port in dict.fromkeys(config.outputs.osc)]
         deadline_s = time.monotonic() + _FIRST_LOOKUP_S  # so that a quick lookup misses no frame
         for target in self._targets:
             target.looked_up.wait(deadline_s - time.monotonic())
 
-    def write(self, number: int, result: Result) -> None:
-        frame, last = result.frame, self._frame
-        # A lone picture comes round again and again, and its people stay.
-        if last and (frame.file != last.file or (frame.file is None and frame.take != last.take)):
-            left = self._roster.clear()
-        else:
-            left = {}
-        self._frame = frame
-        self._send(frame, [self._person(pose, frame) for pose in result.poses], left)
-
-    def vacate(self) -> None:
-        """Everybody leaves now: for when frames have stopped, since receivers hold their last values."""
-        if self._frame and (left := self._roster.clear()):
-            self._send(self._frame, [], left)
-
     def close(self) -> None:
-        self.vacate()
         while self._targets:
             self._targets.pop().close()
 
-    def _person(self, pose: Pose, frame: Frame) -> Person:
+    def _person(self, pose: Pose, update: Update) -> Person:
         score, keypoints = finite(pose)
-        keypoints = keypoints[: len(KEYPOINTS)]
-        if self._mirrored():
-            keypoints[:, 0] = frame.size.width - keypoints[:, 0]
+        keypoints, size = keypoints[: len(KEYPOINTS)], update.frame.size
+        if update.config.look.mirror:
+            keypoints[:, 0] = size.width - keypoints[:, 0]
         if self._normalized:
-            keypoints[:, :2] = (keypoints[:, :2] / frame.size).clip(0, 1)
-        return Person(pose.id % 2**31, score, keypoints.tolist())
+            keypoints[:, :2] = (keypoints[:, :2] / size).clip(0, 1)
+        return Person(pose.id % _IDS, score, keypoints.tolist())
 
-    def _send(self, frame: Frame, people: list[Person], left: dict[int, int]) -> None:
-        entered, expired = self._roster.update([person.id for person in people], frame.time_s)
-        left = left | expired
-        report = Report(frame.size, people, self._roster.indices, set(left.values()), 4 if self._normalized else 2)
+    def write(self, update: Update) -> None:
+        if update.lost and not update.events:
+            return
+        people = [self._person(pose, update) for pose in update.people]
+        indices = {who % _IDS: index for who, index in update.indices.items()}
+        left = {event.index for event in update.events if event.kind == "leave"}
         messages: list[Message] = [
-            *(("/posedemo/leave", event) for event in left.items()),
-            *(("/posedemo/enter", event) for event in entered.items()),
+            *((f"/posedemo/{event.kind}", [event.id % _IDS, event.index]) for event in update.events),
             ("/posedemo/count", [len(people)]),
-            *self._layout(report),
+            *self._layout(Report(update.frame.size, people, indices, left, 4 if self._normalized else 2)),
         ]
         datagrams = [_encoded(*message) for message in messages]
         for target in self._targets:

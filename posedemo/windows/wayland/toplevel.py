@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from posedemo.config import WindowConfig
 from posedemo.geometry import Size
-from posedemo.windows.base import MIN_SIZE, WindowOptions
+from posedemo.windows.base import MIN_SIZE
 from posedemo.windows.wayland.api import decoration, xdg_shell
 from posedemo.windows.wayland.connection import Connection
 
@@ -14,7 +15,7 @@ _SERVER_SIDE = 2
 
 
 class Toplevel:
-    def __init__(self, connection: Connection, surface: Any, options: WindowOptions) -> None:
+    def __init__(self, connection: Connection, surface: Any, options: WindowConfig) -> None:
         self.floating_size = options.size  # all sizes here are in the desktop's units
         self.fullscreen = self.decorated = self.close_requested = False
         self.serial: int | None = None  # of a configure that is yet to be acknowledged

@@ -7,10 +7,11 @@ from contextlib import ExitStack, suppress
 from ctypes import c_int, c_void_p
 from typing import Any
 
+from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.egl import Context, Display
-from posedemo.windows.base import SCREEN_SHARE, WindowOptions, fit
+from posedemo.windows.base import SCREEN_SHARE, fit
 from posedemo.windows.wayland import seat
 from posedemo.windows.wayland.api import address, core, idle_inhibit, load
 from posedemo.windows.wayland.connection import Connection
@@ -33,7 +34,7 @@ _wayland_egl = load(
 class WaylandWindow:
     name = "wayland"
 
-    def __init__(self, options: WindowOptions) -> None:
+    def __init__(self, options: WindowConfig) -> None:
         self.size, self.scale = options.size, 1.0
         self.fullscreen = self.closed = False
         self.latency_ms: float | None = None
@@ -70,7 +71,7 @@ class WaylandWindow:
         self._presentation = Presentation(self._connection)
         self._connection.roundtrip()
 
-    def _show(self, options: WindowOptions, stack: ExitStack) -> None:
+    def _show(self, options: WindowConfig, stack: ExitStack) -> None:
         xkbcommon()  # fails here, and not in an event handler, which cannot raise
         self._cursors = None if self._kiosk else Cursors(self._connection, self._compositor)
         if self._cursors:
@@ -144,6 +145,9 @@ class WaylandWindow:
         keys = self._keys.copy()
         self._keys.clear()
         return keys
+
+    def fileno(self) -> int:
+        return int(self._connection.display.get_fd())
 
     def ready(self) -> bool:
         """One frame may be ahead of the compositor: waiting for it, and only then drawing, drops frames."""

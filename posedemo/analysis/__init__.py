@@ -1,0 +1,26 @@
+"""What is made of the poses. A new analyser is a file here, and a line in the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from posedemo.analysis.presence import Presence
+from posedemo.analysis.tracking import Tracking
+from posedemo.update import Update
+
+Analyser = Callable[[Update], Update]
+
+ANALYSERS: tuple[Callable[[], Analyser], ...] = (
+    Tracking,
+    Presence,
+)
+
+
+class Analysis:
+    def __init__(self) -> None:
+        self._analysers = [make() for make in ANALYSERS]
+
+    def __call__(self, update: Update) -> Update:
+        for analyser in self._analysers:
+            update = analyser(update)
+        return update

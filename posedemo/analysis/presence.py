@@ -1,0 +1,33 @@
+"""Who is present, and under which index. A newcomer takes the lowest free one, and keeps it until they leave."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from dataclasses import replace
+
+from posedemo.pose import LONGEST_GAP_S
+from posedemo.update import Event, Update
+
+
+class Presence:
+    def __init__(self) -> None:
+        self._indices: dict[int, int] = {}
+        self._seen_s: dict[int, float] = {}
+        self._shot: Hashable = None
+
+    def __call__(self, update: Update) -> Update:
+        now_s, ids = update.frame.time_s, dict.fromkeys(pose.id for pose in update.people)
+        broken, self._shot = update.lost or update.frame.shot != self._shot, update.frame.shot
+        events = [
+            Event("leave", who, self._indices.pop(who))
+            for who, seen_s in self._seen_s.items()
+            if broken or (who not in ids and abs(now_s - seen_s) > LONGEST_GAP_S + 1e-6)
+        ]
+        self._seen_s = {who: self._seen_s[who] for who in self._indices} | dict.fromkeys(ids, now_s)
+        free = itertools.filterfalse(set(self._indices.values()).__contains__, itertools.count())
+        for who in ids:
+            if who not in self._indices:
+                self._indices[who] = next(free)
+                events.append(Event("enter", who, self._indices[who]))
+        return replace(update, indices=dict(self._indices), events=(*update.events, *events))

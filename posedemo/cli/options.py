@@ -1,0 +1,98 @@
+"""Turns the config's fields into click's options, and what was typed into a Config."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+from posedemo.config import OPTIONS, Config, Values
+from posedemo.config.guard import refuse_overwriting_in
+from posedemo.config.kinds import nearest
+from posedemo.config.loading import load
+
+if TYPE_CHECKING:
+    from posedemo.system.logs import Messages
+
+
+class _Setting(click.Option):
+    def __init__(self, key: str) -> None:
+        self.spec = spec = OPTIONS[key]
+        switch = spec.kind is click.BOOL
+        super().__init__(
+            [f"--{key}/--no-{key}" if spec.negatable else f"--{key}"],
+            type=None if switch else spec.kind,
+            is_flag=switch or None,
+            multiple=bool(spec.many),
+            metavar=spec.metavar,
+            help=spec.help,
+        )
+
+
+def settings(keys: Iterable[str] = OPTIONS) -> list[click.Parameter]:
+    return [_Setting(key) for key in keys if OPTIONS[key].flag]
+
+
+class Command(click.Command):
+    """Its function takes the Config, and its own options by name."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                title = parameter.spec.section.title() if isinstance(parameter, _Setting) else "Options"
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=26)
+
+    def config(self, context: click.Context) -> Config:
+        return load(self._flags(context))
+
+    def invoke(self, ctx: click.Context) -> int:
+        assert self.callback
+        config = self.config(ctx)
+        if config.run.log_file:
+            refuse_overwriting_in(config)
+            messages: Messages = ctx.obj
+            messages.copy_to(config.run.log_file)
+        own = [str(parameter.name) for parameter in self.params if parameter.expose_value and not _key(parameter)]
+        return int(ctx.invoke(self.callback, config, **{name: ctx.params[name] for name in own}) or 0)
+
+    def _flags(self, context: click.Context) -> Values:
+        flags = {}
+        for parameter in self.params:
+            typed = context.get_parameter_source(str(parameter.name)) == click.core.ParameterSource.COMMANDLINE
+            if typed and (key := _key(parameter)):
+                value, many = context.params[str(parameter.name)], OPTIONS[key].many
+                flags[key] = many(value) if many else value
+        return flags
+
+
+def _key(parameter: click.Parameter) -> str | None:
+    """Of the setting that it gives. An argument gives the one that it is named after."""
+    if isinstance(parameter, _Setting):
+        return parameter.spec.key
+    return parameter.name if isinstance(parameter, click.Argument) and parameter.name in OPTIONS else None
+
+
+def command(*parameters: click.Parameter, extra_arguments: bool = False) -> Callable[[Callable[..., object]], Command]:
+    def build(function: Callable[..., object]) -> Command:
+        context = {"help_option_names": ["-h", "--help"], "max_content_width": 110, "allow_extra_args": extra_arguments}
+        return Command(function.__name__, context, function, list(parameters), function.__doc__)
+
+    return build
+
+
+def refuse_misspelling(word: str | None, names: Iterable[str], what: str) -> None:
+    if word and word not in names and not os.path.exists(word) and (hint := nearest(word, names)):
+        raise click.UsageError(f"There is no {what} {word!r}.{hint}")
+
+
+def refuse_misspelt_model(name: str | None) -> None:
+    from posedemo.networks.catalogue import catalogue
+
+    if name and "." not in name and "/" not in name:
+        refuse_misspelling(name, catalogue(), "model")

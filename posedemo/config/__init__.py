@@ -1,0 +1,62 @@
+"""Every setting, in one frozen tree. A key is a flag's name without its dashes. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, is_dataclass, replace
+
+import click
+
+from posedemo.config.analysis import AnalysisConfig
+from posedemo.config.fields import Option, Values, options_of
+from posedemo.config.inference import InferenceConfig
+from posedemo.config.look import Look
+from posedemo.config.outputs import OutputConfig
+from posedemo.config.run import RunConfig
+from posedemo.config.source import SourceConfig
+from posedemo.config.window import SYSTEMS, WindowConfig
+
+__all__ = ["OPTIONS", "Config", "InferenceConfig", "Look", "SourceConfig", "Values", "WindowConfig"]
+
+
+@dataclass(frozen=True)
+class Config:
+    inference: InferenceConfig = field(default_factory=InferenceConfig)
+    source: SourceConfig = field(default_factory=SourceConfig)
+    window: WindowConfig = field(default_factory=WindowConfig)
+    look: Look = field(default_factory=Look)
+    analysis: AnalysisConfig = field(default_factory=AnalysisConfig)
+    run: RunConfig = field(default_factory=RunConfig)
+    outputs: OutputConfig = field(default_factory=OutputConfig)
+    flags: Values = field(default_factory=dict, repr=False)  # what the command line gave, and
+    stored: Values = field(default_factory=dict, repr=False)  # what the config file did
+
+    def __getitem__(self, key: str) -> object:
+        return getattr(getattr(self, OPTIONS[key].section), OPTIONS[key].name)
+
+    def gives(self, key: str) -> bool:
+        """Whether the user set it at the start."""
+        return key in self.flags or key in self.stored
+
+    def changed(self, values: Values) -> Config:
+        config = self
+        for key, value in values.items():
+            spec = OPTIONS[key]
+            config = replace(config, **{spec.section: replace(getattr(config, spec.section), **{spec.name: value})})
+        return config
+
+    def check(self) -> None:
+        """What no single field can tell. Raises click.UsageError."""
+        if sum(bool(self[name]) for name in SYSTEMS) > 1:
+            raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
+        if self.inference.delegate == "external" and not self.inference.library:
+            raise click.UsageError("--delegate external needs --delegate-lib PATH.")
+        if self.inference.delegate == "cpu" and self.inference.precision == "fp16":
+            raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
+
+
+OPTIONS: dict[str, Option] = {
+    key: spec
+    for section, default in vars(Config()).items()
+    if is_dataclass(default)
+    for key, spec in options_of(type(default), section).items()
+}

@@ -1,0 +1,109 @@
+"""A field says once what its option is. Flags, config files, `Estimator`'s checks and the web form derive from it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from posedemo.config.kinds import KeyValue, Kind, nearest
+
+Values = Mapping[str, object]  # checked values, by their options' keys
+_MOST_MISTAKES = 10
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    kind: click.ParamType[Any] = click.BOOL
+    metavar: str | None = None
+    key: str = ""  # of the flag and in a file; by default the field's name, with dashes
+    live: bool = False  # may change while running
+    many: Callable[[Iterable[Any]], object] | None = None  # what collects the values of a repeatable one
+    negatable: bool = False  # has --no-KEY too
+    flag: bool = True  # False: only in a file
+    section: str = ""  # of Config, and
+    name: str = ""  # the field there; options_of() fills in both
+
+    @property
+    def takes_tables(self) -> bool:
+        return isinstance(self.kind, Kind) and self.kind.tables
+
+    def read(self, value: object, folder: Path) -> object:
+        """From TOML or JSON. A value counts as it would when typed after the flag, so "15" is 15."""
+        if isinstance(value, dict) and isinstance(self.kind, KeyValue):
+            value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
+        if not self.many:
+            return self._read_one(value, folder)
+        return self.many(self._read_one(item, folder) for item in (value if isinstance(value, list) else [value]))
+
+    def _read_one(self, value: object, folder: Path) -> object:
+        if isinstance(value, list) or (isinstance(value, dict) and not self.takes_tables):
+            raise click.BadParameter("it takes a single value.")
+        if isinstance(value, bool) and self.kind is not click.BOOL:
+            raise click.BadParameter(f"it takes {self.metavar or 'a word'}, not true or false.")
+        if isinstance(self.kind, Kind):
+            return self.kind.read(value, folder)
+        return self.kind.convert(str(value), None, None)
+
+
+def option(default: object, *arguments: Any, **more: Any) -> Any:
+    """A dataclass's field. A callable makes the default; the rest are Option's arguments."""
+    metadata = {"option": Option(*arguments, **more)}
+    if callable(default):
+        return dataclasses.field(default_factory=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def options_of(holder: type, section: str = "") -> dict[str, Option]:
+    options = {}
+    for field in dataclasses.fields(holder):
+        if spec := field.metadata.get("option"):
+            key = spec.key or field.name.replace("_", "-")
+            options[key] = dataclasses.replace(spec, key=key, section=section, name=field.name)
+    return options
+
+
+def read_values(options: Mapping[str, Option], table: Mapping[str, object], folder: Path) -> Values:
+    """Checks a table from TOML or JSON. Raises click.BadParameter, with a line for each mistake."""
+    values: dict[str, object] = {}
+    mistakes = []
+    for written, value in table.items():
+        spec = options.get(key := written.lower().replace("_", "-").removeprefix("--"))
+        tables = [other.key for other in options.values() if other.takes_tables] if isinstance(value, dict) else None
+        if tables is not None and key not in tables:
+            mistakes.append(f"leave out the heading [{written}]: the keys stand at the top.{nearest(key, tables)}")
+        elif spec is None:
+            mistakes.append(f"there is no setting {written!r}.{nearest(key, options)}")
+        elif key in values:
+            mistakes.append(f"{key} is set twice.")
+        else:
+            try:
+                values[key] = spec.read(value, folder)
+            except click.BadParameter as error:
+                mistakes += [f"wrong value for {written}: {line}" for line in error.message.splitlines()]
+        if len(mistakes) >= _MOST_MISTAKES:
+            break
+    if mistakes:
+        raise click.BadParameter("\n".join(mistakes))
+    return values
+
+
+class Table(Kind):
+    """A table in a file, whose keys are the options of a dataclass."""
+
+    name = "table"
+    tables = True
+
+    def __init__(self, holder: type) -> None:
+        self.holder, self.options = holder, options_of(holder)
+
+    def read(self, value: object, folder: Path) -> object:
+        if not isinstance(value, dict):
+            raise click.BadParameter(f"it is a table, with the keys {', '.join(self.options)}.")
+        values = read_values(self.options, value, folder)
+        return self.holder(**{self.options[key].name: item for key, item in values.items()})

@@ -1,0 +1,59 @@
+"""How to run inference. Plain data, which child processes get too."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from posedemo.config.backends import DELEGATES
+from posedemo.config.fields import option
+from posedemo.config.kinds import FRACTION, Choice, File, KeyValue, NameOrFile, SizeUpTo
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _model_dir() -> Path | None:
+    folder = os.environ.get("POSEDEMO_MODEL_DIR")
+    return Path(os.path.expanduser(folder)) if folder else None
+
+
+def _offline() -> bool:
+    return os.environ.get("POSEDEMO_OFFLINE", "").lower() not in ("", "0", "false", "no", "off")
+
+
+@dataclass(frozen=True)
+class InferenceConfig:
+    delegate: str = option("auto", "auto, the default, takes the fastest that agrees with the CPU.", Choice(DELEGATES))
+    library: str | None = option(
+        None, "Google's GPU delegate, or a plug-in delegate.", NameOrFile(), "PATH", key="delegate-lib"
+    )
+    options: dict[str, str] = option(
+        dict, "For that library. Repeatable.", KeyValue(), "KEY=VALUE", key="delegate-option", many=dict
+    )
+    runtime: str = option(
+        "auto", "auto prefers an installed tflite_runtime to LiteRT.", Choice(("auto", "litert", "tflite"))
+    )
+    precision: str = option(
+        "auto", "stored runs the file's own integers; fp16 is for GPUs.", Choice(("auto", "stored", "fp32", "fp16"))
+    )
+    # Beyond four, a board's slow cores hold up its fast ones.
+    threads: int = option(
+        min(processors(), 4), "CPU threads. Default: the cores, up to 4.", click.IntRange(1, 256), "N"
+    )
+    model: str = option(
+        "posenet", "posenet (the default), movenet, blazepose, ..., or a file.", NameOrFile(), "NAME|PATH"
+    )
+    input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")
+    max_poses: int = option(10, "The most people to find. Default: 10.", click.IntRange(1, 100), "N", live=True)
+    threshold: float = option(
+        0.2, "The least score of a pose, and of a joint drawn. Default: 0.2.", FRACTION, "SCORE", live=True
+    )
+    model_dir: Path | None = option(
+        _model_dir, "Where to look for models first. Or set POSEDEMO_MODEL_DIR.", File(), "DIR"
+    )
+    offline: bool = option(_offline, "Never download. Or set POSEDEMO_OFFLINE=1.")

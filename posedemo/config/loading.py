@@ -1,0 +1,70 @@
+"""From flags and `--config` to a Config: defaults, then presets, then the file, then flags."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import tomli
+
+from posedemo.config import OPTIONS, Config
+from posedemo.config.fields import Values, read_values
+from posedemo.config.look import KIOSK_LOOK
+from posedemo.config.window import SYSTEMS
+
+_LARGEST_BYTES = 1 << 20
+_KIOSK = {"fullscreen": True, **KIOSK_LOOK}
+_STORABLE = {key: spec for key, spec in OPTIONS.items() if key != "config"}
+
+
+def load(flags: Values) -> Config:
+    """Raises click.UsageError."""
+    path = flags.get("config")
+    stored = read_file(path) if isinstance(path, Path) else {}
+    overruled = SYSTEMS if flags.keys() & SYSTEMS else ()
+    given = {key: value for key, value in stored.items() if key not in overruled} | dict(flags)
+    config = Config(flags=flags, stored=stored).changed((_KIOSK if given.get("kiosk") else {}) | given)
+    config.check()
+    source = replace(
+        config.source,
+        paced=config.source.paced if "loop" in given else not config.window.headless,
+        wait=config.window.kiosk,
+        pace_replay=config.outputs.heard_live,
+    )
+    look = replace(config.look, effects=config.look.effects | {"mask"}) if config.look.mask else config.look
+    return replace(config, source=source, look=look)
+
+
+def reloaded(config: Config) -> tuple[Config, list[str]]:
+    """With the file's live settings as a fresh start would have them, and the keys that need a restart."""
+    fresh = load(config.flags)
+    keys = [key for key in OPTIONS if key in config.stored.keys() | fresh.stored.keys() and key not in config.flags]
+    live = {key: fresh[key] for key in keys if OPTIONS[key].live}
+    if fresh.look.mask != config.look.mask:
+        live["effect"] = fresh.look.effects
+    waiting = [key for key in keys if key not in live and fresh[key] != config[key]]
+    # A key that has left the file stays on record until a restart has seen to it.
+    stored = {key: config.stored[key] for key in waiting if key in config.stored} | dict(fresh.stored)
+    return replace(config.changed(live), stored=stored), waiting
+
+
+def read_file(path: Path) -> Values:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_BYTES + 1)
+        if len(content) > _LARGEST_BYTES:
+            raise click.UsageError(f"{path} is over 1 MB, and cannot be a configuration.")
+        return read_values(_STORABLE, tomli.loads(content.decode("utf-8-sig")), path.parent)
+    except OSError as error:
+        raise click.UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise click.UsageError(f"{path} is nested too deeply, and cannot be a configuration.") from error
+    except ValueError as error:  # tomli's own, and Python's for a number of thousands of digits
+        raise click.UsageError(
+            f'{path} is not valid TOML: {error}. Write key = "text" in straight quotes, key = 3 or key = true.'
+        ) from error
+    except click.BadParameter as error:
+        raise click.UsageError("\n".join(f"{path}: {line}" for line in error.message.splitlines())) from error

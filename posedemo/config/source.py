@@ -1,0 +1,37 @@
+"""Where frames come from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import click
+
+from posedemo.config.fields import option
+from posedemo.config.kinds import POSITIVE, Kind, NameOrFile, SizeUpTo
+from posedemo.size import Size
+
+
+class _FourCC(Kind):
+    def parse(self, text: str) -> str:
+        if not (text.isascii() and 3 <= len(text) <= 5):
+            raise click.BadParameter(f"{text!r} is not a format's four letters, such as MJPG or YUYV.")
+        return text.upper().replace("MJPEG", "MJPG")
+
+
+@dataclass(frozen=True)
+class SourceConfig:
+    spec: str | None = option(None, "The command's SOURCE.", NameOrFile(), "SOURCE", key="source", flag=False)
+    camera_size: Size | None = option(None, "Default: 640x480, or the nearest.", SizeUpTo(16384), "WxH")
+    camera_fps: float | None = option(None, "Default: 30, or the nearest.", POSITIVE, "N")
+    camera_format: str | None = option(
+        None, "Such as MJPG or YUYV. Default: one that reaches the rate.", _FourCC(), "FOURCC"
+    )
+    paced: bool = option(
+        False,
+        "Play a file by the clock, again and again. Default: yes, where somebody can watch.",
+        key="loop",
+        negatable=True,
+    )
+    # These follow from other options.
+    wait: bool = False  # a camera or stream that is not there yet is waited for
+    pace_replay: bool = False  # where not `paced`: a replay plays once at its own pace, and drops nothing

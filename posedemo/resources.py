@@ -1,9 +1,0 @@
-"""Where the shaders and the model catalogue lie: inside the package in a wheel, beside it in a checkout."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).parent
-_ROOT = _PACKAGE if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent
-
-SHADERS = _ROOT / "shaders"
-MODELS = _ROOT / "models"

@@ -1,0 +1,38 @@
+"""`sample`: dancers on a stage, drawn by our own code, whose true joints are known."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from posedemo.geometry import Array
+from posedemo.pose import KEYPOINTS, Pose
+from posedemo.sample.costume import COSTUMES
+from posedemo.sample.dance import LOOP_S, Body, bodies
+from posedemo.sample.figure import draw_dancer
+from posedemo.sample.scenery import SIZE, backdrop, draw_shadow
+
+__all__ = ["FPS", "LENGTH", "SIZE", "render", "truth"]
+
+FPS = 30
+LENGTH = round(LOOP_S * FPS)  # frames in one seamless loop
+
+
+def render(time_s: float, dancers: int = 2) -> Array:
+    """The scene as a new RGB picture."""
+    image = backdrop().copy()
+    cast = list(zip(bodies(time_s, dancers), COSTUMES, strict=False))
+    for body, _ in cast:
+        draw_shadow(image, body.pelvis.real, body.floor_px)
+    for body, costume in reversed(cast):  # the first dancer is in front
+        draw_dancer(image, body, costume)
+    return image
+
+
+def truth(time_s: float, dancers: int = 2) -> list[Pose]:
+    """Where the joints in `render(time_s)` are, hidden ones included."""
+    return [_pose(body, number) for number, body in enumerate(bodies(time_s, dancers), 1)]
+
+
+def _pose(body: Body, number: int) -> Pose:
+    points = [body.joints[name] for name in KEYPOINTS]
+    return Pose(np.array([(p.real, p.imag, 1.0) for p in points], np.float32), 1.0, number)

@@ -1,0 +1,87 @@
+"""A program that sends us pictures through a pipe, and cannot outlive us."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections import deque
+from contextlib import suppress
+
+# Asks the kernel to kill it when the thread that started it ends, then becomes the program.
+# A preexec_fn would do the same, but can deadlock in a process with threads.
+_TETHER = """
+import ctypes, os, sys
+ctypes.CDLL(None).prctl(1, 9, 0, 0, 0)  # PR_SET_PDEATHSIG, SIGKILL
+if os.getppid() == int(sys.argv[1]):
+    os.execv(sys.argv[2], sys.argv[2:])
+"""
+PICTURE_FD = "{picture_fd}"
+_PIPE_BYTES = 1 << 20
+_GRACE_S = 0.4
+
+
+class Producer:
+    """Pictures come on the descriptor that replaces PICTURE_FD in `command`, or else on standard output."""
+
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        self.lines: deque[str] = deque(maxlen=200)  # the last that it printed
+        self._partial = b""
+        self._pictures, theirs = os.pipe()
+        self._text, their_text = os.pipe()
+        self._open = [self._pictures, self._text]
+        with suppress(OSError):
+            fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        filled = [word.replace(PICTURE_FD, str(theirs)) for word in command]
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _TETHER, str(os.getpid()), *filled],
+                stdin=subprocess.DEVNULL,
+                stdout=theirs if filled == command else their_text,
+                stderr=their_text,
+                pass_fds=[theirs],
+                env={**os.environ, **environment},
+                start_new_session=True,  # Ctrl-C is for us alone
+            )
+        except OSError:
+            os.close(self._pictures)
+            os.close(self._text)
+            raise
+        finally:
+            os.close(theirs)
+            os.close(their_text)
+
+    def receive(self, into: memoryview, timeout_s: float) -> int:
+        """Collects what it has printed, and returns how many bytes of pictures came. Raises EOFError."""
+        poll = select.poll()
+        for fd in self._open:
+            if fd == self._text or len(into):
+                poll.register(fd, select.POLLIN)
+        count = 0
+        for fd, _ in poll.poll(max(0, timeout_s) * 1000):
+            if fd == self._text:
+                text = os.read(fd, 1 << 16)
+                *lines, self._partial = (self._partial[-4096:] + (text or b"\n")).split(b"\n")
+                self.lines.extend(line.decode(errors="replace").strip() for line in lines if line.strip())
+                more = bool(text)
+            else:
+                count = os.readv(fd, [into])
+                more = count > 0
+            if not more:
+                self._open.remove(fd)
+        if self._text not in self._open and not count and (self._pictures not in self._open or not len(into)):
+            raise EOFError
+        return count
+
+    def close(self) -> None:
+        os.close(self._pictures)
+        self._process.send_signal(signal.SIGINT)  # lets it give the camera back
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_S)
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._text)

@@ -1,0 +1,73 @@
+"""What a process needs to run for days: signals, systemd's readiness and watchdog, and a tidy heap."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+_GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
+_TRIM_EVERY_S = 5.0
+_LIBC = ctypes.CDLL(None)
+
+
+class Stop(BaseException):
+    """Ends the run from any depth, as a quit key or a signal asks."""
+
+
+class Service:
+    """A thread passes signals on as calls: an exception in the middle of a line, or of a C callback, would do harm."""
+
+    def __init__(self, stop: Callable[[], object], reload: Callable[[], object]) -> None:
+        self.status = 0
+        self._stop, self._reload = stop, reload
+        self._fed_s = self._trimmed_s = 0.0
+        self._ready = False
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")  # children must not speak for us
+        wake, woken = os.pipe()
+        os.set_blocking(woken, False)
+        signal.set_wakeup_fd(woken, warn_on_full_buffer=False)
+        for number in (*_GRACE_S, signal.SIGUSR1):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda *_: None)
+        threading.Thread(target=self._listen, args=[wake], name="signals", daemon=True).start()
+
+    def ready(self) -> None:
+        self._ready = True
+        self._notify("READY=1\nSTATUS=Running")
+
+    def alive(self, status: str = "") -> None:
+        """Call it only on progress."""
+        if time.monotonic() - self._fed_s > 0.25:
+            self._fed_s = time.monotonic()
+            self._notify("WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}")
+
+        if time.monotonic() - self._trimmed_s > _TRIM_EVERY_S:
+            self._trimmed_s = time.monotonic()
+            _LIBC.malloc_trim(0)  # frames that pass between threads leave holes, which glibc would keep
+
+    def close(self) -> None:
+        self._notify("STOPPING=1")
+
+    def _listen(self, wake: int) -> None:
+        while (number := os.read(wake, 1)[0]) not in _GRACE_S:
+            if number == signal.SIGUSR1:
+                self._reload()
+        self.status = 130 if number == signal.SIGINT else 0
+        self._stop()
+        # For when the main thread is deep in a driver. Outputs are whole after every write.
+        time.sleep(_GRACE_S[signal.Signals(number) if self._ready else signal.SIGTERM])
+        os._exit(self.status)
+
+    def _notify(self, message: str) -> None:
+        if self._address:
+            with (
+                suppress(OSError),
+                socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as link,
+            ):
+                link.sendto(message.encode(), "\0" + self._address[1:] if self._address[0] == "@" else self._address)

@@ -1,0 +1,89 @@
+"""What is asked of a frame, what inference made of it, and the one record that everything downstream takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from posedemo.config import Config, InferenceConfig
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
+from posedemo.pose import Pose
+
+PHASES = ("capture", "prepare", "inference", "decode", "draw", "present")
+
+
+@dataclass(frozen=True)
+class Ask:
+    """The live settings, as they were when a frame went to an engine."""
+
+    config: InferenceConfig
+    keep_input: bool = False
+    counts: Callable[[Pose], bool] = lambda pose: True  # the others are not worth a second look
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmaps:
+    logits: Array  # [rows, columns, joints]; a sigmoid gives the score
+    names: tuple[str, ...]
+    to_frame: Transform  # from the grid, where the first cell's centre is (0.5, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    frame: Frame
+    poses: list[Pose]
+    heatmaps: Heatmaps | None = None
+    network_input: Array | None = None  # the input tensor as RGB uint8; fetched only for the input view
+    to_input: Transform | None = None  # from the frame to `network_input`
+    prepare_ms: float = 0.0
+    inference_ms: float = 0.0
+    decode_ms: float = 0.0
+    find_ms: float | None = None  # with --follow: the finder's run that this frame took in, if any
+    follow_ms: float | None = None  # and all of its followers
+    followed: int = 0  # people
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One inferred frame."""
+
+    frame: int
+    time_s: float
+    delegate: str
+    stages_ms: dict[str, float]  # by PHASES
+    frame_age_ms: float = 0.0  # of the picture on screen, from capture until it was presented
+    pose_age_ms: float = 0.0  # of the frame that the poses on screen came from
+    latency_ms: float | None = None  # from capture to the screen, where the compositor reports it
+    dropped: int = 0  # frames so far that were never shown, or without a window never inferred
+    temperature_c: float | None = None
+    find_ms: float | None = None  # as in Result
+    follow_ms: float | None = None
+    followed: int = 0
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str  # "enter" or "leave"
+    id: int
+    index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """One inferred frame. Each analyser makes the next from the last."""
+
+    result: Result
+    config: Config
+    number: int = 0
+    visible: tuple[float, float] = (1.0, 1.0)  # the share of the frame's width and height on screen, about its middle
+    people: Sequence[Pose] = ()  # those seen in this frame, with their ids
+    carried: Callable[[float], Sequence[Pose]] = lambda time_s: ()  # where to draw them on a frame of that time
+    indices: Mapping[int, int] = field(default_factory=dict)  # by id, of everybody present, seen just now or not
+    events: tuple[Event, ...] = ()
+    timing: Timing | None = None  # the loop adds it last
+    lost: bool = False  # frames have stopped, and everybody leaves; `result` is only the last that came
+
+    @property
+    def frame(self) -> Frame:
+        return self.result.frame
