@@ -16,6 +16,7 @@ class Frame:
     image: Array | None  # upright RGB, uint8, C-contiguous, never written to again; a replay has none
     time_s: float = 0.0  # on the source's own clock: starts at 0, and keeps rising when a file loops
     captured_s: float = field(default_factory=time.monotonic)
+    clock_s: float | None = None  # when a camera or stream gave it, by time.time(); a file has none
     capture_ms: float = 0.0  # the work of reading and decoding it, without the wait for it
     file: str | None = None  # a picture's base name
     take: int = 0  # the source raises it at each jump, such as a loop or a reconnection; others ask `shot`

@@ -90,7 +90,8 @@ class LiveSource(ThreadedSource):
                     log.info("%s", f"{self.name}: {frame.size} {feed.mode}".rstrip())
                     self._persist = True
                     self.lost, self.notice = False, ""
-                self._offer(replace(frame, take=self._take))
+                clock_s = time.time() - (time.monotonic() - frame.captured_s)
+                self._offer(replace(frame, take=self._take, clock_s=clock_s))
                 last_s, limit_s = time.monotonic(), GIVE_UP_S
                 continue
             silent_s = time.monotonic() - last_s - self._slack_s

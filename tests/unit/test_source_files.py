@@ -17,6 +17,7 @@ from posedemo import sample
 from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.sources import open_source, pictures, playback, replay
+from posedemo.system.pictures import read_picture
 from tests.streams import next_frame, program, until
 
 # Four colours, so that every turn, mirroring and swap of channels shows.
@@ -96,7 +97,7 @@ def test_16_bit_colour(tmp_path, kind):
 
 
 def test_a_large_picture_is_converted_in_strips(tmp_path, monkeypatch):
-    monkeypatch.setattr("posedemo.sources.pictures._STRIP_PIXELS", 64 * 7)
+    monkeypatch.setattr("posedemo.system.pictures._STRIP_PIXELS", 64 * 7)
     Image.fromarray(CARD).quantize().save(tmp_path / "a.png")
     assert (read_all(tmp_path / "a.png")[0].image == CARD).all()
 
@@ -104,6 +105,22 @@ def test_a_large_picture_is_converted_in_strips(tmp_path, monkeypatch):
 def test_what_is_transparent_does_not_show(tmp_path):
     Image.fromarray(np.dstack([CARD, np.zeros((48, 64), np.uint8)])).save(tmp_path / "a.png")
     assert (read_all(tmp_path / "a.png")[0].image == 255).all()
+
+
+def test_transparency_is_kept_on_request(tmp_path):
+    rgba = np.dstack([CARD, CARD[..., 0]])
+    Image.fromarray(rgba).save(tmp_path / "a.png")
+    Image.fromarray(np.array([[0, 0x8080]], np.uint16)).save(tmp_path / "deep.png", transparency=0)
+    assert (read_picture(tmp_path / "a.png", alpha=True) == rgba).all()
+    assert read_picture(tmp_path / "deep.png", alpha=True).tolist() == [[[0, 0, 0, 0], [128, 128, 128, 255]]]
+    assert (read_picture(card(tmp_path / "a.jpg"), alpha=True)[..., 3] == 255).all()
+
+
+def test_a_jpeg_whose_resolution_is_text(tmp_path):
+    tags = [(0x112, 3, 1, b"\6\0\0\0"), (0x11A, 2, 3, b"72\0\0"), (0x128, 3, 1, b"\2\0\0\0")]
+    exif = b"Exif\0\0II*\0\x08\0\0\0\3\0" + b"".join(struct.pack("<HHI4s", *tag) for tag in tags) + bytes(4)
+    for alpha in (False, True):
+        assert read_picture(card(tmp_path / "a.jpg", exif=exif), alpha).shape == (64, 48, 3 + alpha)
 
 
 def test_a_phones_second_picture_is_no_frame_but_a_gifs_is(tmp_path):
