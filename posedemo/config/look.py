@@ -10,12 +10,13 @@ import click
 
 from posedemo.config.fields import Table, option
 from posedemo.config.kinds import Choice, File, Kind, nearest
-from posedemo.config.theme import Theme
+from posedemo.config.layers import EFFECTS as EFFECTS
+from posedemo.config.layers import EFFECTS_HELP
+from posedemo.config.theme import ColourOrFile, Theme
 
 VIEWS = ("camera", "skeleton", "heatmap", "input")
-EFFECTS = ("particles", "trails", "glow", "mask")
 HUDS = ("off", "brief", "full")
-KIOSK_LOOK = {"mirror": True, "hud": "off"}
+KIOSK_LOOK = {"mirror": True, "hud": "off", "faces": False}
 
 
 class _Joint(Kind):
@@ -35,12 +36,21 @@ class Look:
         None, "The heatmap view's joint, such as left_wrist. Default: all.", _Joint(), "NAME|cycle", live=True
     )
     effects: frozenset[str] = option(
-        frozenset(), "Repeatable.", Choice(EFFECTS), key="effect", many=frozenset, live=True
+        frozenset(), f"Repeatable. {EFFECTS_HELP}.", Choice(EFFECTS), key="effect", many=frozenset, live=True
     )
     mask: Path | None = option(None, "Your own PNG as the face mask.", File(), "FILE", live=True)
     hud: str = option("full", "Default: full, and off in a kiosk.", Choice(HUDS), live=True)
     mirror: bool = option(False, "Show, and send over OSC, as in a mirror.", negatable=True, live=True)
     rotate_deg: int = option(
         0, "Turn everything on screen clockwise.", Choice((0, 90, 180, 270)), key="rotate", live=True
+    )
+    fit: str = option(
+        "contain", "cover fills the window, and crops the frame.", Choice(("contain", "cover")), live=True
+    )
+    background: str | Path | None = option(
+        None, "Behind the skeleton view, and beside the video.", ColourOrFile(), "COLOUR|FILE", live=True
+    )
+    faces: bool = option(
+        True, "A ring and dots on each face. Default: on, and off in a kiosk.", negatable=True, live=True
     )
     theme: Theme = option(Theme, "Colours, font and wording.", Table(Theme), flag=False, live=True)

@@ -2,14 +2,94 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from posedemo.config.fields import option
-from posedemo.config.kinds import Kind
+import click
+
+from posedemo.config.fields import option, options_of
+from posedemo.config.kinds import File, Kind, NameOrFile, nearest
+
+_MOST_LETTERS, _MOST_LINES = 300, 6
+
+
+def _code(text: str) -> str | None:
+    """As #rrggbb. The # may be left out, since a shell takes it for a comment."""
+    from PIL import ImageColor
+
+    with suppress(ValueError):
+        parts = ImageColor.getrgb(re.sub(r"(?i)^(?:0x)?(?=[0-9a-f]{6}$)", "#", text.strip()))
+        if parts[3:] in ((), (255,)):
+            return "#" + bytes(parts[:3]).hex()
+    return None
+
+
+def _no_colour(text: str, nor: str = "") -> click.BadParameter:
+    from PIL import ImageColor
+
+    return click.BadParameter(
+        f"{text!r} is not a colour like black or #00b140{nor}.{nearest(text, ImageColor.colormap)}"
+    )
+
+
+class ColourCode(Kind):
+    name = "colour"
+
+    def parse(self, text: str) -> str:
+        if code := _code(text):
+            return code
+        raise _no_colour(text)
+
+
+class ColourOrFile(File):
+    """Gives #rrggbb, or a Path."""
+
+    name = "colour or path"
+
+    def parse(self, text: str) -> str | Path:  # type: ignore[override]
+        return self.read(text, Path())
+
+    def read(self, value: object, folder: Path) -> str | Path:  # type: ignore[override]
+        if code := _code(text := str(value)):
+            return code
+        path = File().read(text, folder)
+        if not re.search(r"[./]", text) and not path.exists():
+            raise _no_colour(text, ", nor a file")
+        return path
+
+
+class _Words(Kind):
+    def parse(self, text: str) -> str:
+        lines = [line.strip() for line in text.strip().splitlines()]  # TOML's """ keeps the indents
+        if len(lines) > _MOST_LINES or sum(map(len, lines)) > _MOST_LETTERS:
+            raise click.BadParameter(f"it may have at most {_MOST_LETTERS} letters, in {_MOST_LINES} lines.")
+        return "\n".join(lines)
+
+
+_WORDS = _Words()
 
 
 @dataclass(frozen=True)
 class Theme:
-    waiting: str = option("Waiting for the camera", "A kiosk's notice while the camera is away.", Kind())
-    starting: str = option("", "A kiosk's notice while it starts. Default: what it is doing.", Kind())
-    paused: str = option("Paused", "The notice in a pause.", Kind())
+    name: str = option("posedemo", "Over the notice, until there is a picture. A logo takes its place.", _WORDS)
+    title: str = option("Step in", "Of a kiosk's invitation.", _WORDS)
+    subtitle: str = option("Wave. Dance. See what happens.", "Under the title.", _WORDS)
+    hint: str = option("", "At the bottom, while somebody is there.", _WORDS)
+    waiting: str = option("Waiting for the camera", "A kiosk's notice while the camera is away.", _WORDS)
+    starting: str = option("", "A kiosk's notice while it starts. Default: what it is doing.", _WORDS)
+    paused: str = option("Paused", "The notice in a pause.", _WORDS)
+    countdown: str = option("Strike a pose", "Under a photo's countdown.", _WORDS)
+    saved: str = option("Photo saved", "The notice after a photo.", _WORDS)
+    failed: str = option("The photo could not be saved", "The notice when that went wrong.", _WORDS)
+    logo: Path | None = option(None, "A picture, shown at the top.", File(), "FILE")
+    font: str | None = option(None, "A font's file, or an installed font's name.", NameOrFile(), "NAME|FILE")
+    ink: str = option("#f5f7fc", "The colour of the words.", ColourCode(), "COLOUR")
+    accent: str = option("#4de8d2", "Of the subtitle, the countdown and the progress bar.", ColourCode(), "COLOUR")
+    colours: tuple[str, ...] = option((), "People's, taken in turn.", ColourCode(), "COLOUR", many=tuple)
+    badges: bool = option(True, "Show each person's id over their head.")
+
+    @property
+    def wording(self) -> dict[str, str]:
+        return {key: getattr(self, key) for key, spec in options_of(Theme).items() if spec.kind is _WORDS}

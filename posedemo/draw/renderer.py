@@ -9,6 +9,7 @@ from typing import NamedTuple
 from posedemo.draw.attract import Attract
 from posedemo.draw.canvas import Canvas, Owner
 from posedemo.draw.figure import figures
+from posedemo.draw.framing import fitted
 from posedemo.draw.inset import LABEL, Inset
 from posedemo.draw.lights import Lights
 from posedemo.draw.mask import Masks
@@ -114,7 +115,7 @@ class Renderer:
         if frame is None:
             self._pictures.backdrop(canvas)
             return _View(_IDENTITY, [])
-        to_canvas = letterbox(frame.size, canvas.size, look.mirror)
+        to_canvas = fitted(frame.size, canvas.size, look.fit, look.mirror)
         caption = ""
 
         if look.view == "input":

@@ -28,6 +28,9 @@ class Scene:
     attract: float = 0.0  # the opacity of the kiosk's invitation
     keys: Mapping[str, str] = field(default_factory=dict)  # the help overlay: a key and what it does
     progress: float | None = None  # 0 to 1, for a bar under the notice
+    countdown_s: float | None = None  # until a photo is taken
+    flash: float = 0.0  # 1 as it is taken, and soon 0 again
+    photo: bool = False  # this is the photo: no HUD, zones, rings, badges, hint or notices
 
     @property
     def result(self) -> Result | None:
