@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from posedemo.config import Config, InferenceConfig
 from posedemo.frame import Frame
@@ -64,9 +65,18 @@ class Timing:
 
 @dataclass(frozen=True)
 class Event:
-    kind: str  # "enter" or "leave"
+    kind: Literal["enter", "leave", "zone-enter", "zone-leave", "gesture"]
     id: int
     index: int
+    name: str = ""  # of the zone or gesture
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A gesture under way."""
+
+    name: str
+    progress: float  # from 0 to 1; it fires at 1, and stays there until the person lets go
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +90,11 @@ class Update:
     people: Sequence[Pose] = ()  # those seen in this frame, with their ids
     carried: Callable[[float], Sequence[Pose]] = lambda time_s: ()  # where to draw them on a frame of that time
     indices: Mapping[int, int] = field(default_factory=dict)  # by id, of everybody present, seen just now or not
+    ignored: frozenset[int] = frozenset()  # ids that are off the screen or outside --only-in, and in no other field
+    zones: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the ids in each zone, by its name
+    measures: Mapping[int, Mapping[str, float]] = field(default_factory=dict)  # by id, of `people`
+    holds: Mapping[int, Hold] = field(default_factory=dict)  # by id, of those who are at a gesture
+    gestures: Mapping[int, frozenset[str]] = field(default_factory=dict)  # by id: fired, and not yet let go
     events: tuple[Event, ...] = ()
     timing: Timing | None = None  # the loop adds it last
     lost: bool = False  # frames have stopped, and everybody leaves; `result` is only the last that came

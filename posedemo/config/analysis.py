@@ -4,12 +4,48 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import click
+
 from posedemo.config.fields import option
 from posedemo.config.kinds import FRACTION
+from posedemo.config.zones import MOST_ZONES, Zone, ZoneKind, ZoneName, check_zone_named
+
+__all__ = ["DEFAULT_SMOOTH", "GESTURES", "MEASURES", "AnalysisConfig", "Zone"]
 
 DEFAULT_SMOOTH = 0.5
+GESTURES = ("left-hand-up", "right-hand-up", "both-hands-up", "arms-out", "wave", "squat", "jump")
+MEASURES = (
+    *(f"{side}_{joint}_deg" for joint in ("elbow", "knee", "hip", "shoulder") for side in ("left", "right")),
+    "lean_deg",
+    *(f"{side}_wrist_{what}" for what in ("height", "speed") for side in ("left", "right")),
+    "hand_distance",
+    "centre_x",
+    "centre_y",
+    "size",
+    "energy",
+)
 
 
 @dataclass(frozen=True)
 class AnalysisConfig:
     smooth: float = option(DEFAULT_SMOOTH, "0 is off. Default: 0.5.", FRACTION, "0..1", live=True)
+    zones: tuple[Zone, ...] = option(
+        (),
+        "A polygon, in fractions of the frame. Repeatable.",
+        ZoneKind(),
+        "NAME=X,Y,X,Y,X,Y...",
+        key="zone",
+        many=tuple,
+        live=True,
+    )
+    only_in: str | None = option(None, "Ignore everybody outside that zone.", ZoneName(), "NAME", live=True)
+
+    def check(self) -> None:
+        """Raises click.UsageError."""
+        names = [zone.name for zone in self.zones]
+        if len(names) > MOST_ZONES:
+            raise click.UsageError(f"There are {len(names)} zones. The limit is {MOST_ZONES}.")
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise click.UsageError(f"Two zones are named {twice!r}. Give each its own name.")
+        if self.only_in:
+            check_zone_named("--only-in", self.only_in, self.zones)

@@ -1,0 +1,79 @@
+"""How a zone is written."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from posedemo.config.kinds import Kind, nearest
+
+MOST_ZONES, _MOST_CORNERS, _LONGEST_NAME = 32, 64, 64
+_EXAMPLE = "door=0,0.5,0.3,0.5,0.3,1,0,1"
+
+
+@dataclass(frozen=True)
+class Zone:
+    name: str
+    points: tuple[tuple[float, float], ...]  # fractions from the top left of the upright, unmirrored frame
+
+
+def check_zone_named(by: str, name: str, zones: Iterable[Zone]) -> None:
+    """Raises click.UsageError."""
+    if name not in (names := [zone.name for zone in zones]):
+        remedy = nearest(name, names) or (f" The zones are {', '.join(names)}." if names else " Add it with --zone.")
+        raise click.UsageError(f"{by}: there is no zone {name!r}.{remedy}")
+
+
+class ZoneName(Kind):
+    def parse(self, text: str) -> str | None:
+        if len(text) > _LONGEST_NAME or re.search(r"[\0-\x1f\x7f\ud800-\udfff]", text):
+            raise click.BadParameter(f"a zone's name is one line of text, of up to {_LONGEST_NAME} characters.")
+        return unicodedata.normalize("NFC", text.strip()) or None  # keyboards differ in how they write an accent
+
+
+class ZoneKind(Kind):
+    name = "zone"
+    tables = True
+
+    def parse(self, text: str) -> Zone:
+        name, equals, points = text.rpartition("=")
+        if not equals:
+            raise click.BadParameter(f"write a name, = and three corners or more, such as {_EXAMPLE}.")
+        return _zone(name, points)
+
+    def read(self, value: object, folder: Path) -> Zone:
+        if not isinstance(value, dict):
+            return self.parse(str(value))
+        table = {str(key).lower(): item for key, item in value.items()}
+        for key in table.keys() - {"name", "points"}:
+            raise click.BadParameter(f"a zone has a name and points, and no {key!r}.{nearest(key, ('name', 'points'))}")
+        return _zone(str(table.get("name", "")), table.get("points", ""))
+
+
+def _zone(written: str, points: object) -> Zone:
+    """`points` are numbers in text, in a list, or in a list of pairs."""
+    if not (name := ZoneName().parse(written)):
+        raise click.BadParameter(f"a zone needs a name, as in {_EXAMPLE}.")
+
+    def refused(reason: str) -> click.BadParameter:
+        return click.BadParameter(f"zone {name!r}: {reason}.")
+
+    if isinstance(points, list) and any(isinstance(pair, list) and len(pair) != 2 for pair in points):
+        raise refused("each corner is [x, y]")
+    words = re.findall(r"[^\s,;()\[\]']+", str(points))
+    if len(words) % 2 or not 3 <= len(words) / 2 <= _MOST_CORNERS:
+        raise refused(f"it needs x and y for each of 3 to {_MOST_CORNERS} corners, and has {len(words)} numbers")
+    for word in words:
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-\d+)?", word) or float(word) > 1:
+            raise refused(f"{word[:20]} is not from 0 to 1. Corners are fractions of the frame, such as 0.25")
+    corners = tuple(zip(map(float, words[::2]), map(float, words[1::2]), strict=True))
+    (x0, y0), sides = corners[0], itertools.pairwise(corners)
+    if all(abs((ax - x0) * (by - y0) - (ay - y0) * (bx - x0)) < 1e-9 for (ax, ay), (bx, by) in sides):
+        raise refused("its corners lie on one line, so nobody can be in it")
+    return Zone(name, corners)
