@@ -13,6 +13,7 @@ from posedemo.config.look import Look
 from posedemo.config.outputs import OutputConfig
 from posedemo.config.run import RunConfig
 from posedemo.config.source import SourceConfig
+from posedemo.config.web import WebConfig
 from posedemo.config.window import SYSTEMS, WindowConfig
 
 __all__ = ["OPTIONS", "Config", "InferenceConfig", "Look", "SourceConfig", "Values", "WindowConfig"]
@@ -27,6 +28,7 @@ class Config:
     analysis: AnalysisConfig = field(default_factory=AnalysisConfig)
     run: RunConfig = field(default_factory=RunConfig)
     outputs: OutputConfig = field(default_factory=OutputConfig)
+    web: WebConfig = field(default_factory=WebConfig)
     flags: Values = field(default_factory=dict, repr=False)  # what the command line gave, and
     stored: Values = field(default_factory=dict, repr=False)  # what the config file did
 
@@ -52,6 +54,7 @@ class Config:
             raise click.UsageError("--delegate external needs --delegate-lib PATH.")
         if self.inference.delegate == "cpu" and self.inference.precision == "fp16":
             raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
+        self.web.check()
 
 
 OPTIONS: dict[str, Option] = {

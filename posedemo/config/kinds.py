@@ -57,6 +57,10 @@ class Kind(click.ParamType):  # type: ignore[type-arg]  # generic only in the ne
         """As written in a file in that folder."""
         return self.parse(str(value))
 
+    def write(self, value: Any) -> object:
+        """What read() takes to give that value again. The web page shows and saves live settings so."""
+        return value
+
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> object:
         return self.parse(value) if isinstance(value, str) else value
 

@@ -28,7 +28,7 @@ def load(flags: Values) -> Config:
     config.check()
     source = replace(
         config.source,
-        paced=config.source.paced if "loop" in given else not config.window.headless,
+        paced=config.source.paced if "loop" in given else not config.window.headless or bool(config.web.address),
         wait=config.window.kiosk,
         pace_replay=config.outputs.heard_live,
     )

@@ -1,0 +1,91 @@
+"""The web page, and who may reach it. None of it changes while running."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass, field
+
+import click
+
+from posedemo.config.fields import Option, option
+from posedemo.config.kinds import POSITIVE, Kind
+
+HOST = r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))"
+
+
+class _Address(Kind):
+    def parse(self, text: str) -> tuple[str, int]:
+        match = re.fullmatch(rf"(?:{HOST}:)?(?P<port>[0-9]{{1,5}})", text.strip().lower())
+        if not match or int(match["port"]) > 65535:
+            raise click.BadParameter(f"{text!r} is not a port or HOST:PORT, such as 8080, 0.0.0.0:8080 or [::1]:8080.")
+        return match["ipv6"] or match["name"] or "127.0.0.1", int(match["port"])
+
+
+class _HostName(Kind):
+    def parse(self, text: str) -> str:
+        if not re.fullmatch(r"[a-z0-9_.-]+", name := text.strip().lower()):
+            raise click.BadParameter(f"{text!r} is not a host's name alone, such as kiosk.example.org.")
+        return name.removesuffix(".")
+
+
+class _Origin(Kind):
+    def parse(self, text: str) -> str:
+        """As a browser writes it, which leaves out the scheme's usual port."""
+        origin = text.strip().lower().removesuffix("/")
+        if not re.fullmatch(rf"https?://{HOST}(:[0-9]{{1,5}})?", origin):
+            raise click.BadParameter(f"{text!r} is not an origin such as http://localhost:8000, with no path.")
+        return origin.removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+class _Token(Kind):
+    def parse(self, text: str) -> str:
+        return text.strip()
+
+
+@dataclass(frozen=True)
+class WebConfig:
+    address: tuple[str, int] | None = option(
+        None,
+        "Serve a page to see and steer it. A HOST beyond loopback needs a token.",
+        _Address(),
+        "[HOST:]PORT",
+        "web",
+    )
+    token: str = field(
+        default_factory=lambda: os.environ.get("POSEDEMO_WEB_TOKEN", "").strip(),
+        repr=False,
+        metadata={"option": Option("Or set POSEDEMO_WEB_TOKEN.", _Token(), key="web-token", flag=False)},
+    )
+    hosts: frozenset[str] = option(
+        frozenset(), "Another name of this machine. Repeatable.", _HostName(), "NAME", "web-host", many=frozenset
+    )
+    origins: frozenset[str] = option(
+        frozenset(),
+        "A site that may read poses and pictures. Repeatable.",
+        _Origin(),
+        "URL",
+        "web-origin",
+        many=frozenset,
+    )
+    camera: bool = option(
+        False, "Let the web see the camera in a run that starts in the skeleton view.", key="web-camera"
+    )
+    fps: float | None = option(
+        None, "The stream's rate. Default: what leaves the poses theirs.", POSITIVE, "N", "web-fps"
+    )
+
+    def check(self) -> None:
+        if self.address and not self.token and not _is_loopback(self.address[0]):
+            raise click.UsageError(
+                f"--web on {self.address[0]} can be reached from other machines, so it needs a token. "
+                "Set web-token in the --config file, or POSEDEMO_WEB_TOKEN."
+            )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

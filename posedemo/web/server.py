@@ -1,0 +1,71 @@
+"""aiohttp on a thread of its own, with a limit on connections."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+
+from aiohttp import web
+
+from posedemo.errors import OutputError
+
+MOST_CONNECTIONS = 100
+PATIENCE_S = 10.0  # for a request to arrive
+_CLOSE_S = 0.5
+log = logging.getLogger(__name__)
+# aiohttp's complaint about a malformed request quotes it, token and all.
+_unheard = logging.Logger("aiohttp", logging.CRITICAL + 1)
+
+
+class _TurnedAway(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        transport.write(b"HTTP/1.1 503 Too many connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        transport.close()
+
+
+class Server:
+    """Listens from the moment it is made."""
+
+    def __init__(self, application: web.Application, host: str, port: int) -> None:
+        shown = f"[{host}]" if ":" in host else host
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
+            raise OutputError(f"Cannot serve --web on {shown}:{port}: {cause}. Choose another.") from error
+        log.info("%-9s http://%s:%d/", "web", shown, listener.getsockname()[1])
+        self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
+        serving = self._serve(application, listener)
+        self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serving], name="web", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join(_CLOSE_S)
+
+    async def _serve(self, application: web.Application, listener: socket.socket) -> None:
+        runner = web.AppRunner(
+            application,
+            access_log=None,
+            logger=_unheard,
+            handler_cancellation=True,
+            keepalive_timeout=PATIENCE_S,
+            shutdown_timeout=0.05,
+            auto_decompress=False,
+        )
+        await runner.setup()
+        listening = await self._loop.create_server(lambda: self._accept(runner), sock=listener)
+        await self._closing.wait()
+        listening.close()
+        await runner.cleanup()
+
+    def _accept(self, runner: web.AppRunner) -> asyncio.Protocol:
+        assert runner.server
+        if len(runner.server.connections) >= MOST_CONNECTIONS:
+            return _TurnedAway()
+        return runner.server()
