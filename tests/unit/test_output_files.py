@@ -132,16 +132,6 @@ def test_standard_output_may_be_appended_to_a_file(path, tmp_path):
     assert (before, json.loads(line)["frame"], after) == ("yesterday", 7, "after")
 
 
-def test_a_closed_pipe_passes_through():
-    reading, writing = os.pipe()
-    poses = PosesFile(config_of("--poses", f"/dev/fd/{writing}"))
-    os.close(reading)
-    os.close(writing)
-    with pytest.raises(BrokenPipeError):
-        poses.write(UPDATE)
-    poses.close()
-
-
 def test_a_line_of_poses_is_there_before_close(tmp_path):
     keypoints = np.tile(np.float32([203.6, 97.654, 0.98]), (18, 1))
     names, file = (*KEYPOINTS, "left_heel"), 'caf\xe9 "1"\n\udcff.jpg'

@@ -1,0 +1,84 @@
+"""Writes on a thread of its own, so that a reader who stalls holds up nobody else."""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+from collections import deque
+from collections.abc import Callable
+
+
+def write_some(descriptor: int, data: bytes) -> int:
+    """Waits for room, even where whoever shares the descriptor has made it non-blocking."""
+    while True:
+        try:
+            return os.write(descriptor, data)
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+
+
+class Spool:
+    """Hands records to `write` in order. After an OSError, which the next `put` raises, it writes no more."""
+
+    def __init__(self, write: Callable[[bytes], object], most_bytes: int = 1 << 20) -> None:
+        self._failure: OSError | None = None
+        self._write, self._most_bytes = write, most_bytes
+        self._records: deque[bytes] = deque()  # the first is being written
+        self._bytes = 0
+        self._closed = False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._run, name="spool", daemon=True).start()
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def put(self, record: bytes, wait: bool = False) -> bool:
+        """Returns whether there was room for it."""
+        with self._changed:
+            while self._records and self._bytes + len(record) > self._most_bytes:
+                if not wait:
+                    return False
+                self._changed.wait()
+            self.raise_failure()
+            if not self._closed:
+                self._records.append(record)
+                self._bytes += len(record)
+                self._changed.notify_all()
+            return True
+
+    def raise_failure(self) -> None:
+        """Once."""
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def flush(self, patience_s: float | None) -> None:
+        """Waits until all is written, or one record has taken that long."""
+        with self._changed:
+            while self._records and self._changed.wait(patience_s):
+                pass
+
+    def close(self) -> None:
+        """What still waits is left out."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._records or self._closed)
+                if self._closed:
+                    return
+            try:
+                self._write(self._records[0])
+            except OSError as error:
+                with self._changed:
+                    self._failure, self._closed = error, True
+                    self._records.clear()
+                    self._changed.notify_all()
+                return
+            with self._changed:
+                self._bytes -= len(self._records.popleft())
+                self._changed.notify_all()
