@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, is_dataclass, replace
 
 import click
 
 from posedemo.config.analysis import AnalysisConfig
-from posedemo.config.fields import Option, Values, options_of
+from posedemo.config.fields import Option, Table, Values, options_of
 from posedemo.config.inference import InferenceConfig
 from posedemo.config.look import Look
 from posedemo.config.outputs import OutputConfig
@@ -35,6 +36,16 @@ class Config:
     def __getitem__(self, key: str) -> object:
         return getattr(getattr(self, OPTIONS[key].section), OPTIONS[key].name)
 
+    def leaves(self) -> Iterator[tuple[str, Option, object]]:
+        """Every setting with its value. Those in a table have keys such as "theme.logo", and are live if it is."""
+        for key, spec in OPTIONS.items():
+            if isinstance(spec.kind, Table) and not spec.many:
+                for inner in spec.kind.options.values():
+                    leaf = replace(inner, live=spec.live, section=key)
+                    yield f"{key}.{inner.key}", leaf, getattr(self[key], inner.name)
+            else:
+                yield key, spec, self[key]
+
     def gives(self, key: str) -> bool:
         """Whether the user set it at the start."""
         return key in self.flags or key in self.stored
@@ -54,6 +65,7 @@ class Config:
             raise click.UsageError("--delegate external needs --delegate-lib PATH.")
         if self.inference.delegate == "cpu" and self.inference.precision == "fp16":
             raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
+        self.analysis.check()
         self.web.check()
 
 

@@ -41,6 +41,13 @@ class Option:
             return self._read_one(value, folder)
         return self.many(self._read_one(item, folder) for item in (value if isinstance(value, list) else [value]))
 
+    def write(self, value: Any) -> object:
+        """What read() takes to give that value again."""
+        write = self.kind.write if isinstance(self.kind, Kind) else lambda item: item
+        if self.many:
+            return [write(item) for item in (sorted(value) if isinstance(value, frozenset) else value)]
+        return None if value is None else write(value)
+
     def _read_one(self, value: object, folder: Path) -> object:
         if isinstance(value, list) or (isinstance(value, dict) and not self.takes_tables):
             raise click.BadParameter("it takes a single value.")
@@ -68,12 +75,16 @@ def options_of(holder: type, section: str = "") -> dict[str, Option]:
     return options
 
 
+def key_of(written: str) -> str:
+    return written.lower().replace("_", "-").removeprefix("--")
+
+
 def read_values(options: Mapping[str, Option], table: Mapping[str, object], folder: Path) -> Values:
     """Checks a table from TOML or JSON. Raises click.BadParameter, with a line for each mistake."""
     values: dict[str, object] = {}
     mistakes = []
     for written, value in table.items():
-        spec = options.get(key := written.lower().replace("_", "-").removeprefix("--"))
+        spec = options.get(key := key_of(written))
         tables = [other.key for other in options.values() if other.takes_tables] if isinstance(value, dict) else None
         if tables is not None and key not in tables:
             mistakes.append(f"leave out the heading [{written}]: the keys stand at the top.{nearest(key, tables)}")

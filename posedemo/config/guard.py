@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from posedemo.config import OPTIONS, Config
+from posedemo.config import Config
 from posedemo.config.kinds import File, NameOrFile
 from posedemo.errors import OutputError
 
@@ -34,8 +34,8 @@ def refuse_overwriting_in(config: Config, more_inputs: Iterable[Path] = ()) -> N
     """Of every file that the config names."""
     outputs: dict[str, Path | None] = {}
     inputs: list[str | Path] = [*more_inputs]
-    for key, spec in OPTIONS.items():
-        if isinstance(spec.kind, File | NameOrFile) and isinstance(value := config[key], str | Path):
+    for key, spec, value in config.leaves():
+        if isinstance(spec.kind, File | NameOrFile) and isinstance(value, str | Path):
             if isinstance(spec.kind, File) and spec.kind.written:
                 outputs[f"--{key}"] = Path(value)
             else:

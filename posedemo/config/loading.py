@@ -1,7 +1,9 @@
-"""From flags and `--config` to a Config: defaults, then presets, then the file, then flags."""
+"""From flags and `--config` to a Config: defaults, then presets, the file, what the web page saved, and flags."""
 
 from __future__ import annotations
 
+import copy
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +13,41 @@ import tomli
 from posedemo.config import OPTIONS, Config
 from posedemo.config.fields import Values, read_values
 from posedemo.config.look import KIOSK_LOOK
+from posedemo.config.saved import Changes, Saved, Written, put
 from posedemo.config.window import SYSTEMS
 
 _LARGEST_BYTES = 1 << 20
 _KIOSK = {"fullscreen": True, **KIOSK_LOOK}
 _STORABLE = {key: spec for key, spec in OPTIONS.items() if key != "config"}
+log = logging.getLogger(__name__)
 
 
 def load(flags: Values) -> Config:
     """Raises click.UsageError."""
     path = flags.get("config")
-    stored = read_file(path) if isinstance(path, Path) else {}
+    table = parse_file(path, read_file(path)) if isinstance(path, Path) else {}
+    config = assemble(flags, checked(path, table))
+    if path or config.web.address:
+        saved = Saved(flags)
+        saved.yield_to(table)
+        if saved.changes:
+            try:
+                config = assemble(flags, checked(path, edited(table, saved.changes)))
+                log.info("%-9s %s: in %s, from the web page", "saved", ", ".join(saved.changes), saved.path)
+            except click.UsageError as error:
+                log.warning("What the web page saved in %s no longer fits, and is left out. %s", saved.path, error)
+    return config
+
+
+def edited(table: Written, changes: Changes) -> Written:
+    table = copy.deepcopy(table)
+    for key, value in changes.items():
+        put(table, key, value)
+    return table
+
+
+def assemble(flags: Values, stored: Values) -> Config:
+    """Raises click.UsageError."""
     overruled = SYSTEMS if flags.keys() & SYSTEMS else ()
     given = {key: value for key, value in stored.items() if key not in overruled} | dict(flags)
     config = Config(flags=flags, stored=stored).changed((_KIOSK if given.get("kiosk") else {}) | given)
@@ -46,18 +72,24 @@ def reloaded(config: Config) -> tuple[Config, list[str]]:
     waiting = [key for key in keys if key not in live and fresh[key] != config[key]]
     # A key that has left the file stays on record until a restart has seen to it.
     stored = {key: config.stored[key] for key in waiting if key in config.stored} | dict(fresh.stored)
-    return replace(config.changed(live), stored=stored), waiting
+    (config := config.changed(live)).check()
+    return replace(config, stored=stored), waiting
 
 
-def read_file(path: Path) -> Values:
+def read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_BYTES + 1)
-        if len(content) > _LARGEST_BYTES:
-            raise click.UsageError(f"{path} is over 1 MB, and cannot be a configuration.")
-        return read_values(_STORABLE, tomli.loads(content.decode("utf-8-sig")), path.parent)
     except OSError as error:
         raise click.UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > _LARGEST_BYTES:
+        raise click.UsageError(f"{path} is over 1 MB, and cannot be a configuration.")
+    return content
+
+
+def parse_file(path: Path, content: bytes) -> Written:
+    try:
+        return tomli.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
@@ -66,5 +98,12 @@ def read_file(path: Path) -> Values:
         raise click.UsageError(
             f'{path} is not valid TOML: {error}. Write key = "text" in straight quotes, key = 3 or key = true.'
         ) from error
+
+
+def checked(path: object, table: Written) -> Values:
+    """`path` is the file's, where there is one."""
+    folder, prefix = (path.parent, f"{path}: ") if isinstance(path, Path) else (Path(), "")
+    try:
+        return read_values(_STORABLE, table, folder)
     except click.BadParameter as error:
-        raise click.UsageError("\n".join(f"{path}: {line}" for line in error.message.splitlines())) from error
+        raise click.UsageError("\n".join(prefix + line for line in error.message.splitlines())) from error
