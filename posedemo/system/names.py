@@ -8,10 +8,17 @@ import re
 # People type passwords with @, / and # unescaped, so one runs to the last @ of its word.
 _IN_ADDRESS = r"(://[^:/\s]*:)(\S*(?=@)|[^@!]*(?=@))"
 _IN_SETTING = r"""(?i)((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth)=)("[^"]*"|'[^']*'|[^&\s]+)"""
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # and those that turn the text's direction
+
+
+def as_text(path: os.PathLike[str] | str) -> str:
+    """For a file that we write: a byte that is not UTF-8 is spelt out, and the rest stays."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def printable(path: os.PathLike[str] | str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+    """For a message or the screen, where a control character could forge a line or command the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], as_text(path))
 
 
 def without_passwords(text: str, spec: str = "") -> str:
@@ -21,4 +28,4 @@ def without_passwords(text: str, spec: str = "") -> str:
         for _, password in re.findall(pattern, spec):
             for piece in re.findall(r"""[^@/#?:"'\s]{3,}""", password):
                 text = text.replace(piece, "***")
-    return printable(text)
+    return as_text(text)

@@ -1,0 +1,103 @@
+"""Secrets are found once, in what the user gave, and are then hidden by their value wherever they turn up."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+_KEY = r"(?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth|credentials?|signature)"
+_QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'"""
+# People type passwords with @, / and spaces unescaped, so one runs to the last @. The scheme may be mistyped.
+_IN_ADDRESS = (r"(?s)^(?:[\w+.-]*:?/+)?[^:]*(:)(?!//)(.+)(?=@)", rf"(?i)({_KEY}\s*=\s*)([^&]+)")
+_IN_PIPELINE = (
+    r"://[^:/\s]*(:)(\S+(?=@)|[^@!=]+(?=@))",
+    rf"(?i)([?&;/_]\w{{0,20}}{_KEY}=)([^&\s\"']+)",
+    # Unquoted, a property's value runs up to the next property or element.
+    rf"(?i)(?<![^\s,\"])[\w-]*?({_KEY}\s*=\s*)({_QUOTED}|\S+(?:\s+(?!!|[\w-]+\s*=)\S+)*)",
+)
+_LONGEST = 4096  # characters. No address is longer, and the patterns are slow on text that is.
+
+_secrets: set[tuple[str, str]] = set()  # each with what stands before it: a colon, "password=", or nothing
+listeners: list[Callable[[], None]] = []  # told of each new one
+
+
+def hide(secret: str, after: str = "") -> None:
+    """From now on, `hidden` hides it. `after` is what stands before it, by which a short one is told from a word."""
+    if secret and (after, secret) not in _secrets:
+        _secrets.add((after, secret[:_LONGEST]))
+        for listener in listeners:
+            listener()
+
+
+def without_passwords(typed: str) -> str:
+    """An address, a pipeline or KEY=VALUE as it may be shown. What it leaves out is hidden from now on."""
+    if os.path.exists(typed):
+        return typed
+    typed, shown, end = typed[:_LONGEST], "", 0
+    patterns = _IN_PIPELINE if re.match(r"(?i)\s*gst:", typed) or " ! " in typed else _IN_ADDRESS
+    found = [match for pattern in patterns for match in re.finditer(pattern, typed)]
+    for match in sorted(found, key=lambda match: match.start(2)):
+        hide(match[2], after=match[1])
+        if match.start(2) > end:
+            shown += typed[end : match.start(2)] + "***"
+        end = max(end, match.end(2))
+    return shown + typed[end:]
+
+
+def hide_those_in(value: object, key: str = "") -> None:
+    """Of a table from TOML or JSON, before it is checked: the message about a wrong value quotes it."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            hide_those_in(item, str(name))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            hide_those_in(item, key)
+    elif re.search(rf"(?i){_KEY}$", key):
+        hide(str(value), after=f"{key}=")
+    elif isinstance(value, str) and ("@" in value or "=" in value):
+        without_passwords(value)
+
+
+def known() -> list[tuple[str, str]]:
+    """As arguments for `hide`, in another process."""
+    return [(secret, after) for after, secret in _secrets.copy()]
+
+
+def hidden(text: str, foreign: bool = False) -> str:
+    """`foreign` text is a library's or another program's, which may quote a secret bare or in pieces."""
+    return _pattern(frozenset(_secrets), foreign).sub("***", text) if _secrets else text
+
+
+@lru_cache(maxsize=2)
+def _pattern(secrets: frozenset[tuple[str, str]], foreign: bool) -> re.Pattern[str]:
+    ways = {way for after, secret in secrets for way in _ways(after, secret, foreign)}
+    return re.compile("|".join(way for _, way in sorted(ways, reverse=True)) or "(?!)")
+
+
+def _ways(after: str, secret: str, foreign: bool) -> Iterator[tuple[int, str]]:
+    """Patterns for one secret, each with the length of what it hides."""
+    bare = re.sub(r"\\(.)", r"\1", secret[1:-1] if re.fullmatch(_QUOTED, secret) else secret)
+    raw = os.fsencode(bare)
+    forms = {secret, bare, unquote(bare), quote(raw), quote(raw, safe=""), raw.decode(errors="backslashreplace")}
+    for form in filter(None, forms | {repr(secret)[1:-1], repr(f"\"'{secret}")[4:-1]}):
+        # Hex digits of a percent sign's code may be of either case.
+        value = re.sub(r"%[0-9A-Fa-f]{2}", lambda code: f"(?i:{code[0]})", re.escape(form))
+        if after == ":":
+            yield len(form), f"(?<=:){value}(?=@)"
+        elif after:
+            yield len(form), rf"(?<={re.escape(after)}){value}(?!\w)"
+        if _distinctive(form):
+            yield len(form), value
+        elif foreign and len(form) >= 3:
+            yield len(form), rf"(?<!\w){value}(?!\w)"
+    if foreign:
+        for piece in re.findall(r"""[^@/#?:"'\s]{3,}""", bare):
+            yield len(piece), rf"(?<!\w){re.escape(piece)}(?!\w)"
+
+
+def _distinctive(text: str) -> bool:
+    """Not a word or a number that a message could hold by chance."""
+    return len(text) >= (12 if text.isalpha() else 6)

@@ -1,0 +1,73 @@
+from urllib.parse import quote
+
+import pytest
+import tomli
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posedemo.config import secrets
+from posedemo.config.secrets import hidden, hide, hide_those_in, without_passwords
+
+
+@pytest.fixture(autouse=True)
+def none_known(monkeypatch):
+    monkeypatch.setattr(secrets, "_secrets", set())
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("rtsp://me:p@s/s#1@cam:554/a", "rtsp://me:***@cam:554/a"),
+        ("rtsp://me:two words!@cam/a", "rtsp://me:***@cam/a"),
+        ("rtsp://me@home.example:1@cam/a", "rtsp://me@home.example:***@cam/a"),
+        ("rtsp//me:admin@cam/a", "rtsp//me:***@cam/a"),
+        ("me:admin@cam/a", "me:***@cam/a"),
+        ("http://cam:81/a?user=me&Password=a c&b=1", "http://cam:81/a?user=me&Password=***&b=1"),
+        ('gst:rtspsrc user-pw="a \\" ! b" ! decodebin', "gst:rtspsrc user-pw=*** ! decodebin"),
+        ("gst:rtspsrc user-pw = secret latency=0 ! decodebin", "gst:rtspsrc user-pw = *** latency=0 ! decodebin"),
+        ("gst:rtspsrc user-pw=open sesame ! decodebin", "gst:rtspsrc user-pw=*** ! decodebin"),
+        ("gst:rtspsrc user-pw=a&b=c ! decodebin", "gst:rtspsrc user-pw=*** ! decodebin"),
+        ('gst:rtspsrc location="rtsp://me:a b@cam/" ! x', 'gst:rtspsrc location="rtsp://me:***@cam/" ! x'),
+        ("gst:souphttpsrc location=http://cam/?pwd=1&b=2 ! x", "gst:souphttpsrc location=http://cam/?pwd=***&b=2 ! x"),
+        ("gst:rtspsrc location=rtsp://cam:554/ user-pw=a@b", "gst:rtspsrc location=rtsp://cam:554/ user-pw=***"),
+        ("--delegate-option=licence_key=AB-12", "--delegate-option=licence_key=***"),
+        ("http://127.0.0.1:35385/", None),
+        ("rtsp://me@cam:554/a", None),
+        ("gst:x264enc key-int-max=30 ! appsink", None),
+    ],
+)
+def test_what_was_typed_is_shown_without_its_secrets_from_then_on(typed, shown):
+    shown = shown or typed
+    assert without_passwords(typed) == shown
+    assert hidden(f"Cannot open {typed} now.") == f"Cannot open {shown} now."
+    assert hidden(repr(typed)) == repr(shown)
+
+
+@pytest.mark.parametrize("password", ["1", "admin", "password", "8080"])
+def test_a_short_or_common_password_garbles_nothing_else(password):
+    without_passwords(f"http://admin:{password}@cam/?key={password}")
+    plain = "1 frame from http://127.0.0.1:8080/ key=10\nAsk admin@example.org for the password. 'foo' is not KEY=VALUE"
+    assert hidden(plain) == plain
+    assert hidden(f"http://admin:{password}@cam") == "http://admin:***@cam"
+
+
+def test_a_library_may_quote_a_password_in_pieces_or_in_another_encoding():
+    without_passwords("rtsp://me:open/sesame@cam/a")
+    without_passwords("rtsp://me:caf%C3%a9%201@cam/a")
+    assert hidden("No port open in sesame; reopened", foreign=True) == "No port *** in ***; reopened"
+    assert hidden("open%2fsesame, caf\xe9 1, caf%c3%A9%201") == "***, ***, ***"
+
+
+@given(st.text(min_size=1))
+def test_any_password_in_an_address_is_hidden(password):
+    secrets._secrets.clear()
+    for form in (password.lstrip("/") or "/", quote(password, safe="")):
+        assert without_passwords(address := f"rtsp://me:{form}@cam/") == "rtsp://me:***@cam/"
+        assert hidden(address) == "rtsp://me:***@cam/"
+
+
+def test_a_config_file_and_a_token():
+    hide_those_in(tomli.loads('web-token = 12345678\nosc = ["me:1@host"]\n[delegate-option]\napi_key = "x"\nn = "x"'))
+    hide("Zq8-from-the-environment")
+    shown = hidden("12345678 'me:1@host' api_key=x n=x /?t=Zq8-from-the-environment")
+    assert shown == "*** 'me:***@host' api_key=*** n=x /?t=***"
