@@ -13,15 +13,18 @@ from pathlib import Path
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.graph import Graph
+from posedemo.graph.layout import channels_last
 from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
 from posedemo.networks.base import Network, takes_pictures
 from posedemo.networks.blazepose import BlazePose
 from posedemo.networks.catalogue import Progress, catalogue, obtain
 from posedemo.networks.movenet import MultiPose, SinglePose
 from posedemo.networks.posenet import PoseNet
+from posedemo.networks.yolo import Yolo
 
 FAMILIES: Sequence[Callable[[Sequence[Graph], InferenceConfig], Network | None]] = (
     PoseNet.recognise,
+    Yolo.recognise,  # before MultiPose, whose rows are as long
     SinglePose.recognise,
     MultiPose.recognise,
     BlazePose.recognise,
@@ -63,7 +66,7 @@ def model_paths(settings: InferenceConfig, progress: Progress | None = None) -> 
 def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
     """The subgraphs of a .tflite file, or of each one in a .task bundle."""
     # A .tflite with metadata ends in a zip archive too.
-    if content[4:8] == b"TFL3" or b"PK\x03\x04" not in content[:8]:
+    if content[4:8] == b"TFL3" or not (b"PK\x03\x04" in content[:8] or name.lower().endswith(".task")):
         return [read_graphs(content, name)]
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as bundle:
@@ -78,6 +81,7 @@ def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
 
 
 def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Network:
+    graphs = [channels_last(graph) for graph in graphs]
     if all(map(takes_pictures, graphs)):
         for family in FAMILIES:
             network = family(graphs, settings)
@@ -86,8 +90,8 @@ def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Network:
     if len(graphs) > 1:
         raise ModelError(f"{settings.model} holds {len(graphs)} models that are not BlazePose's two. Name one file.")
     raise ModelError(
-        f"{settings.model} is not a pose model: its tensors fit neither PoseNet, MoveNet nor BlazePose. "
-        "`posedemo inspect` lists them."
+        f"{settings.model} is not a pose model of a supported family: PoseNet, BodyPix, MoveNet, BlazePose, "
+        "or YOLOv8 or YOLO11 pose with 17 keypoints. `posedemo inspect` lists its tensors."
     )
 
 

@@ -1,4 +1,4 @@
-"""PoseNet, in any export: Coral's with or without its decoder operator, and Google's with four outputs."""
+"""PoseNet, in any export: Coral's with or without its decoder operator, Google's with four outputs, and BodyPix."""
 
 from __future__ import annotations
 
@@ -18,6 +18,15 @@ from posedemo.pose import KEYPOINTS
 from posedemo.update import Heatmaps
 
 log = logging.getLogger(__name__)
+
+
+def _before_sigmoid(graph: Graph, heatmap: int) -> int:
+    """Some exports end in the sigmoid that decoding applies. Twice would put every score above a half."""
+    makers, index = {op.outputs[0]: op for op in graph.operators if op.inputs and op.outputs}, heatmap
+    while (op := makers.pop(index, None)) and op.name in ("QUANTIZE", "DEQUANTIZE", "RESHAPE"):
+        index = op.inputs[0]
+    same_shape = op and graph.tensors[op.inputs[0]].shape == graph.tensors[heatmap].shape
+    return op.inputs[0] if op and op.name == "LOGISTIC" and same_shape else heatmap
 
 
 class PoseNet:
@@ -43,7 +52,9 @@ class PoseNet:
     def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> PoseNet | None:
         graph = graphs[0]
         decoders = [op for op in graph.operators if op.name == "PosenetDecoderOp"]
-        maps = [i for i in (decoders[0].inputs if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4]
+        # BodyPix's decoder takes segments and long offsets after the usual three.
+        maps = [i for i in (decoders[0].inputs[:3] if decoders else graph.outputs) if len(graph.tensors[i].shape) == 4]
+        maps = [index for index in maps if decoders or "long" not in graph.tensors[index].name.lower()]
 
         def with_channels(count: int) -> list[int]:
             return [index for index in maps if graph.tensors[index].shape[3] == count]
@@ -57,7 +68,8 @@ class PoseNet:
             or (len(displacements), bool(halves)) not in ((1, False), (2, True))
         ):
             return None
-        return PoseNet(with_outputs(graph, with_channels(17) + with_channels(34) + displacements), settings)
+        logits = _before_sigmoid(graph, *with_channels(17))
+        return PoseNet(with_outputs(graph, [logits, *with_channels(34), *displacements]), settings)
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         to_input = letterbox(size, self.stages[0].size)
