@@ -82,12 +82,12 @@ class Server:
         self._stack.callback(_stop, process)
         return process
 
-    def _start_wlroots(self, *command):
+    def _start_wlroots(self, *command, **env):
         if os.geteuid() == 0:  # which sway and cage refuse
             os.chown(self.folder, _NOBODY, _NOBODY)
             command = ("setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", *command)
         backend = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman", "WLR_LIBINPUT_NO_DEVICES": "1"}
-        return self.start(*command, env=backend | {"HOME": str(self.folder)})
+        return self.start(*command, env=backend | {"HOME": str(self.folder), "PATH": os.defpath} | env)
 
     def _wait_for_start(self, condition):
         def started():
@@ -111,7 +111,7 @@ class Server:
 
 def _stop(process):
     if process.poll() is None:
-        os.killpg(process.pid, signal.SIGTERM)  # its own group: cage waits for its child
+        os.killpg(process.pid, signal.SIGTERM)  # its own group, with its children
         with suppress(subprocess.TimeoutExpired):
             process.wait(5)
         with suppress(ProcessLookupError):
@@ -227,7 +227,7 @@ class Weston(Server):
 class Sway(Server):
     """Headless. A window fills the screen unless `floating`."""
 
-    def __init__(self, stack, size=SCREEN, floating=False, scale=1):
+    def __init__(self, stack, size=SCREEN, floating=False, scale=1, screens=1):
         need("sway", "swaymsg", "grim", "wtype")
         super().__init__(stack, size)
         config = self.folder / "config"
@@ -238,7 +238,7 @@ class Sway(Server):
         )
         config.chmod(0o644)
         self._variables = {"XDG_RUNTIME_DIR": str(self.folder), "SWAYSOCK": str(self.folder / "ipc")}
-        self.process = self._start_wlroots("sway", "--unsupported-gpu", "-c", config)
+        self.process = self._start_wlroots("sway", "--unsupported-gpu", "-c", config, WLR_HEADLESS_OUTPUTS=str(screens))
         self._wait_for_start(lambda: self._listens("ipc") and self._listens("wayland-1"))
         self._variables["WAYLAND_DISPLAY"] = "wayland-1"
         self.command("nop")  # answered only once the configuration is in force
@@ -289,22 +289,22 @@ class Sway(Server):
 
 
 class Compositor(Server):
-    """Any command that serves wayland-0: headless if built on wlroots, else on an Xvfb of its own."""
+    """Any command that serves wayland-0: cage, or a headless weston."""
 
     def __init__(self, stack, command, wlroots):
         super().__init__(stack, SCREEN)
-        self.x = None if wlroots else Xvfb(stack)
+        self.x, self._wlroots = None, wlroots
         self._variables = {"XDG_RUNTIME_DIR": str(self.folder)}
         if wlroots:
             need("grim")
             self.process = self._start_wlroots(*command)
         else:
-            self.process = self.start(*command, env={"DISPLAY": self.x.env["DISPLAY"]})
+            self.process = self.start(*command)
         self._wait_for_start(lambda: self._listens("wayland-0"))
         self._variables["WAYLAND_DISPLAY"] = "wayland-0"
 
     def screenshot(self):
-        return self.x.screenshot() if self.x else self._picture("grim", "-t", "ppm", "-")
+        return self._picture("grim", "-t", "ppm", "-") if self._wlroots else Weston.screenshot(self)
 
 
 def _managed(kind):

@@ -33,6 +33,7 @@ from posedemo.system.handover import Handover
 from posedemo.system.service import Service, Stop
 from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system, open_window
+from posedemo.windows.base import NoScreen
 
 if TYPE_CHECKING:
     from posedemo.app.display import Display
@@ -142,7 +143,7 @@ def _open_display(config: Config, sinks: Sinks, progress: Progress, stack: ExitS
             if not needed:
                 log.debug("%s", error)
                 return None
-            if not window.kiosk or window.headless:
+            if window.headless or not (window.kiosk or isinstance(error, NoScreen)):
                 raise
             log.warning("Waiting for the display. %s", error)
             for _ in range(5):

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 
 MIN_SIZE = Size(32, 32)  # that the user can drag a window to
 SCREEN_SHARE = 0.9  # of the screen's sides that a window may ask for: panels and a title bar need the rest
+
+
+class NoScreen(DisplayError):
+    """The display runs, but nothing is plugged into it. That is worth waiting for."""
 
 
 class Window(Protocol):

@@ -6,7 +6,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 RUN_PACKAGES=(python3-venv libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri libwayland-client0 libwayland-cursor0
     libwayland-egl1 libxkbcommon0 libx11-6)
 # pywayland has no wheel for Arm, and is compiled there.
-[ "$(uname -m)" = x86_64 ] || RUN_PACKAGES+=(gcc python3-dev libffi-dev pkg-config libwayland-dev wayland-protocols)
+[ "$(uname -m)" = x86_64 ] ||
+    RUN_PACKAGES+=(gcc python3-dev libffi-dev pkg-config libwayland-dev wayland-protocols)
 
 install_packages() {
     if ! command -v apt-get >/dev/null; then
@@ -25,14 +26,28 @@ install_packages() {
         echo "They could not be installed. Going on without them." >&2
 }
 
+new_enough() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
+}
+
 # make_venv FOLDER PIP_ARGUMENTS...
 make_venv() {
-    local venv=$1 stamp
+    local venv=$1 python=${PYTHON:-python3} stamp
     shift
     stamp="$venv/.installed-$({ echo "$@"; cat "$ROOT/pyproject.toml"; } | sha256sum | cut -c1-16)"
     [ ! -e "$stamp" ] || return 0
     echo "Installing Python packages into $venv" >&2
-    [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
+    if [ -f "$venv/pyvenv.cfg" ] && ! new_enough "$venv/bin/python"; then
+        rm -r -- "$venv"
+    fi
+    if [ ! -x "$venv/bin/pip" ]; then
+        new_enough "$python" || {
+            echo "posedemo needs Python 3.10 or later, and $python is $("$python" -V 2>&1). JetPack 5 and Ubuntu 20.04" \
+                "come with 3.8. Install a newer one, and name it: PYTHON=python3.11 $0" >&2
+            exit 1
+        }
+        "$python" -m venv "$venv"
+    fi
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
     touch "$stamp"
 }

@@ -38,3 +38,16 @@ def test_files_with_the_wrong_hash_are_not_used(tmp_path):
     assert done.returncode == 1
     assert "failed its SHA-256 check" in done.stderr
     assert not list(tmp_path.glob("cache/**/*.tflite"))
+
+
+def test_an_old_python_is_named_and_leaves_no_environment(tmp_path):
+    old = tmp_path / "python3"
+    old.write_text('#!/bin/sh\n[ "$1" = -V ] && echo Python 3.8.10\n')
+    old.chmod(0o755)
+    (tmp_path / ".venv/bin").mkdir(parents=True)  # as an earlier try left it
+    (tmp_path / ".venv/pyvenv.cfg").touch()
+    (tmp_path / ".venv/bin/python").symlink_to(old)
+    script = ["bash", "-ec", '. "$1" && make_venv "$2" x', "demo", ROOT / "scripts/lib/setup.sh", tmp_path / ".venv"]
+    done = subprocess.run(script, env=os.environ | {"PYTHON": str(old)}, capture_output=True, text=True)
+    assert (done.returncode, (tmp_path / ".venv").exists()) == (1, False)
+    assert "Python 3.8.10. JetPack 5" in done.stderr

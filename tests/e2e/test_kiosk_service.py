@@ -1,5 +1,6 @@
 """scripts/install-kiosk, always with --root, so that this machine stays as it is."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -84,8 +85,13 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, folder, options, ca
     assert not (tmp_path / "root").exists()
 
 
+def test_a_path_that_is_not_utf_8_is_refused(tmp_path):
+    done = install(make_checkout(tmp_path / os.fsdecode(b"mus\xe9e")), tmp_path / "root")
+    assert (done.returncode, "UTF-8" in done.stderr, (tmp_path / "root").exists()) == (1, True, False)
+
+
 @pytest.mark.parametrize("name", ["weston", "cage"])
-def test_the_units_compositor_shows_a_kiosk_window(tmp_path, name):
+def test_the_units_compositor_shows_a_kiosk_window_with_no_input_device_and_ends_when_told(tmp_path, name):
     """The unit's own command line, on a back end that needs no screen."""
     need(*(["cage", "Xwayland"] if name == "cage" else [name]))
     assert install(make_checkout(tmp_path / "checkout"), tmp_path, "--compositor", name).returncode == 0
@@ -96,16 +102,12 @@ def test_the_units_compositor_shows_a_kiosk_window(tmp_path, name):
         if not word.startswith("XDG_RUNTIME_DIR=")
     ]
     if name == "weston":
-        command += [
-            "--backend=x11-backend.so",
-            "--use-pixman",
-            "--width={}".format(*SCREEN),
-            f"--height={SCREEN[1]}",
-        ]
-    with (
-        compositor(command=command, wlroots=name == "cage") as server,
-        Child(server, "wayland", fullscreen=True, kiosk=True) as child,
-    ):
-        child.runs_on("shown", 2)
-        height, width, _ = server.screenshot().shape
-        assert child.shows((width, height)) == (0, 0)
+        command += ["--backend=headless-backend.so", "--use-gl", "--debug"]
+        command += [f"--width={SCREEN[0]}", f"--height={SCREEN[1]}"]
+    with compositor(command=command, wlroots=name == "cage") as server:
+        with Child(server, "wayland", fullscreen=True, kiosk=True) as child:
+            child.runs_on("shown", 2)
+            height, width, _ = server.screenshot().shape
+            assert child.shows((width, height)) == (0, 0)
+        server.process.terminate()
+        server.process.wait(20)

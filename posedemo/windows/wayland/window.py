@@ -11,7 +11,7 @@ from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.egl import Context, Display
-from posedemo.windows.base import SCREEN_SHARE, fit
+from posedemo.windows.base import SCREEN_SHARE, NoScreen, fit
 from posedemo.windows.wayland import seat
 from posedemo.windows.wayland.api import address, core, idle_inhibit, load
 from posedemo.windows.wayland.connection import Connection
@@ -72,6 +72,8 @@ class WaylandWindow:
         self._connection.roundtrip()
 
     def _show(self, options: WindowConfig, stack: ExitStack) -> None:
+        if not self._screens.size:  # weston would agree a size of 0x0, and then drop us for the first buffer
+            raise NoScreen("The Wayland compositor has no screen yet. Plug one in, or turn it on.")
         xkbcommon()  # fails here, and not in an event handler, which cannot raise
         self._cursors = None if self._kiosk else Cursors(self._connection, self._compositor)
         if self._cursors:
