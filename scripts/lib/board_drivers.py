@@ -1,0 +1,71 @@
+"""The boards' Mesa drivers on Mesa's fake devices, and a Python that runs on one of them."""
+
+import os
+import struct
+from dataclasses import dataclass, field
+
+import tomli
+from lib.emulation import fill, install_wheels, output, unpack_debs
+
+RELEASE = "trixie"  # the first whose arm64 mesa-drm-shim has all of these
+PACKAGES = ["python3", "libegl1", "libgles2", "libegl-mesa0", "libgl1-mesa-dri", "mesa-drm-shim"]
+UNNEEDED = ("ai-edge-litert", "av", "glfw", "pywayland", "requests", "rich")
+LIBRARIES = "arm64/usr/lib/aarch64-linux-gnu"
+
+
+@dataclass(frozen=True)
+class Board:
+    gpu: str
+    shim: str
+    environment: dict = field(default_factory=dict)
+
+
+BOARDS = {
+    "v3d42": Board("V3D 4.2", "v3d"),
+    "v3d71": Board("V3D 7.1", "v3d71"),
+    "g52": Board("Mali-G52", "panfrost", {"PAN_GPU_ID": "7212"}),
+    "g610": Board("Mali-G610", "panfrost", {"PAN_GPU_ID": "a867"}),
+    "t860": Board("Mali-T860", "panfrost", {"PAN_GPU_ID": "860"}),
+    "a630": Board("Adreno 630", "freedreno", {"FD_GPU_ID": "630", "FD_MESA_DEBUG": "shaderdb"}),
+    "vc4": Board("VC4", "vc4"),
+    "lima": Board("Lima", "lima"),
+}
+
+
+def set_up(work, root):
+    fill(work / "qemu", unpack_debs, output("dpkg", "--print-architecture"), ["qemu-user"], RELEASE)
+    fill(work / "arm64", _unpack_drivers, PACKAGES, RELEASE)
+    listed = tomli.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    wanted = [line for line in listed if not line.startswith(UNNEEDED)]
+    fill(work / "wheels", lambda folder, wanted: install_wheels(folder, _python(work), wanted), wanted)
+
+
+def _unpack_drivers(folder, packages, release):
+    unpack_debs(folder, "arm64", packages, release)
+    if not (folder / "lib").exists():
+        (folder / "lib").symlink_to("usr/lib")
+    # The shim knows only the Pi 4. A copy with other identity registers is taken for the Pi 5's V3D.
+    libraries = folder.parent / LIBRARIES
+    shim = (libraries / "libv3d_noop_drm_shim.so").read_bytes()
+    pi4, pi5 = struct.pack("<II", 0x04443356, 0x81001422), struct.pack("<II", 0x07443356, 0x81001431)
+    if shim.count(pi4) != 1:
+        raise SystemExit("This release's V3D shim has other identity registers than expected.")
+    (libraries / "libv3d71_noop_drm_shim.so").write_bytes(shim.replace(pi4, pi5))
+
+
+def _python(work, *options):
+    qemu = [work / "qemu/usr/bin/qemu-aarch64", "-cpu", "cortex-a72", "-L", work / "arm64", *options]
+    return [*qemu, work / "arm64/usr/bin/python3"]
+
+
+def python_on(board, work, root):
+    """The command and its environment."""
+    environment = {
+        "PATH": os.defpath,
+        "HOME": str(work),
+        "PYTHONPATH": f"{root}:{root / 'scripts'}:{work / 'wheels'}",
+        "OPENBLAS_NUM_THREADS": "1",
+        "MESA_SHADER_CACHE_DISABLE": "true",  # a cached shader has no statistics
+        **board.environment,
+    }
+    return _python(work, "-E", f"LD_PRELOAD={work / LIBRARIES}/lib{board.shim}_noop_drm_shim.so"), environment

@@ -1,0 +1,49 @@
+"""Scenes that bring every shader in shaders/draw to a driver, for check-drivers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.config import Config, Look
+from posedemo.config.look import EFFECTS, HUDS, VIEWS
+from posedemo.draw.renderer import Renderer
+from posedemo.draw.scene import Scene
+from posedemo.frame import Frame
+from posedemo.geometry import Size, Transform, letterbox
+from posedemo.gl.api import gl
+from posedemo.gl.frames import FrameTextures
+from posedemo.pose import KEYPOINTS, Pose
+from posedemo.timing import History
+from posedemo.update import PHASES, Heatmaps, Result, Timing, Update
+
+SIZE = Size(640, 480)
+
+
+def scenes():
+    """Two people who move, long enough for whatever trails behind them."""
+    random, history = np.random.default_rng(0), History()
+    frame = Frame.of(np.zeros((SIZE.height, SIZE.width, 3), np.uint8))
+    joints = np.column_stack([random.uniform(80, 320, (len(KEYPOINTS), 2)), np.ones(len(KEYPOINTS))])
+    heatmaps = Heatmaps(np.zeros((30, 40, len(KEYPOINTS)), np.float32), KEYPOINTS, Transform.zoom(16, 16))
+    for number in range(8):
+        poses = [Pose(joints + np.array([100 * id + 6 * number, 0, 0]), 1.0, id) for id in (0, 1)]
+        history.add(Timing(number, number / 10, "cpu", dict.fromkeys(PHASES, 3.0)))
+        result = Result(frame, poses, heatmaps, frame.image, letterbox(SIZE, SIZE))
+        yield Scene(number / 10, frame, poses, Update(result, Config(), people=poses), history, {"delegate": "cpu"})
+
+
+def draw_every_look(listener):
+    """Each twice: a driver that compiles the second time would do so at every frame."""
+    renderer, plain, everything = Renderer(FrameTextures()), Look(hud="off"), Look(effects=frozenset(EFFECTS))
+    *earlier, scene = scenes()
+    for past in earlier:
+        renderer.follow(replace(past, look=everything))
+    looks = [everything, *(replace(plain, view=view) for view in VIEWS), *(replace(plain, hud=hud) for hud in HUDS)]
+    shown = [replace(scene, look=look) for look in looks]
+    shown.append(replace(scene, look=plain, poses=[], attract=1.0, notice="Notice", progress=0.5))
+    for scene in shown:
+        for listener.repeating in (False, True):
+            renderer.draw(scene, SIZE, 1.0)
+            renderer.mark_recording(scene, SIZE, 1.0)
+            gl.glFlush()  # Lima's fake fences never signal, and Adreno's fake device reports a reset at a swap
+    listener.repeating = False
