@@ -22,7 +22,7 @@ from posedemo.geometry import Array, Transform
 from posedemo.gl.api import gl
 from posedemo.gl.driver import drain_errors, limit
 from posedemo.gl.objects import Buffer
-from posedemo.networks.base import Stage
+from posedemo.networks.base import Stage, takes_pictures
 
 _ENABLE_QUANT, _GL_ONLY = 1, 4
 _MIN_LATENCY = 2
@@ -136,7 +136,8 @@ class GoogleSession(InterpreterSession):
         with ExitStack() as stack, _our_state():
             delegate = _Delegate(settings)
             stack.callback(delegate.close)
-            if not delegate.v2 and stage.graph.input.dtype == "float32":  # V2 has no way to bind a buffer
+            # V2 has no way to bind a buffer.
+            if not delegate.v2 and takes_pictures(stage.graph) and stage.graph.input.dtype == "float32":
                 device = Device(next(iter(VARIANTS.values())))
                 stack.callback(device.close)
                 self._input = device, device.buffer(np.zeros(stage.graph.input.shape), gl.GL_DYNAMIC_COPY)

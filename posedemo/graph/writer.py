@@ -36,6 +36,7 @@ class _Writer:
             Version=3,
             OperatorCodes=[self._code(*code) for code in codes],
             Subgraphs=[subgraph],
+            Metadata=[self._metadata(name, value) for name, value in graph.metadata.items()] or None,
             Buffers=self._buffers,
         )
         self._builder.Finish(model, b"TFL3")
@@ -62,6 +63,10 @@ class _Writer:
                 self._builder.PrependUOffsetTRelative(offset)
             return self._builder.EndVector()
         return value
+
+    def _metadata(self, name: str, value: bytes) -> int:
+        self._buffers.append(self._table("Buffer", Data=np.frombuffer(value, np.uint8)))
+        return self._table("Metadata", Name=name, Buffer=len(self._buffers) - 1)
 
     def _code(self, name: str, custom: bool, version: int) -> int:
         code = getattr(tflite.BuiltinOperator, "CUSTOM" if custom else name, None)
