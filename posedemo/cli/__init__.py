@@ -5,24 +5,28 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import NoReturn
 
 import click
 
 from posedemo.cli.commands import COMMANDS, show
+from posedemo.config.secrets import hidden, without_passwords
 from posedemo.errors import DelegateError, PosedemoError
 from posedemo.system.logs import Messages, log
-from posedemo.system.names import without_passwords
+from posedemo.system.names import note_name
 
 
 def main() -> NoReturn:
     # NumPy's thread pool would spin on the cores that inference needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     messages = Messages()
+    for argument in sys.argv[1:]:  # before anything can quote them
+        for typed in {argument, argument.partition("=")[2] if argument.startswith("--") else argument}:
+            without_passwords(typed)
+            note_name(typed)
     status = _run(sys.argv[1:], messages)
-    with suppress(OSError):
-        sys.stdout.flush()
+    messages.finish()
     # Everything of ours is closed by now, and a driver's own exit handlers can hang or crash.
     os._exit(status)
 
@@ -34,12 +38,13 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
     try:
         with ExitStack() as stack:
             stack.callback(messages.flush)  # counts of repeats, so that the cause of a failure comes last
+            stack.callback(sys.stdout.flush)
             context = stack.enter_context(command.make_context(name, list(arguments), obj=messages))
             return command.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.ClickException as error:
-        print(f"posedemo: {without_passwords(error.format_message())}\nSee `{name} --help`.", file=sys.stderr)
+        log.error("posedemo: %s\nSee `%s --help`.", error.format_message(), name)
         return 2
     except BrokenPipeError:
         return 0
@@ -51,6 +56,9 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
             error,
             messages.explanation(str(error)) if isinstance(error, DelegateError) else "",
         )
+    except MemoryError:
+        log.debug("Traceback", exc_info=True)
+        log.error("posedemo: There is not enough memory. Choose a smaller --size, --input-size, source or model.")
     except ImportError as error:
         log.error("posedemo: A package that it needs does not load: %s. `posedemo doctor` says more.", error)
     except Exception as error:
@@ -58,6 +66,6 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
         log.error(
             "posedemo: Unexpected %s: %s\nPlease report it, with a --log-file and the output of `posedemo doctor`.",
             type(error).__name__,
-            " ".join(str(error).split())[:300],
+            " ".join(hidden(str(error), foreign=True).split())[:300],
         )
     return 1

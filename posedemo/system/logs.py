@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import fcntl
 import logging
 import os
@@ -11,16 +12,20 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
+from posedemo.config.secrets import hidden
 from posedemo.errors import OutputError
-from posedemo.system.names import without_passwords
+from posedemo.system.crash import Watcher
+from posedemo.system.names import harmless
+from posedemo.system.streams import Outlet, fill_closed_streams, take_streams
 
 _REPEAT_S = 600.0
 _MOST_KINDS = 256
-_SPOOL_BYTES = 1 << 18
+_MOST_NATIVE_BYTES = 1 << 18
 _TROUBLE = re.compile(r"error|fail|fatal|cannot|undefined|not supported|abort", re.IGNORECASE)
 _ROUTINE = ("INFO", "WARNING", "E0000", " ", "ERROR: Following operations")
 
@@ -32,13 +37,28 @@ def explanation(lines: list[str], message: str = "") -> str:
     """What native libraries last said that bears on a failure, to follow `message` without repeating it."""
     lines = [line for line in lines if line[-30:].strip() not in message]
     trouble = [line for line in dict.fromkeys(lines) if _TROUBLE.search(line) and not line.startswith(_ROUTINE)]
-    return "".join(f"\n  {without_passwords(line)[:240]}" for line in trouble[-2:])
+    return "".join(f"\n  {hidden(line, foreign=True)[:240]}" for line in trouble[-2:])
+
+
+def leave(status: int) -> NoReturn:
+    """Ends the process at once, from any thread. After a bare os._exit, the watcher would tell of a crash."""
+    if Messages.current:
+        Messages.current.finish(hurried=True)
+    os._exit(status)
 
 
 @contextmanager
 def overheard() -> Iterator[list[str]]:
     """Collects what native code writes to standard error meanwhile, and then passes it on."""
     lines: list[str] = []
+    if Messages.current:  # it is being collected already, where a crash does not lose it
+        Messages.current.drain()
+        start_s = time.monotonic()
+        try:
+            yield lines
+        finally:
+            lines += Messages.current.said_since(start_s)
+        return
     saved = os.dup(2)
     with open(os.memfd_create("stderr"), "w+b") as file:
         os.dup2(file.fileno(), 2)
@@ -60,32 +80,49 @@ class _Repeat:
 
 
 class Messages(logging.Handler):
-    """Takes over logging and file descriptor 2 for the life of the command."""
+    """Takes over logging and the standard streams for the life of the command."""
+
+    current: Messages | None = None  # there is none under the Python API
 
     def __init__(self) -> None:
         super().__init__()
-        self._file: int | None = None
+        self._file: Outlet | None = None
         self._repeats: dict[str, _Repeat] = {}
-        self._recent: deque[tuple[float, str]] = deque(maxlen=50)
+        self._recent: deque[tuple[float, str]] = deque(maxlen=500)
+        fill_closed_streams()
         # Into memory, not a pipe: native code that holds the GIL would block on a full pipe for good.
-        self._spool, self._spool_read = os.memfd_create("stderr"), 0
-        fcntl.fcntl(self._spool, fcntl.F_SETFL, os.O_APPEND)
-        sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-        os.dup2(self._spool, 2)
+        self._native, standard_error = os.memfd_create("stderr"), os.dup(2)
+        fcntl.fcntl(self._native, fcntl.F_SETFL, os.O_APPEND)
+        self._watcher = Watcher(standard_error, self._native)
+        self._terminal = take_streams(standard_error)
+        os.dup2(self._native, 2)
         log.setLevel(logging.DEBUG)
         logging.getLogger().addHandler(self)
         logging.captureWarnings(True)
         threading.Thread(target=self._keep_draining, name="native log", daemon=True).start()
+        atexit.register(self.finish)
+        Messages.current = self
 
     def copy_to(self, path: Path) -> None:
         try:
-            self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            self._file = Outlet(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
         except OSError as error:
             raise OutputError(f"Cannot write the log {path}: {error.strerror}.") from error
+        self._watcher.facts.log_file = str(path)
+        self._watcher.publish()
+
+    def finish(self, hurried: bool = False) -> None:
+        self._watcher.dismiss()
+        for outlet in filter(None, (self._file, self._terminal)):
+            outlet.finish(hurried)
+
+    def said_since(self, start_s: float) -> list[str]:
+        """By native code."""
+        self.drain()
+        return [line for said_s, line in self._recent.copy() if said_s >= start_s]
 
     def explanation(self, message: str) -> str:
-        self._drain()
-        return explanation([line for said_s, line in self._recent if time.monotonic() - said_s < 2], message)
+        return explanation(self.said_since(time.monotonic() - 2), message)
 
     def emit(self, record: logging.LogRecord) -> None:
         kind, now_s = record.getMessage(), time.monotonic()
@@ -103,7 +140,7 @@ class Messages(logging.Handler):
         self._write(record)
 
     def flush(self) -> None:
-        self._drain()
+        self.drain()
         with self.lock:  # type: ignore[union-attr]
             for repeat in self._repeats.values():
                 self._tell_count(repeat)
@@ -114,31 +151,35 @@ class Messages(logging.Handler):
         repeat.count, repeat.told_s = 0, time.monotonic()
 
     def _write(self, record: logging.LogRecord, prefix: str = "") -> None:
-        if record.levelno >= logging.INFO and record.name.startswith("posedemo"):
-            with suppress(OSError):  # a closed terminal does not end the show
-                print(prefix + without_passwords(record.getMessage()), file=sys.stderr)
-        if self._file is not None:
+        ours = record.name.startswith("posedemo") and record.name != _native_log.name
+        if ours and record.levelno >= logging.INFO:
+            sys.stderr.write(f"{prefix}{harmless(hidden(record.getMessage()))}\n")
+        if file := self._file:
             level = "NATIVE" if record.name == _native_log.name else record.levelname
-            line = f"{time.strftime('%F %T')} {level} {prefix}{without_passwords(self.format(record))}\n"
-            try:
-                os.write(self._file, line.encode(errors="backslashreplace"))
-            except OSError as error:
+            text = harmless(hidden(self.format(record), foreign=not ours))
+            file.write(f"{time.strftime('%F %T')} {level} {prefix}{text}\n".encode())
+            if file.failure:
                 self._file = None
-                log.warning("Cannot write the log file: %s. It stops here.", error.strerror)
+                log.warning("Cannot write the log file: %s. It stops here.", file.failure.strerror)
 
     def _keep_draining(self) -> None:
         while True:
             time.sleep(0.2)
-            self._drain()
+            self.drain()
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
         with self.lock:  # type: ignore[union-attr]
-            said = os.pread(self._spool, os.fstat(self._spool).st_size - self._spool_read, self._spool_read)
-            said = said[: said.rfind(b"\n") + 1]  # half a line could hide half a password
-            self._spool_read += len(said)
-            if self._spool_read > _SPOOL_BYTES:
-                os.ftruncate(self._spool, 0)
-                self._spool_read = 0
-            for line in filter(None, said.decode(errors="replace").splitlines()):
+            facts = self._watcher.facts
+            said = os.pread(
+                self._native, max(os.fstat(self._native).st_size - facts.logged_bytes, 0), facts.logged_bytes
+            )
+            if not (said := said[: said.rfind(b"\n") + 1]):  # half a line could hide half a password
+                return
+            for line in filter(None, said.decode(errors="replace").expandtabs().splitlines()):
                 self._recent.append((time.monotonic(), line))
                 _native_log.debug("%s", line)
+            facts.logged_bytes += len(said)
+            if facts.logged_bytes > _MOST_NATIVE_BYTES:
+                os.ftruncate(self._native, 0)
+                facts.logged_bytes = 0
+            self._watcher.publish()

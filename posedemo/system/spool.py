@@ -18,6 +18,11 @@ def write_some(descriptor: int, data: bytes) -> int:
             select.select([], [descriptor], [])
 
 
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[write_some(descriptor, data) :]
+
+
 class Spool:
     """Hands records to `write` in order. After an OSError, which the next `put` raises, it writes no more."""
 

@@ -1,0 +1,78 @@
+"""The command's standard streams: closed, full or stalled, they cause no traceback and stop no show."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from posedemo.errors import OutputError
+from posedemo.system.spool import Spool, write_all
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_PATIENCE_S = 0.5
+_live = threading.Event()
+
+
+def wait_for_no_reader() -> None:
+    """From now on, messages for which a stalled reader leaves no room are left out."""
+    _live.set()
+
+
+class Outlet(io.FileIO):
+    """For messages. Whatever becomes of its reader, `write` raises nothing, and `failure` says what did."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor, "w")
+        self.failure: OSError | None = None
+        self._spool = None if os.path.isfile(descriptor) else Spool(lambda text: write_all(descriptor, text))
+
+    def write(self, data: ReadableBuffer, /) -> int:
+        text = bytes(data)
+        try:
+            if self._spool is None:
+                write_all(self.fileno(), text)
+            else:
+                self._spool.put(text, wait=not _live.is_set())
+                if len(self._spool) == 1 and not _live.is_set():  # keeps its order with standard output
+                    self._spool.flush(_PATIENCE_S)
+        except OSError as error:
+            self.failure = error
+        return len(text)
+
+    def finish(self, hurried: bool) -> None:
+        if self._spool is not None:
+            self._spool.flush(_PATIENCE_S if hurried or _live.is_set() else None)
+
+
+class _StandardOutput(io.FileIO):
+    def write(self, data: ReadableBuffer, /) -> int:
+        try:
+            write_all(1, text := bytes(data))
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OutputError(f"Cannot write standard output: {error.strerror}.") from error
+        return len(text)
+
+
+def fill_closed_streams() -> None:
+    """Or the next files that are opened would take their numbers, and get what is printed."""
+    with suppress(OSError):
+        while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
+            os.set_inheritable(descriptor, True)
+        os.close(descriptor)
+
+
+def take_streams(standard_error: int) -> Outlet:
+    outlet, encoding = Outlet(standard_error), sys.stderr.encoding if sys.stderr else None
+    sys.stdout = io.TextIOWrapper(
+        _StandardOutput(1, "w", closefd=False), encoding, "backslashreplace", line_buffering=True
+    )
+    sys.stderr = io.TextIOWrapper(outlet, encoding, "backslashreplace", line_buffering=True)
+    return outlet
