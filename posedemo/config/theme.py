@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import click
 
-from posedemo.config.fields import option, options_of
+from posedemo.config.fields import option
 from posedemo.config.kinds import File, Kind, NameOrFile, nearest
 
 _MOST_LETTERS, _MOST_LINES = 300, 6
@@ -46,7 +46,7 @@ class ColourCode(Kind):
 class ColourOrFile(File):
     """Gives #rrggbb, or a Path."""
 
-    name = "colour or path"
+    name = "colour"
 
     def parse(self, text: str) -> str | Path:  # type: ignore[override]
         return self.read(text, Path())
@@ -76,7 +76,7 @@ class Theme:
     name: str = option("posedemo", "Over the notice, until there is a picture. A logo takes its place.", _WORDS)
     title: str = option("Step in", "Of a kiosk's invitation.", _WORDS)
     subtitle: str = option("Wave. Dance. See what happens.", "Under the title.", _WORDS)
-    hint: str = option("", "At the bottom, while somebody is there.", _WORDS)
+    hint: str = option("", "At the bottom, except during the invitation.", _WORDS)
     waiting: str = option("Waiting for the camera", "A kiosk's notice while the camera is away.", _WORDS)
     starting: str = option("", "A kiosk's notice while it starts. Default: what it is doing.", _WORDS)
     paused: str = option("Paused", "The notice in a pause.", _WORDS)
@@ -91,5 +91,5 @@ class Theme:
     badges: bool = option(True, "Show each person's id over their head.")
 
     @property
-    def wording(self) -> dict[str, str]:
-        return {key: getattr(self, key) for key, spec in options_of(Theme).items() if spec.kind is _WORDS}
+    def wording(self) -> list[str]:
+        return [getattr(self, field.name) for field in fields(self) if field.metadata["option"].kind is _WORDS]

@@ -1,13 +1,91 @@
-"""The user's own files that a look names."""
+"""The user's own files that a look names. Each is read when the look is checked, so that drawing cannot fail on it."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from PIL import Image
+
 from posedemo.config import Look
+from posedemo.config.theme import Theme
+from posedemo.draw.fonts import Font, read_font
+from posedemo.draw.lettering import Typeface, plain
+from posedemo.errors import PosedemoError
+from posedemo.system.names import printable
+from posedemo.system.pictures import read_picture
+
+_Content = TypeVar("_Content")
+
+
+def _stamp(name: str | Path) -> object:
+    with suppress(OSError, ValueError):
+        status = os.stat(name)
+        return status.st_mtime_ns, status.st_size
+    return None
+
+
+class _Asset(Generic[_Content]):
+    """Keeps the file in use and the one last tried, which a refused look may have named."""
+
+    def __init__(self, read: Callable[[str], _Content]) -> None:
+        self._read = read
+        self._kept: dict[str, tuple[object, _Content]] = {}
+        self._in_use = ""
+
+    def check(self, name: str) -> _Content:
+        """Reads it again if it has changed. One that has merely gone is still shown."""
+        stamp = _stamp(name)
+        if name not in self._kept or stamp not in (None, self._kept[name][0]):
+            in_use = {key: kept for key, kept in self._kept.items() if key == self._in_use}
+            self._kept = in_use | {name: (stamp, self._read(name))}
+        return self._kept[name][1]
+
+    def __call__(self, name: str | Path) -> _Content:
+        self._in_use = name = str(name)
+        return self._kept[name][1] if name in self._kept else self.check(name)
+
+
+def _picture(role: str, longest_px: int, name: str) -> Image.Image:
+    """Premultiplied, as GL blends it."""
+    image = Image.fromarray(read_picture(Path(name), alpha=True, role=role))
+    if not image.getchannel("A").getbbox():
+        raise PosedemoError(f"{role} {printable(name)} is wholly transparent, so nothing of it would show.")
+    image = image.convert("RGBa")
+    image.thumbnail((longest_px, longest_px))
+    return image
+
+
+mask = _Asset(partial(_picture, "The mask", 1024))
+logo = _Asset(partial(_picture, "The logo", 2048))
+background = _Asset(partial(_picture, "The background", 4096))
+_font = _Asset(read_font)
+
+
+def typeface(theme: Theme) -> Typeface:
+    return _typeface(theme, _font(theme.font) if theme.font else None)
+
+
+@lru_cache(maxsize=2)
+def _typeface(theme: Theme, font: Font | None) -> Typeface:
+    return Typeface.for_wording(" ".join(theme.wording), font)
 
 
 def check_assets(look: Look) -> None:
-    """Raises PosedemoError now, and not at the first picture."""
-    if look.mask:
-        from posedemo.draw.mask import read_mask
-
-        read_mask(look.mask)
+    """Raises PosedemoError now, and not at the first picture. Letters that no font has get their warning now too."""
+    theme = look.theme
+    for asset, path in ((mask, look.mask), (logo, theme.logo), (background, look.background)):
+        if isinstance(path, Path):
+            asset.check(str(path))
+    if theme == Theme():
+        return
+    try:
+        face = _typeface(theme, _font.check(theme.font) if theme.font else None)
+        for line in "\n".join(theme.wording).splitlines():
+            face.line(plain(line), 12)
+    except OSError as error:  # FreeType reads a glyph only when it is asked for
+        raise PosedemoError(f"The font {printable(theme.font or 'of the system')} is damaged: {error}.") from None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import math
 from contextlib import ExitStack, closing
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from posedemo.draw.framing import to_window, upright
+from posedemo.draw.palette import Colour
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
 from posedemo.gl.objects import Buffer, Program
@@ -34,19 +35,15 @@ class Canvas:
 
     def __init__(self, window: Size, scale: float, rotate_deg: int) -> None:
         self.window = window
-        self.size = Size(window.height, window.width) if rotate_deg % 180 else window
-        self.to_clip = (
-            Transform.zoom(2 / self.size.width, 2 / self.size.height)
-            .then(Transform.shift(-1, -1))
-            .then(Transform(Transform.turn(math.radians(rotate_deg)).matrix.round()))
-            .then(Transform.zoom(1, -1))
-        ).matrix
+        self.size = upright(window, rotate_deg)
+        halves = Transform.zoom(2 / window.width, -2 / window.height).then(Transform.shift(-1, 1))
+        self.to_clip = to_window(window, rotate_deg).then(halves).matrix
         # Pixels to a unit of layout. Text follows the desktop's scale while there is room, and grows with
         # large windows, which are read from afar.
         short_px = min(window)
         self.unit_px = max(short_px / 640, min(scale, short_px / 400), 0.85)
 
-    def begin(self, es3: bool) -> None:
+    def begin(self, es3: bool, ground: Colour) -> None:
         """Sets all the state that drawing relies on: a delegate shares the context, and leaves its own."""
         gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
         gl.glViewport(0, 0, *self.window)
@@ -59,19 +56,19 @@ class Canvas:
             for unit in (0, 1):
                 gl.glBindSampler(unit, 0)
         gl.glColorMask(True, True, True, True)
-        gl.glClearColor(0, 0, 0, 1)
+        gl.glClearColor(*ground, 1)
         gl.glClear(gl.GL_COLOR_BUFFER_BIT)
         # Premultiplied, so one mode serves both paint and light. Alpha stays 1, or the desktop shows through.
         gl.glBlendEquation(gl.GL_FUNC_ADD)
         gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
-        gl.glDisable(gl.GL_BLEND)
+        gl.glEnable(gl.GL_BLEND)
 
 
 class Shader(Program):
     """A program of shaders/draw/, whose attributes are all vec4."""
 
-    def __init__(self, vertex: str, fragment: str, *attributes: str, **defines: int) -> None:
-        super().__init__(f"draw/{vertex}.vert", f"draw/{fragment}.frag", defines=defines)
+    def __init__(self, vertex: str, fragment: str, *attributes: str) -> None:
+        super().__init__(f"draw/{vertex}.vert", f"draw/{fragment}.frag")
         self.attributes = [gl.glGetAttribLocation(self.name, name) for name in attributes]
 
 
@@ -106,7 +103,9 @@ def quads(rows: Any) -> Array:
     if not len(rows):
         return CORNERS[:0]
     table = np.asarray(rows, np.float32)
-    return np.hstack([np.tile(CORNERS, (len(table), 1)), table.repeat(len(CORNERS), axis=0)])
+    vertices = np.empty((len(table), len(CORNERS), 4 + table.shape[1]), np.float32)
+    vertices[..., :4], vertices[..., 4:] = CORNERS, table[:, None]
+    return vertices.reshape(-1, vertices.shape[2])
 
 
 def rectangle(x: float, y: float, width: float, height: float) -> Transform:

@@ -1,4 +1,4 @@
-"""The layout of everything written that is not the HUD. No GL."""
+"""The layout of the small print that is not the HUD. No GL."""
 
 from __future__ import annotations
 
@@ -7,59 +7,10 @@ from collections.abc import Mapping
 
 from posedemo.draw.figure import Figure
 from posedemo.draw.hud import MARGIN
-from posedemo.draw.palette import ACCENT, MUTED, PANEL, PEOPLE, RECORDING, TEXT
+from posedemo.draw.palette import RECORDING, Colour, against
 from posedemo.draw.text import Sheet
 
-_MOST_LINES = 6
 _BRIEF_HUD_WIDTH = 380
-
-
-def _fitting(sheet: Sheet, text: str, size: float, width: float) -> float:
-    return size * min(1.0, width / max(sheet.measure(text, size), 1.0))
-
-
-def _bar(sheet: Sheet, y: float, width: float, progress: float) -> None:
-    left = (sheet.width - width) / 2
-    sheet.panel(left, y, width, 4, 2, TEXT, 0.16)
-    sheet.panel(left, y, width * min(max(progress, 0.0), 1.0), 4, 2, ACCENT, 1)
-
-
-def splash(sheet: Sheet, message: str, progress: float | None, time_s: float) -> None:
-    size = _fitting(sheet, "posedemo", min(54, sheet.height / 6), sheet.width * 0.7)
-    middle, y = sheet.width / 2, sheet.height * 0.46
-    sheet.text("posedemo", middle, y, size, align=0.5)
-    dot = round(size / 5)
-    for index, shades in enumerate(PEOPLE[:5]):
-        hop = max(math.sin(time_s * 4 - index * 0.7), 0) * dot
-        sheet.panel(middle + (index * 2 - 4.5) * dot, y - size * 1.15 - hop, dot, dot, dot, shades.middle, 1)
-    y += size * 0.5
-    if progress is not None:
-        _bar(sheet, y, size * 4.2, progress)
-    font = min(15, max(size / 2.5, 10))
-    for number, line in enumerate(sheet.wrap(message, font, sheet.width * 0.88)[:_MOST_LINES]):
-        sheet.text(line, middle, y + font * (1.9 + 1.35 * number), font, MUTED, align=0.5)
-
-
-def notice(sheet: Sheet, message: str, progress: float | None, floor: float) -> None:
-    font = min(17, max(min(sheet.width, sheet.height) / 22, 10))
-    lines = sheet.wrap(message, font, sheet.width - 2 * (MARGIN + font))[:_MOST_LINES]
-    width = max([8 * font, *(sheet.measure(line, font) for line in lines)])
-    height = font * (1.35 * len(lines) + 1) + (0 if progress is None else 10)
-    top = floor - MARGIN - height - sheet.height * 0.02
-    sheet.panel((sheet.width - width) / 2 - font, top, width + 2 * font, height, 10, opacity=0.88)
-    for number, line in enumerate(lines):
-        sheet.text(line, sheet.width / 2, top + font * (1.52 + 1.35 * number), font, align=0.5)
-    if progress is not None:
-        _bar(sheet, top + height - 7 - font / 2, width, progress)
-
-
-def invitation(sheet: Sheet, opacity: float) -> None:
-    short, middle, y = min(sheet.width, sheet.height), sheet.width / 2, sheet.height * 0.43
-    for text, size, down, colour in (
-        ("Step in", 0.17, 0.025, TEXT),
-        ("Wave. Dance. See what happens.", 0.042, 0.125, ACCENT),
-    ):
-        sheet.text(text, middle, y + short * down, short * size, colour, 0.5, opacity)
 
 
 def recording(sheet: Sheet, time_s: float) -> None:
@@ -86,16 +37,13 @@ def badges(sheet: Sheet, figures: list[Figure], masked: bool) -> None:
     for figure in figures:
         if not figure.id:
             continue
-        if head := figure.head:
-            top = head.centre + head.up * head.radius_px * (2.4 if masked else 1.3)
-        else:
-            top = min((joint.point for joint in figure.joints.values()), key=lambda point: point.imag)
+        top = figure.top(masked)
         label = str(figure.id)
         width = max(sheet.measure(label, 12) + 10, 17)
         x, y = top.real / sheet.unit_px, max(top.imag / sheet.unit_px - 21, 2)
         x, y = (round(value * sheet.unit_px) / sheet.unit_px for value in (x, y))  # or the digits would rattle
         sheet.panel(x - width / 2, y, width, 17, 9, figure.shades.middle, 0.95)
-        sheet.text(label, x, y + 12.7, 12, PANEL, align=0.5)
+        sheet.text(label, x, y + 12.7, 12, against(figure.shades.middle), align=0.5)
 
 
 def help_card(sheet: Sheet, keys: Mapping[str, str]) -> None:
@@ -109,9 +57,21 @@ def help_card(sheet: Sheet, keys: Mapping[str, str]) -> None:
     left, top = (sheet.width - width) / 2, (sheet.height - height) / 2
     sheet.panel(left, top, width, height, 12, opacity=0.94)
     left += 0.8 * row
-    sheet.text("Keys", left, top + 1.35 * row, font * 1.3, ACCENT)
+    sheet.text("Keys", left, top + 1.35 * row, font * 1.3, sheet.palette.accent)
     for number, (key, action) in enumerate(zip(keys, actions, strict=True)):
         y = top + row * (number + 2)
-        sheet.panel(left, y, key_width, row * 0.82, 4, TEXT, 0.15)
+        sheet.panel(left, y, key_width, row * 0.82, 4, sheet.palette.ink, 0.15)
         sheet.text(key, left + key_width / 2, y + row * 0.6, font, align=0.5)
-        sheet.text(action, left + key_width + 0.6 * row, y + row * 0.6, font, MUTED)
+        sheet.text(action, left + key_width + 0.6 * row, y + row * 0.6, font, sheet.palette.muted)
+
+
+def zone(sheet: Sheet, name: str, count: int, x: float, y: float, colour: Colour) -> None:
+    name = sheet.shorten(name, 13, sheet.width / 2)
+    digits = max(sheet.measure(str(count), 13) + 10, 18)
+    width = sheet.measure(name, 13) + digits + 18
+    left = min(max(x - width / 2, MARGIN), sheet.width - MARGIN - width)
+    top = min(max(y - 11, MARGIN), sheet.height - MARGIN - 22)
+    sheet.panel(left, top, width, 22, 11)
+    sheet.text(name, left + 10, top + 15.5, 13)
+    sheet.panel(left + width - digits - 2, top + 2, digits, 18, 9, colour, 1)
+    sheet.text(str(count), left + width - digits / 2 - 2, top + 15.5, 13, against(colour), align=0.5)

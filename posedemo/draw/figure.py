@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from posedemo.draw.palette import PEOPLE, Shades
+from posedemo.draw.palette import Palette, Shades
 from posedemo.geometry import Array, Transform
 from posedemo.pose import KEYPOINTS, Pose
 
@@ -64,7 +65,13 @@ class Figure:
         points, strengths = zip(*joints, strict=True)
         return Joint(sum(points) / len(joints), max(strengths))
 
-    @property
+    def top(self, masked: bool) -> complex:
+        """Just over the head, or the mask's ears."""
+        if head := self.head:
+            return head.centre + head.up * head.radius_px * (2.4 if masked else 1.3)
+        return min((joint.point for joint in self.joints.values()), key=lambda point: point.imag)
+
+    @cached_property
     def head(self) -> Head | None:
         seen = {name: self.joints[name].point for name in KEYPOINTS[:5] if name in self.joints}
         face = self.between(*seen)
@@ -92,7 +99,7 @@ def _unit(vector: complex) -> complex:
     return vector / abs(vector) if abs(vector) > 1e-6 else -1j
 
 
-def figures(poses: Sequence[Pose], threshold: float, transform: Transform) -> list[Figure]:
+def figures(poses: Sequence[Pose], threshold: float, transform: Transform, palette: Palette) -> list[Figure]:
     """Untracked people take their colours from their order."""
     made = []
     for order, pose in enumerate(poses):
@@ -105,7 +112,7 @@ def figures(poses: Sequence[Pose], threshold: float, transform: Transform) -> li
             for name, (x, y, score, sure) in zip(pose.names, rows, strict=True)
             if score >= threshold
         }
-        shades = PEOPLE[(pose.id - 1 if pose.id else order) % len(PEOPLE)]
+        shades = palette.person(pose.id - 1 if pose.id else order)
         if joints:
             made.append(Figure(pose.id, shades, joints, _height_px(joints, 150 * transform.scale)))
     return made

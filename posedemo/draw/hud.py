@@ -7,7 +7,7 @@ import math
 import time
 from typing import NamedTuple
 
-from posedemo.draw.palette import ACCENT, MUTED, PHASE_COLOURS, TEXT, WARNING, Colour
+from posedemo.draw.palette import PHASE_COLOURS, Colour, Palette
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Sheet
 from posedemo.timing import GRAPH_FRAMES, History, Rate
@@ -22,6 +22,8 @@ _GRAPH = 32
 _MEAN_OF = 15
 _HOT_C = 80
 _SOFTWARE = "software"
+
+_Row = tuple[str, str, str, Colour]  # label, value, unit
 
 
 class GraphBox(NamedTuple):
@@ -59,41 +61,53 @@ def _graph_top_ms(history: History) -> float:
     return next(step * decade for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * decade >= high_ms)
 
 
-def _health(latest: list[Timing]) -> list[tuple[str, str, str, Colour]]:
+def _following(history: History, latest: list[Timing], palette: Palette) -> list[_Row]:
+    """The finder runs only now and then, so its mean reaches further back."""
+    follows_ms = [timing.follow_ms for timing in latest if timing.follow_ms is not None]
+    if not follows_ms:
+        return []
+    finds_ms = [timing.find_ms for timing in history.recent if timing.find_ms is not None][-_MEAN_OF:]
+    return [
+        ("find", _ms(_mean(finds_ms)) if finds_ms else "-", "ms", palette.ink),
+        ("follow", _ms(_mean(follows_ms)), "ms", palette.ink),
+        ("followed", str(latest[0].followed), "", palette.ink),
+    ]
+
+
+def _health(latest: list[Timing], palette: Palette) -> list[_Row]:
     if not latest:
         return []
     rows = [
-        ("frame age", _ms(_mean([timing.frame_age_ms for timing in latest])), "ms", TEXT),
-        ("pose age", _ms(_mean([timing.pose_age_ms for timing in latest])), "ms", TEXT),
+        ("frame age", _ms(_mean([timing.frame_age_ms for timing in latest])), "ms", palette.ink),
+        ("pose age", _ms(_mean([timing.pose_age_ms for timing in latest])), "ms", palette.ink),
     ]
     if latencies := [timing.latency_ms for timing in latest if timing.latency_ms is not None]:
-        rows.append(("latency", _ms(_mean(latencies)), "ms", TEXT))
-    rows.append(("dropped", str(latest[0].dropped), "", TEXT))
+        rows.append(("latency", _ms(_mean(latencies)), "ms", palette.ink))
+    rows.append(("dropped", str(latest[0].dropped), "", palette.ink))
     if (heat_c := latest[0].temperature_c) is not None:
-        rows.append(("temperature", f"{heat_c:.1f}", "°C", WARNING if heat_c >= _HOT_C else TEXT))
+        rows.append(("temperature", f"{heat_c:.1f}", "°C", palette.warning if heat_c >= _HOT_C else palette.ink))
     return rows
 
 
 def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
     """The full HUD gives way to the brief one in a window that it would bury."""
-    if mode == "off":
-        return Layout(sheet.height)
     latest = list(itertools.islice(reversed(scene.history.recent), _MEAN_OF))
-    if mode == "full" and sheet.width >= 2 * _WIDTH and sheet.height >= 340:
-        return Layout(_facts(sheet, scene), _full(sheet, scene.history, latest))
+    following = _following(scene.history, latest, sheet.palette)
+    if mode == "full" and sheet.width >= 2 * _WIDTH and sheet.height >= 340 + len(following) * _ROW:
+        return Layout(_facts(sheet, scene), _full(sheet, scene.history, latest, following))
     _brief(sheet, scene, latest)
     return Layout(sheet.height)
 
 
 def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
-    now_s, history = time.monotonic(), scene.history
+    now_s, history, palette = time.monotonic(), scene.history, sheet.palette
     inference_ms = _mean([timing.stages_ms.get("inference", 0.0) for timing in latest])
-    items = [(_rate(history.shown, now_s), "fps", TEXT)]
+    items = [(_rate(history.shown, now_s), "fps", palette.ink)]
     if latest:
-        items.append((_rate(history.inferred, now_s), "inferred", TEXT))
-        items.append((_ms(inference_ms), f"ms {latest[0].delegate}", TEXT))
+        items.append((_rate(history.inferred, now_s), "inferred", palette.ink))
+        items.append((_ms(inference_ms), f"ms {latest[0].delegate}", palette.ink))
     if scene.software:
-        items.append((_SOFTWARE, "GL", WARNING))
+        items.append((_SOFTWARE, "GL", palette.warning))
     # Room for the figures is fixed, so the words stay put as they change.
     slots = [max(sheet.measure(value, 12), sheet.measure("00.0", 12)) for value, _, _ in items]
     widths = [slot + sheet.measure(item[1], _FONT) + 14 for slot, item in zip(slots, items, strict=True)]
@@ -104,58 +118,62 @@ def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
     x: float = MARGIN + _PAD
     for (value, label, colour), slot, width in zip(items, slots, widths, strict=True):
         sheet.text(value, x + slot, MARGIN + 15, 12, colour, align=1)
-        sheet.text(label, x + slot + 4, MARGIN + 15, _FONT, MUTED)
+        sheet.text(label, x + slot + 4, MARGIN + 15, _FONT, palette.muted)
         x += width
 
 
-def _full(sheet: Sheet, history: History, latest: list[Timing]) -> GraphBox:
-    now_s, health, delegates = time.monotonic(), _health(latest), history.inference_ms
+def _full(sheet: Sheet, history: History, latest: list[Timing], following: list[_Row]) -> GraphBox:
+    now_s, palette = time.monotonic(), sheet.palette
+    health, delegates = _health(latest, palette), history.inference_ms
     left, right = MARGIN + _PAD, MARGIN + _WIDTH - _PAD
-    sections = [rows for rows in (PHASES, health, delegates) if rows]
+    sections = [rows for rows in (PHASES, following, health, delegates) if rows]
     sheet.panel(MARGIN, MARGIN, _WIDTH, 54 + _GRAPH + sum(len(rows) * _ROW + 7 for rows in sections))
 
-    def row(label: str, value: str, unit: str, y: float, colour: Colour = TEXT, indent: float = 0) -> None:
-        sheet.text(sheet.shorten(label, _FONT, 80), left + indent, y, _FONT, MUTED)
+    def row(label: str, value: str, unit: str, y: float, colour: Colour = palette.ink, indent: float = 0) -> None:
+        sheet.text(sheet.shorten(label, _FONT, 80), left + indent, y, _FONT, palette.muted)
         sheet.text(value, right - 18, y, _FONT, colour, align=1)
-        sheet.text(unit, right - 15, y, _FONT, MUTED)
+        sheet.text(unit, right - 15, y, _FONT, palette.muted)
 
     def rule(y: float) -> float:
-        sheet.panel(left, y + 6, right - left, 0.7, 0, TEXT, 0.14)
+        sheet.panel(left, y + 6, right - left, 0.7, 0, palette.ink, 0.14)
         return y + 7
 
     y: float = MARGIN + 23
     for x, rate, label, colour in (
-        (left, history.shown, "fps shown", TEXT),
-        (left + 76, history.inferred, "inferred", ACCENT),
+        (left, history.shown, "fps shown", palette.ink),
+        (left + 76, history.inferred, "inferred", palette.accent),
     ):
         sheet.text(_rate(rate, now_s), x, y, 20, colour)
-        sheet.text(label, x, y + 12, _FONT, MUTED)
+        sheet.text(label, x, y + 12, _FONT, palette.muted)
     graph = GraphBox(left, y + 28, right - left, _GRAPH, _graph_top_ms(history))
-    sheet.text(f"{graph.top_ms:g} ms", left, graph.y - 2, 9, MUTED)
-    sheet.text(f"last {GRAPH_FRAMES} frames", right, graph.y - 2, 9, MUTED, align=1)
-    sheet.panel(*graph[:4], 0, TEXT, 0.07)
+    sheet.text(f"{graph.top_ms:g} ms", left, graph.y - 2, 9, palette.muted)
+    sheet.text(f"last {GRAPH_FRAMES} frames", right, graph.y - 2, 9, palette.muted, align=1)
+    sheet.panel(*graph[:4], 0, palette.ink, 0.07)
     y = graph.y + _GRAPH + 2
     for stage, colour in zip(PHASES, PHASE_COLOURS, strict=True):
         y += _ROW
         sheet.panel(left, y - 7, 6, 6, 3, colour, 1)
         row(stage, _ms(_mean([timing.stages_ms.get(stage, 0.0) for timing in latest])), "ms", y, indent=10)
-    y = rule(y) if health else y
-    for label, value, unit, colour in health:
-        y += _ROW
-        row(label, value, unit, y, colour)
+    for rows in filter(None, (following, health)):
+        y = rule(y)
+        for label, value, unit, colour in rows:
+            y += _ROW
+            row(label, value, unit, y, colour)
     y = rule(y) if delegates else y
     for name, value_ms in delegates.items():
         y += _ROW
         current = bool(latest) and name == latest[0].delegate
         length = 3 + 82 * value_ms / max(*delegates.values(), 1e-3)
-        sheet.panel(left - 3, y - 9.5, length, 12, 3, ACCENT if current else TEXT, 0.3 if current else 0.13)
-        row(name, _ms(value_ms), "ms", y, ACCENT if current else TEXT)
+        sheet.panel(
+            left - 3, y - 9.5, length, 12, 3, palette.accent if current else palette.ink, 0.3 if current else 0.13
+        )
+        row(name, _ms(value_ms), "ms", y, palette.accent if current else palette.ink)
     return graph
 
 
 def _facts(sheet: Sheet, scene: Scene) -> float:
     """Flows them along the bottom, and returns their top."""
-    room, gap = sheet.width - 2 * (MARGIN + _PAD), 12
+    room, gap, palette = sheet.width - 2 * (MARGIN + _PAD), 12, sheet.palette
     lines: list[list[tuple[float, str, str]]] = []
     x, widest = math.inf, 0.0
     for name, value in scene.facts.items():
@@ -178,6 +196,6 @@ def _facts(sheet: Sheet, scene: Scene) -> float:
     for number, line in enumerate(lines):
         y = top + 15 + number * 14
         for x, name, shown in line:
-            x = sheet.text(name, MARGIN + _PAD + x, y, _FONT, MUTED) + 5
-            sheet.text(shown, x, y, _FONT, WARNING if name in scene.software else TEXT)
+            x = sheet.text(name, MARGIN + _PAD + x, y, _FONT, palette.muted) + 5
+            sheet.text(shown, x, y, _FONT, palette.warning if name in scene.software else palette.ink)
     return top

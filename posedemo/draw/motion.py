@@ -30,7 +30,7 @@ class Wake:
         # A hidden joint stays where it was last seen.
         state = self._states[-1] * (1, 1, 0, 1) if self._states else np.zeros((len(FOLLOWED), 4))
         if figure:
-            self.seen_s = time_s
+            self.seen_s, self.shades = time_s, figure.shades
             state[:, 3] = figure.height_px
             for row, name in zip(state, FOLLOWED, strict=True):
                 if joint := figure.joints.get(name):

@@ -1,14 +1,24 @@
-"""The colours, as red, green and blue from 0 to 1."""
+"""A theme's colours, as red, green and blue from 0 to 1."""
 
 from __future__ import annotations
 
+import colorsys
+from functools import lru_cache
 from typing import NamedTuple
+
+from posedemo.config.theme import Theme
 
 Colour = tuple[float, float, float]
 
 
-def _rgb(code: int) -> Colour:
-    return (code >> 16) / 255, (code >> 8 & 255) / 255, (code & 255) / 255
+def rgb(code: str) -> Colour:
+    red, green, blue = bytes.fromhex(code.removeprefix("#"))
+    return red / 255, green / 255, blue / 255
+
+
+def _mix(first: Colour, second: Colour, share: float) -> Colour:
+    red, green, blue = (a + (b - a) * share for a, b in zip(first, second, strict=True))
+    return red, green, blue
 
 
 class Shades(NamedTuple):
@@ -18,23 +28,51 @@ class Shades(NamedTuple):
     middle: Colour
     right: Colour
 
+    @staticmethod
+    def around(colour: Colour) -> Shades:
+        return Shades(_mix(colour, (1, 1, 1), 0.42), colour, _mix(colour, (0, 0, 0), 0.16))
+
 
 PEOPLE = tuple(
-    Shades(*map(_rgb, codes))
+    Shades(*map(rgb, codes.split()))
     for codes in (
-        (0x5CFFD0, 0x22CCF2, 0x2F7BFF),
-        (0xFFE14D, 0xFF9A2E, 0xFF4A38),
-        (0xFFA3DC, 0xF055E8, 0x9450FF),
-        (0xE6FF5C, 0x7CE83C, 0x10B95F),
-        (0xFFCDB2, 0xFF6F91, 0xEB1A5E),
-        (0xDDEBFF, 0x9FA8FF, 0x6A55F5),
+        "5cffd0 22ccf2 2f7bff",
+        "ffe14d ff9a2e ff4a38",
+        "ffa3dc f055e8 9450ff",
+        "e6ff5c 7ce83c 10b95f",
+        "ffcdb2 ff6f91 eb1a5e",
+        "ddebff 9fa8ff 6a55f5",
     )
 )
-PHASE_COLOURS = tuple(map(_rgb, (0x4C8DFF, 0xB07CFF, 0x2DD4BF, 0xFFD84D, 0xFF7A8A, 0x9AA7BD)))
+# These mean something, so no theme changes them.
+PHASE_COLOURS = tuple(map(rgb, ("4c8dff", "b07cff", "2dd4bf", "ffd84d", "ff7a8a", "9aa7bd")))
+RECORDING = rgb("ff3b47")
 
-TEXT = _rgb(0xF5F7FC)
-MUTED = _rgb(0xB4BED2)
-PANEL = _rgb(0x090C18)
-ACCENT = _rgb(0x4DE8D2)
-WARNING = _rgb(0xFFC247)
-RECORDING = _rgb(0xFF3B47)
+
+def is_light(colour: Colour) -> bool:
+    return colorsys.rgb_to_yiq(*colour)[0] > 0.35
+
+
+def against(colour: Colour) -> Colour:
+    """Nearly black or nearly white, whichever stands out."""
+    return rgb("090c18" if is_light(colour) else "f5f7fc")
+
+
+class Palette(NamedTuple):
+    ink: Colour
+    muted: Colour
+    panel: Colour  # behind ink
+    accent: Colour
+    warning: Colour
+    people: tuple[Shades, ...]
+
+    def person(self, order: int) -> Shades:
+        return self.people[order % len(self.people)]
+
+
+@lru_cache(maxsize=4)
+def palette_of(theme: Theme) -> Palette:
+    ink = rgb(theme.ink)
+    people = tuple(Shades.around(rgb(code)) for code in theme.colours) or PEOPLE
+    warning = rgb("ffc247" if is_light(ink) else "a85800")
+    return Palette(ink, _mix(ink, against(ink), 0.24), against(ink), rgb(theme.accent), warning, people)

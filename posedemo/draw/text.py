@@ -1,16 +1,16 @@
-"""Text and rounded panels as rectangles cut from one atlas, rasterised at their true size. No GL."""
+"""Small text and rounded panels as rectangles cut from one atlas, rasterised at their true size. No GL."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from posedemo.draw.palette import PANEL, TEXT, Colour
+from posedemo.draw.fonts import built_in, sized
+from posedemo.draw.lettering import Typeface, plain
+from posedemo.draw.palette import Colour, Palette
 from posedemo.geometry import Array, Size
 
 _ATLAS_WIDTH = 1024
@@ -20,25 +20,20 @@ _LARGEST_PX = 280
 _PIECES = re.compile(r"[0-9 ]|[^0-9 ]{1,6}")
 
 
-@lru_cache(maxsize=16)
-def _font(size_px: int) -> ImageFont.FreeTypeFont:
-    font = ImageFont.load_default(size_px)
-    assert isinstance(font, ImageFont.FreeTypeFont)
-    return font
-
-
 @lru_cache(maxsize=2048)
 def _advance_px(piece: str, size_px: int) -> int:
     if piece == " ":  # the font's own is too narrow to part small words
         return round(0.3 * size_px)
-    return round(_font(size_px).getlength("0" if piece.isdigit() else piece))
+    if not piece.isascii():
+        return round(Typeface(built_in()).width(piece) * size_px)
+    return round(sized(built_in(), size_px).getlength("0" if piece.isdigit() else piece))
 
 
 @lru_cache(maxsize=1024)
 def _pieces(text: str) -> list[str]:
-    # The font has no accented letters, but has the letters under the accents. What it lacks shows as a box.
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
-    return _PIECES.findall("".join(char if char.isprintable() else " " for char in plain))
+    """What needs another font, and maybe shaping, stays whole."""
+    text = plain(text)
+    return _PIECES.findall(text) if built_in().has(text) else [text]
 
 
 class Cut(NamedTuple):
@@ -52,27 +47,28 @@ class Cut(NamedTuple):
 
 class Atlas:
     def __init__(self) -> None:
+        self.edition = 0  # rises when it is cleared, and what was cut from it is void
         self.clear()
 
     def clear(self) -> None:
         self.pixels: Array = np.zeros((128, _ATLAS_WIDTH), np.uint8)
         self.changed = True
-        self._cuts: dict[tuple[str, int], Cut] = {}
+        self.edition += 1
+        self._cuts: dict[tuple[str, int], list[Cut]] = {}
         self._x = self._y = self._bottom = 0
 
     @property
     def crowded(self) -> bool:
         return self._bottom > _CROWDED_ROWS
 
-    def piece(self, piece: str, size_px: int) -> Cut:
+    def piece(self, piece: str, size_px: int) -> list[Cut]:
+        """In several strips if it is wider than the atlas."""
         if (piece, size_px) not in self._cuts:
-            font = _font(size_px)
-            left, top, right, bottom = map(int, font.getbbox(piece, anchor="ls"))
-            image = Image.new("L", (min(right - left, _ATLAS_WIDTH), bottom - top))
-            ImageDraw.Draw(image).text((-left, -top), piece, 255, font, anchor="ls")
-            # Light strokes on dark look thin when blended without regard to gamma.
-            bolder = (np.asarray(image) / 255) ** 0.75 * 255
-            self._cuts[piece, size_px] = self._place(bolder)._replace(left=left, top=top)
+            image, left, top = Typeface(built_in()).line(piece, size_px)
+            self._cuts[piece, size_px] = [
+                self._place(np.asarray(image)[:, x : x + _ATLAS_WIDTH])._replace(left=left + x, top=top)
+                for x in range(0, image.width if image.height else 0, _ATLAS_WIDTH)
+            ]
         return self._cuts[piece, size_px]
 
     def disc(self, radius_px: int) -> Cut:
@@ -80,8 +76,8 @@ class Atlas:
         if ("", radius_px) not in self._cuts:
             offset = np.maximum(np.abs(np.arange(2 * radius_px + 2) - radius_px - 0.5) - 1, 0)
             cover = np.clip(radius_px + 0.5 - np.hypot(offset, offset[:, None]), 0, 1)
-            self._cuts["", radius_px] = self._place(cover * 255)
-        return self._cuts["", radius_px]
+            self._cuts["", radius_px] = [self._place(cover * 255)]
+        return self._cuts["", radius_px][0]
 
     def _place(self, image: Array) -> Cut:
         height, width = image.shape
@@ -100,9 +96,9 @@ class Atlas:
 class Sheet:
     """Collects rows for sheet.vert. Positions and sizes are in units of layout, and land on whole pixels."""
 
-    def __init__(self, atlas: Atlas, size: Size, unit_px: float) -> None:
+    def __init__(self, atlas: Atlas, size: Size, unit_px: float, palette: Palette) -> None:
         self.rows: list[tuple[float, ...]] = []
-        self.unit_px = unit_px
+        self.unit_px, self.palette = unit_px, palette
         self.width, self.height = size.width / unit_px, size.height / unit_px
         self._atlas = atlas
 
@@ -116,7 +112,7 @@ class Sheet:
         x: float,
         y: float,
         size: float,
-        colour: Colour = TEXT,
+        colour: Colour | None = None,
         align: float = 0.0,
         opacity: float = 1.0,
     ) -> float:
@@ -124,10 +120,9 @@ class Sheet:
         size_px, y_px = self._size_px(size), round(y * self.unit_px)
         x_px = round((x - (align and align * self.measure(text, size))) * self.unit_px)
         for piece in _pieces(text):
-            if piece != " ":
-                u, v, width, height, left, top = self._atlas.piece(piece, size_px)
+            for u, v, width, height, left, top in self._atlas.piece(piece, size_px):
                 box = (x_px + left, y_px + top, x_px + left + width, y_px + top + height)
-                self.rows.append((*box, u, v, u + width, v + height, *colour, opacity))
+                self.rows.append((*box, u, v, u + width, v + height, *(colour or self.palette.ink), opacity))
             x_px += _advance_px(piece, size_px)
         return x_px / self.unit_px
 
@@ -138,7 +133,7 @@ class Sheet:
         width: float,
         height: float,
         radius: float = 7,
-        colour: Colour = PANEL,
+        colour: Colour | None = None,
         opacity: float = 0.82,
     ) -> None:
         left, top = round(x * self.unit_px), round(y * self.unit_px)
@@ -157,7 +152,7 @@ class Sheet:
 
         for y0, y1, v0, v1 in slices(top, tall, disc.y):
             for x0, x1, u0, u1 in slices(left, wide, disc.x):
-                self.rows.append((x0, y0, x1, y1, u0, v0, u1, v1, *colour, opacity))
+                self.rows.append((x0, y0, x1, y1, u0, v0, u1, v1, *(colour or self.palette.panel), opacity))
 
     def shorten(self, text: str, size: float, width: float) -> str:
         """Leaves out the middle, since paths and renderers' names say most at their ends."""
@@ -166,18 +161,6 @@ class Sheet:
             keep -= 1 + keep // 16
             fitted = f"{text[:keep]}…{text[-keep:]}"
         return fitted
-
-    def wrap(self, text: str, size: float, width: float) -> list[str]:
-        lines: list[str] = []
-        for paragraph in text.splitlines():
-            line = ""
-            for word in paragraph.split():
-                if line and self.measure(f"{line} {word}", size) > width:
-                    lines.append(line)
-                    line = ""
-                line = f"{line} {self.shorten(word, size, width)}".lstrip()
-            lines.append(line)
-        return lines
 
     def _size_px(self, size: float) -> int:
         return min(max(round(size * self.unit_px), 6), _LARGEST_PX)

@@ -2,7 +2,6 @@
 uniform mat3 to_clip;
 
 const float TAU = 6.2831853;
-const vec4 NOWHERE = vec4(2.0, 2.0, 2.0, 1.0);
 
 vec4 on_canvas(vec2 point_px) {
     return vec4((to_clip * vec3(point_px, 1.0)).xy, 0.0, 1.0);

@@ -36,8 +36,8 @@ void main() {
     float outline = blend(head, ear, 0.10);
 
     vec3 colour = mix(vec3(1.0, 0.99, 0.96), vec3(0.76, 0.76, 0.86), smoothstep(-0.34, 0.10, outline));
-    float snout = smoothstep(0.26, 0.0, abs(face.x - 0.10 - 0.22 * face.y - 0.10));
-    colour -= vec3(0.09, 0.09, 0.05) * snout * smoothstep(0.0, 0.6, face.y) * smoothstep(1.05, 0.7, face.y);
+    float snout = 1.0 - smoothstep(0.0, 0.26, abs(face.x - 0.10 - 0.22 * face.y - 0.10));
+    colour -= vec3(0.09, 0.09, 0.05) * snout * smoothstep(0.0, 0.6, face.y) * (1.0 - smoothstep(0.7, 1.05, face.y));
 
     vec3 ink = vec3(0.06, 0.05, 0.12);
     vec3 red = mix(vec3(1.0, 0.26, 0.22), vec3(0.82, 0.07, 0.25), smoothstep(-1.4, 0.8, detail.y));
@@ -62,6 +62,6 @@ void main() {
     colour = mix(colour, accent * 0.9 + 0.2, cover(max(iris, 0.022 - abs(face.x - 0.44))));
 
     float solid = cover(outline);
-    float shadow = 0.6 * smoothstep(0.09 + state.x, 0.0, outline);
+    float shadow = 0.6 * (1.0 - smoothstep(0.0, 1.0, outline / (0.09 + state.x)));
     gl_FragColor = vec4(colour * solid, max(solid, shadow)) * state.z;
 }

@@ -2,17 +2,16 @@
 // Sparks from one wrist. They keep no state: where one is follows from its age and from where the wrist was
 // at its birth, so they fly alike at any frame rate.
 #include "canvas.glsl"
-attribute vec4 corner;         // x, y; the spark's turn within a lifetime, 0 to 1
-attribute vec4 seed;
-uniform vec4 path[SAMPLES];    // x, y, strength, the person's height; newest first
-uniform vec3 clock;            // in lifetimes: the time, wrapped; how far path[0] lies ahead; the path's step
-uniform float salt;            // makes this wrist's sparks its own
+attribute vec4 corner;
+attribute vec4 dice;    // four random numbers
+attribute vec4 birth;   // the wrist then: x, y, strength, the person's height
+attribute vec4 course;  // the wrist's swing, in heights a lifetime; the age in lifetimes; the share of its life spent
 uniform vec3 young;
 uniform vec3 old;
 varying vec2 local;
 varying vec4 paint;
 
-vec2 flight(float age, vec2 thrown, vec4 dice) {
+vec2 flight(float age, vec2 thrown) {
     float coasted = (1.0 - exp(-4.0 * age)) / 4.0;
     float turn = TAU * dice.z + age * (dice.w - 0.5) * 14.0;
     vec2 eddy = vec2(cos(turn), sin(turn)) * 0.045 * age;
@@ -20,35 +19,18 @@ vec2 flight(float age, vec2 thrown, vec4 dice) {
 }
 
 void main() {
-    float lives = clock.x - corner.z;
-    float age = fract(lives);
-    float generation = mod(floor(lives), float(GENERATIONS));
-    vec4 dice = fract(seed + (generation + salt) * vec4(0.8567, 0.7339, 0.6287, 0.5386));
-    float spent = age / mix(0.4, 1.0, dice.w);
-
-    float back = (age + clock.y) / clock.z;
-    int index = int(back);
-    vec4 newer = path[index], older = path[index + 1], oldest = path[index + 2];
-    vec4 birth = mix(newer, older, fract(back));
-    float strength = min(newer.z, older.z);
-    if (spent >= 1.0 || strength <= 0.0) {
-        gl_Position = NOWHERE;
-        return;
-    }
-
-    // In the person's heights a lifetime.
-    vec2 swing = (older.xy - oldest.xy) * step(0.001, oldest.z) / (birth.w * clock.z);
-    swing *= min(1.0, 2.5 / max(length(swing), 0.001));
+    float age = course.z, spent = course.w;
+    vec2 swing = course.xy * min(1.0, 2.5 / max(length(course.xy), 0.001));
     vec2 burst = vec2(cos(TAU * dice.x), sin(TAU * dice.x)) * (0.10 + 0.85 * dice.y * dice.y);
     vec2 thrown = swing * (0.10 + 0.5 * dice.z) + burst;
-    vec2 flown = flight(age, thrown, dice);
-    vec2 streak = (flown - flight(age - 0.022, thrown, dice)) * birth.w;
+    vec2 flown = flight(age, thrown);
+    vec2 streak = (flown - flight(age - 0.022, thrown)) * birth.w;
 
     float large = pow(fract(dice.x * 7.0 + dice.y * 13.0), 10.0);
     float radius = max(birth.w * (0.0068 + 0.020 * large) * (1.0 - 0.55 * spent), 2.0);
     float twinkle = 1.0 - 0.75 * spent * (0.5 + 0.5 * sin(age * (35.0 + 45.0 * dice.y) + TAU * dice.z));
     vec3 colour = mix(young, old, clamp(spent * 1.4 + dice.z - 0.55, 0.0, 1.0));
-    paint = vec4(colour, strength * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));
+    paint = vec4(colour, birth.z * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));
 
     local = corner.xy * 2.0 - 1.0;
     vec2 along = direction(streak);

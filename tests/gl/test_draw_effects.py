@@ -182,10 +182,10 @@ def test_a_palettes_transparency_is_kept(studio, two_tone):
     [
         (lambda path: path.unlink(), "No such file"),
         (lambda path: (path.unlink(), path.mkdir()), "directory"),
-        (lambda path: path.write_bytes(b""), "empty or no picture"),
+        (lambda path: path.write_bytes(b""), "is empty"),
         (lambda path: path.write_bytes(path.read_bytes()[:90]), "damaged"),
         (lambda path: Image.new("RGBA", (9, 9)).save(path), "transparent"),
-        (lambda path: Image.new("1", (14000, 13000)).save(path, compress_level=1), "megapixels"),
+        (lambda path: Image.new("1", (17000, 16000)).save(path, compress_level=1), "megapixels"),
     ],
 )
 def test_a_bad_mask_is_refused_with_its_cause(studio, two_tone, spoil, cause):

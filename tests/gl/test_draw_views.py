@@ -6,8 +6,8 @@ import pytest
 
 from posedemo.config.look import EFFECTS
 from posedemo.draw.palette import PEOPLE, PHASE_COLOURS
-from posedemo.draw.picture import CYCLE_S
 from posedemo.draw.scene import Scene
+from posedemo.draw.viewing import CYCLE_S
 from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.gl.objects import read_pixels

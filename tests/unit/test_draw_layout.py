@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from posedemo.config.theme import Theme
 from posedemo.draw import hud
+from posedemo.draw.palette import palette_of
 from posedemo.draw.scene import Scene
 from posedemo.draw.text import Atlas, Sheet
 from posedemo.geometry import Size
@@ -15,7 +17,7 @@ from tests.data import ROOT
 
 class ReadableSheet(Sheet):
     def __init__(self, width=640, height=480, unit_px=1.0):
-        super().__init__(Atlas(), Size(width, height), unit_px)
+        super().__init__(Atlas(), Size(width, height), unit_px, palette_of(Theme()))
         self.written = []
 
     def text(self, text, *args, **options):
@@ -67,13 +69,6 @@ def test_a_name_with_the_word_software_does_not_make_a_gpu_software():
 def test_digits_do_not_jitter(unit_px, digits):
     sheet = ReadableSheet(unit_px=unit_px)
     assert sheet.text(f"{digits} ms", 0, 20, 11) == sheet.text("1111 ms", 0, 20, 11)
-
-
-@given(st.text(max_size=200))
-def test_any_text_wraps_within_its_width(text):
-    sheet = ReadableSheet()
-    for line in sheet.wrap(text, 14, 120):
-        assert sheet.text(line, 0, 20, 14) <= 120
 
 
 def test_the_scene_imports_no_gl():

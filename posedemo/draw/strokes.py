@@ -1,14 +1,18 @@
-"""Bones and joints, and their glow."""
+"""Bones, joints and other lines with round ends, and their glow."""
 
 from __future__ import annotations
 
-import math
+from typing import Literal
+
+import numpy as np
 
 from posedemo.draw.canvas import Canvas, Mesh, Owner, Shader, quads
 from posedemo.draw.figure import Figure, Joint
 from posedemo.draw.palette import Colour
+from posedemo.geometry import Array
 
 _Stroke = tuple[float, ...]
+Face = Literal["marked", "ring", "bare"]  # a ring with dots for the features, a ring alone, or nothing
 
 # Each side's bones, with the radius at either end in units of the person's line.
 _LIMBS = (
@@ -33,16 +37,17 @@ _CROSSBARS = (
 )
 _JOINTS = {"shoulder": 1.9, "elbow": 1.65, "wrist": 1.75, "hip": 1.9, "knee": 1.75, "ankle": 1.65}
 _FACE = {"left_eye": 0.75, "right_eye": 0.75, "nose": 0.55, "left_ear": 0.6, "right_ear": 0.6}
+_FEATURES = ("eye_inner", "mouth_left")  # the bones that start there lie on the face
 _HALO_RADII = 8.0
 _RING = 1.15  # the head's, in its radii
 
 
-def line_px(figure: Figure, canvas: Canvas) -> float:
+def _line_px(figure: Figure, canvas: Canvas, fine: bool) -> float:
     """The radius of an ordinary bone. It stops growing once the person is much larger than the window."""
-    return max(0.0088 * min(figure.height_px, 1.4 * min(canvas.size)), 1.0)
+    return max(0.0088 * min(figure.height_px, 1.4 * min(canvas.size)), 1.0) * (0.3 if fine else 1.0)
 
 
-def _strokes(figure: Figure, line: float, white: float, face: bool) -> tuple[list[_Stroke], list[_Stroke]]:
+def _strokes(figure: Figure, line: float, white: float, face: Face) -> tuple[list[_Stroke], list[_Stroke]]:
     """Bones and dots, as rows of stroke.vert's attributes."""
 
     def stroke(
@@ -55,7 +60,7 @@ def _strokes(figure: Figure, line: float, white: float, face: bool) -> tuple[lis
     joints, shades = figure.joints, figure.shades
     sides = {"right": shades.right, "left": shades.left}
     bones, dots = [], []
-    if (head := figure.head) and face:
+    if (head := figure.head) and face != "bare":
         centre, ring_px = Joint(head.centre, head.strength), _RING * head.radius_px
         bones.append(stroke(centre, centre, shades.middle, 0.6, 0.6, ring_px))
         if "left_shoulder" in joints and "right_shoulder" in joints:
@@ -64,41 +69,47 @@ def _strokes(figure: Figure, line: float, white: float, face: bool) -> tuple[lis
                 chin = Joint(head.centre + neck / abs(neck) * ring_px, head.strength)
                 bones.append(stroke(chin, collar, shades.middle, 0.6, 0.8))
     for start, end, radius in _CROSSBARS:
-        if start in joints and end in joints:
+        if start in joints and end in joints and (face == "marked" or start not in _FEATURES):
             bones.append(stroke(joints[start], joints[end], shades.middle, radius, radius))
     for start, end, *radii in _LIMBS:
         for side, colour in sides.items():
-            if (a := joints.get(f"{side}_{start}")) and (b := joints.get(f"{side}_{end}")):
+            shown = face == "marked" or start not in _FEATURES
+            if shown and (a := joints.get(f"{side}_{start}")) and (b := joints.get(f"{side}_{end}")):
                 bones.append(stroke(a, b, colour, *radii))
     for name, joint in joints.items():
         side, _, part = name.partition("_")
         colour = sides.get(side, shades.middle)
         if part in _JOINTS:
             dots.append(stroke(joint, joint, colour, _JOINTS[part], _JOINTS[part], white=max(white, 0.55)))
-        elif name in _FACE and face:
+        elif name in _FACE and face == "marked":
             dots.append(stroke(joint, joint, colour, _FACE[name], _FACE[name]))
     return bones, dots
 
 
-class Skeletons(Owner):
+class Strokes(Owner):
     def __init__(self) -> None:
         super().__init__()
         self._mesh = self.own(Mesh())
         self._bone = self.own(Shader("stroke", "bone", "corner", "ends", "shape", "colour"))
         self._glow = self.own(Shader("stroke", "glow", "corner", "ends", "shape", "colour"))
 
-    def draw(self, canvas: Canvas, figures: list[Figure], time_s: float, *, glow: bool, fine: bool, face: bool) -> None:
-        """`fine` lines leave the heatmaps in view. With no `face`, the head is left to a mask."""
-        halos: list[_Stroke] = []
-        solids: list[_Stroke] = []
+    def halos(self, canvas: Canvas, figures: list[Figure], face: Face, fine: bool, strength: float) -> None:
+        rows = [row for figure in figures for row in _strokes(figure, _line_px(figure, canvas, fine), 0, face)[0]]
+        self._mesh.upload(quads(rows))
+        self._mesh.draw(self._glow, canvas, margin=(_HALO_RADII - 1, 0.0), halo=(_HALO_RADII, strength))
+
+    def skeletons(self, canvas: Canvas, figures: list[Figure], face: Face, fine: bool, neon: bool) -> None:
+        """`fine` lines leave the heatmaps in view."""
+        rows: list[_Stroke] = []
         for figure in sorted(figures, key=lambda figure: figure.height_px):  # nearer people in front
-            line = line_px(figure, canvas) * (0.3 if fine else 1.0)
-            bones, dots = _strokes(figure, line, 0.55 if glow else 0.0, face)
-            halos += bones
-            solids += bones + dots
-        if glow:
-            breath = 1 + 0.12 * math.sin(time_s * math.tau / 2.4)
-            self._mesh.upload(quads(halos))
-            self._mesh.draw(self._glow, canvas, margin=(_HALO_RADII - 1, 0.0), halo=(_HALO_RADII, breath))
-        self._mesh.upload(quads(solids))
-        self._mesh.draw(self._bone, canvas, margin=(0.3, 1.5), rim=0.0 if glow else 0.55)
+            bones, dots = _strokes(figure, _line_px(figure, canvas, fine), 0.55 if neon else 0.0, face)
+            rows += bones + dots
+        self._solid(canvas, rows, 0.0 if neon else 0.55)
+
+    def outline(self, canvas: Canvas, points: Array, radius_px: float, colour: Colour) -> None:
+        ends = np.hstack([points, np.roll(points, 1, axis=0)]).tolist()
+        self._solid(canvas, [(*side, radius_px, radius_px, 0, 0, *colour, 1) for side in ends], 0.55)
+
+    def _solid(self, canvas: Canvas, rows: list[_Stroke], rim: float) -> None:
+        self._mesh.upload(quads(rows))
+        self._mesh.draw(self._bone, canvas, margin=(0.3, 1.5), rim=rim)

@@ -1,0 +1,147 @@
+"""Which font has which letters: the theme's, Pillow's own, and those that fontconfig knows. No GL."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+import subprocess
+import unicodedata
+from bisect import bisect
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import ImageFont
+
+from posedemo.errors import PosedemoError
+from posedemo.system.names import printable
+
+CJK = "\u1100-\u11ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_PACKAGES = {f"[{CJK}]": "fonts-noto-cjk", "[\u2600-\u27bf\U0001f000-\U0001faff]": "fonts-symbola"}
+_SANS = "Noto Sans,sans-serif"
+_LARGEST_BYTES = 64 << 20
+_UNASSIGNED = "\U0010fffe"
+log = logging.getLogger(__name__)
+
+
+class Font:
+    """A file's path or bytes. With neither it is Pillow's own, which has little beyond ASCII."""
+
+    def __init__(self, file: str | bytes | None = None, index: int = 0) -> None:
+        self.file, self.index = file, index
+        self._probe = self.opened(24, ImageFont.Layout.BASIC)
+        self._box = self._glyph(_UNASSIGNED)
+        self._has: dict[str, bool] = {}
+
+    def opened(self, size_px: int, layout: ImageFont.Layout | None = None) -> ImageFont.FreeTypeFont:
+        if self.file is None:
+            font = ImageFont.load_default(size_px)
+            assert isinstance(font, ImageFont.FreeTypeFont)
+            return font
+        file = io.BytesIO(self.file) if isinstance(self.file, bytes) else self.file
+        return ImageFont.FreeTypeFont(file, size_px, self.index, layout_engine=layout)
+
+    def has(self, text: str) -> bool:
+        for letter in set(text) - self._has.keys():
+            self._has[letter] = unseen(letter) or self._glyph(letter) != self._box
+        return all(self._has[letter] for letter in text)
+
+    def _glyph(self, letter: str) -> object:
+        return self._probe.getbbox(letter), bytes(self._probe.getmask(letter))
+
+
+def unseen(letter: str) -> bool:
+    """Spaces, joiners, marks of direction and variation selectors need no glyph."""
+    return unicodedata.category(letter) in ("Zs", "Cf") or "\ufe00" <= letter <= "\ufe0f"
+
+
+@lru_cache(maxsize=16)
+def sized(font: Font, size_px: int) -> ImageFont.FreeTypeFont:
+    return font.opened(size_px)
+
+
+@cache
+def warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+@cache
+def built_in() -> Font:
+    return Font()
+
+
+class _Listed(NamedTuple):
+    file: str
+    number: int  # within the file
+    edges: list[int]  # where each of its ranges of letters begins, and ends
+
+
+def _ask(*command: str) -> list[_Listed]:
+    """The fonts that fc-match or fc-list names. Those of coloured emoji are left out: text has one colour."""
+    form = "%{color}|%{index}|%{charset}|%{file}\n"
+    try:
+        answer = subprocess.run([*command, "--format", form], capture_output=True, errors="surrogateescape", timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        warn_once("The system's fonts cannot be listed. On Debian or Ubuntu: apt install fontconfig")
+        return []
+    rows = re.findall(r"(?m)^(?:False)?\|(\d+)\|([-0-9a-f ]+)\|(.+)$", answer.stdout)
+    return [_Listed(file, int(number), _edges(charset)) for number, charset, file in rows]
+
+
+def _edges(charset: str) -> list[int]:
+    spans = (span.split("-") for span in charset.split())
+    return [edge for span in spans for edge in (int(span[0], 16), int(span[-1], 16) + 1)]
+
+
+@cache
+def _installed(file: str, number: int) -> Font | None:
+    with suppress(OSError):  # a bitmap font, or one that has gone
+        return Font(file, number)
+    return None
+
+
+def _first(listed: Iterable[_Listed]) -> Font | None:
+    return next(filter(None, (_installed(font.file, font.number) for font in listed)), None)
+
+
+@cache
+def _fallbacks(language: str) -> list[_Listed]:
+    """Best first. The language picks among the regional forms of Han characters."""
+    return _ask("fc-match", "--sort", _SANS + (language and f":lang={language}"))
+
+
+def system_font(text: str, language: str) -> Font | None:
+    """The best that has all of the letters."""
+    codes = {ord(letter) for letter in text if not unseen(letter)}
+    return _first(font for font in _fallbacks(language) if all(bisect(font.edges, code) % 2 for code in codes))
+
+
+def warn_of_missing(letter: str) -> None:
+    package = next((name for letters, name in _PACKAGES.items() if re.match(letters, letter)), "fonts-noto-core")
+    warn_once(f"No font has some of the letters, so they show as boxes. On Debian or Ubuntu: apt install {package}")
+
+
+def read_font(name: str) -> Font:
+    """A file, or an installed font's family or full name. Raises PosedemoError."""
+    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if "/" not in name and not re.search(r"(?i)\.(tt[fc]|ot[fc]|woff2?)$", name):
+        escaped = re.sub(r"[-:,\\]", r"\\\g<0>", printable(name))
+        family = _ask("fc-list", f":family={escaped}") and _ask("fc-match", f":family={escaped}")
+        if font := _first(family or _ask("fc-list", f":fullname={escaped}")):
+            return font
+        raise PosedemoError(f"No font named {name!r} is installed. `fc-list : family` lists those that are.")
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise PosedemoError(f"The font {printable(path)} cannot be read: {reason}.") from None
+    if len(content) > _LARGEST_BYTES:
+        raise PosedemoError(f"The font {printable(path)} is over the limit of 64 MB.")
+    try:
+        return Font(content)
+    except OSError:
+        raise PosedemoError(f"The font {printable(path)} is damaged, or no scalable .ttf or .otf font.") from None

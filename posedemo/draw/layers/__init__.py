@@ -1,0 +1,1 @@
+"""One file for each line of the table in config/layers.py."""

@@ -1,0 +1,72 @@
+"""The kiosk's invitation: comets circle the words, over a spot to stand on. Nothing looks like a body."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from posedemo.draw.canvas import Shader, rectangle
+from posedemo.draw.layer import Drawing, Layer
+from posedemo.draw.lights import spark_times, trail_times
+from posedemo.draw.palette import is_light
+from posedemo.draw.tools import Words
+from posedemo.geometry import Array, Size
+
+_LAP_S = 4.2
+_COMETS = 3
+_MIDDLE = 0.43  # of the height
+
+
+def _reach_px(size: Size) -> tuple[float, float]:
+    return min(0.43 * size.width, 0.66 * min(size)), min(0.29 * size.height, 0.48 * min(size))
+
+
+def _orbit(times_s: Array, comet: int, size: Size, radius: float, strength: float) -> Array:
+    angle = (times_s / _LAP_S + comet / _COMETS) * math.tau
+    short_px, (wide_px, tall_px) = min(size), _reach_px(size)
+    sway = np.sin(times_s * 0.53 + comet * 2.1)
+    swell = radius + (1 - radius) * 0.8 * np.sin(times_s * 2.3 + comet)  # the strands fan out and twist
+    x = np.cos(angle) * wide_px * swell
+    y = (np.sin(angle) + 0.14 * np.sin(3 * angle + times_s)) * tall_px * swell + 0.2 * sway * x
+    ones = np.ones_like(x)
+    return np.column_stack([x + size.width / 2, y + size.height * _MIDDLE, ones * strength, ones * short_px * 0.9])
+
+
+class Attract(Layer):
+    def open(self) -> None:
+        self._ripples = self.own(Shader("quad", "ripples", "corner"))
+        self._title, self._subtitle = self.own(Words(self.tools)), self.own(Words(self.tools))
+
+    def draw(self, drawing: Drawing) -> None:
+        canvas, palette = drawing.canvas, drawing.palette
+        time_s, opacity = float(drawing.scene.time_s), float(drawing.scene.attract)
+        if not opacity:
+            return
+        size, short_px = canvas.size, min(canvas.size)
+        self.tools.fill(
+            canvas,
+            self._ripples,
+            rectangle(size.width / 2 - 0.5 * short_px, size.height * 0.86 - 0.11 * short_px, short_px, 0.22 * short_px),
+            to_detail=rectangle(-1, -1, 2, 2).matrix,
+            state=(time_s / 1.6 % 1, opacity),
+            inner=palette.accent,
+            outer=palette.person(2).right,
+        )
+        for comet in range(_COMETS):
+            colours = palette.person(comet).left, palette.person(comet).right
+            tip, root = (_orbit(trail_times(time_s), comet, size, radius, opacity) for radius in (1, 0.84))
+            self.tools.lights.strands(canvas, tip, root, colours)
+            path = _orbit(spark_times(time_s), comet, size, 1, opacity)
+            self.tools.lights.sparks(canvas, path, time_s, colours, float(comet))
+        self._words(drawing, opacity)
+
+    def _words(self, drawing: Drawing, opacity: float) -> None:
+        canvas, palette, theme = drawing.canvas, drawing.palette, drawing.scene.look.theme
+        short_px, wide_px = min(canvas.size), 1.72 * _reach_px(canvas.size)[0]
+        title, subtitle, shadow = self._title, self._subtitle, is_light(palette.ink)
+        title.set(drawing.typeface, theme.title, 0.17 * short_px, complex(wide_px, 0.33 * short_px), shadow)
+        subtitle.set(drawing.typeface, theme.subtitle, 0.042 * short_px, complex(wide_px, 0.2 * short_px), shadow)
+        gap_px, middle = 0.025 * short_px, complex(canvas.size.width / 2, canvas.size.height * _MIDDLE)
+        title.draw(canvas, middle - 0.5j * (gap_px + subtitle.height_px), palette.ink, opacity)
+        subtitle.draw(canvas, middle + 0.5j * (gap_px + title.height_px), palette.accent, opacity)

@@ -1,0 +1,59 @@
+"""A mask on each face: our fox, or the user's picture."""
+
+from __future__ import annotations
+
+import cmath
+
+import numpy as np
+from PIL import Image
+
+from posedemo.draw import assets
+from posedemo.draw.canvas import Shader, rectangle
+from posedemo.draw.layer import Drawing, Layer
+from posedemo.geometry import Transform
+from posedemo.gl.api import gl
+from posedemo.gl.objects import Texture
+
+_TEXELS = 512  # a power of two, as ES 2.0 asks of mipmaps
+_COVER = 1.33  # the mask's unit in the head's radii: it has to hide the face
+_FOX_BOX = rectangle(-1.4, -1.95, 2.8, 3.4)
+_BLINK_EVERY_S = 3.7
+_BLINK_S = 0.12
+
+
+class Masks(Layer):
+    def open(self) -> None:
+        self._fox = self.own(Shader("quad", "fox", "corner"))
+        self._texture = self.own(Texture())
+        self._uploaded: Image.Image | None = None
+
+    def draw(self, drawing: Drawing) -> None:
+        canvas, path = drawing.canvas, drawing.scene.look.mask
+        box = self._upload(assets.mask(path)) if path else _FOX_BOX
+        for figure in sorted(drawing.people, key=lambda figure: figure.height_px):
+            if not (head := figure.head):
+                continue
+            unit_px, opacity = head.radius_px * _COVER, min(1.0, 2 * head.strength)
+            place = (
+                box.then(Transform.zoom(unit_px, unit_px))
+                .then(Transform.turn(cmath.phase(head.up * 1j)))
+                .then(Transform.shift(head.centre.real, head.centre.imag))
+            )
+            if path:
+                self.tools.picture(canvas, self._texture, place, (opacity,) * 4)
+                continue
+            eyes_open = min(abs((drawing.scene.time_s + 1.3 * figure.id) % _BLINK_EVERY_S - 3) / _BLINK_S, 1.0)
+            state = (1 / unit_px, head.turn, opacity, eyes_open)
+            self.tools.fill(canvas, self._fox, place, to_detail=box.matrix, accent=figure.shades.middle, state=state)
+
+    def _upload(self, image: Image.Image) -> Transform:
+        """Returns its box around the head."""
+        if image is not self._uploaded:
+            inner = image.resize((_TEXELS - 16, _TEXELS - 16), Image.Resampling.BILINEAR)
+            # A clear border gives an opaque picture smooth edges.
+            self._texture.upload(np.pad(np.asarray(inner), ((8, 8), (8, 8), (0, 0))))
+            gl.glGenerateMipmap(gl.GL_TEXTURE_2D)
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, gl.GL_LINEAR_MIPMAP_LINEAR)
+            self._uploaded = image
+        height = image.height / image.width
+        return rectangle(-1.3, -1.3 * height, 2.6, 2.6 * height)

@@ -1,0 +1,112 @@
+"""What several layers draw with. Each program is compiled once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageChops, ImageFilter, ImageOps
+
+from posedemo.draw.canvas import CORNERS, Canvas, Mesh, Owner, Shader, quads, rectangle
+from posedemo.draw.lettering import Typeface
+from posedemo.draw.lights import Lights
+from posedemo.draw.palette import Colour
+from posedemo.draw.strokes import Strokes
+from posedemo.draw.text import Atlas, Sheet
+from posedemo.geometry import Size, Transform
+from posedemo.gl.api import gl
+from posedemo.gl.driver import limit
+from posedemo.gl.frames import FrameTextures
+from posedemo.gl.objects import Texture
+
+_WHITE = (1.0, 1.0, 1.0)
+
+
+class Tools(Owner):
+    def __init__(self, frames: FrameTextures) -> None:
+        super().__init__()
+        self.frames, self.atlas = frames, Atlas()
+        self.longest_px = limit(gl.GL_MAX_TEXTURE_SIZE)
+        with Owner() as parts:  # a driver may refuse a shader
+            self.lights, self.strokes = parts.own(Lights()), parts.own(Strokes())
+            self._square, self._passing = parts.own(Mesh(CORNERS)), parts.own(Mesh())
+            self._picture = parts.own(Shader("quad", "picture", "corner"))
+            self._ring = parts.own(Shader("quad", "ring", "corner"))
+            self._sheet = parts.own(Shader("sheet", "sheet", "corner", "box", "cut", "colour"))
+            self._letters = parts.own(Texture(smooth=False))
+            self.enter_context(parts.pop_all())
+
+    def fill(self, canvas: Canvas, shader: Shader, place: Transform, **uniforms: Any) -> None:
+        """Runs a shader of quad.vert's over the unit square, put in that place."""
+        self._square.draw(shader, canvas, place=place.matrix, **uniforms)
+
+    def picture(self, canvas: Canvas, texture: Texture, place: Transform, tint: tuple[float, ...]) -> None:
+        texture.bind()
+        self.fill(canvas, self._picture, place, tint=tint)
+
+    def ring(
+        self, canvas: Canvas, centre: complex, radius_px: float, share: float, colour: Colour, ground: Colour
+    ) -> None:
+        """A disc of `ground`, with that share of its edge lit, clockwise from the top."""
+        place = rectangle(centre.real - radius_px, centre.imag - radius_px, 2 * radius_px, 2 * radius_px)
+        thickness = min(0.04 + 2.4 * canvas.unit_px / radius_px, 0.3)
+        shape = (float(share), thickness, 1 / radius_px)
+        self.fill(canvas, self._ring, place, shape=shape, colour=colour, ground=ground)
+
+    def sheet(self, canvas: Canvas, sheet: Sheet) -> None:
+        self._passing.upload(quads(sheet.rows))
+        self.kept_sheet(canvas, self._passing)
+
+    def kept_sheet(self, canvas: Canvas, mesh: Mesh) -> None:
+        """`mesh` holds a sheet's rows, from this edition of the atlas."""
+        if self.atlas.changed:
+            self._letters.upload(self.atlas.pixels)
+            self.atlas.changed = False
+        self._letters.bind()
+        mesh.draw(self._sheet, canvas, atlas_px=tuple(map(float, self._letters.size)))
+
+
+class Sprite(Texture):
+    """A picture at the size that it is shown, made again only when it changes."""
+
+    def __init__(self, tools: Tools) -> None:
+        super().__init__()
+        self.extent = Size(0, 0)  # on the canvas; the texture is smaller if the GPU cannot hold that
+        self._tools = tools
+        self._recipe: object = None
+        self._original: object = None
+
+    def update(self, recipe: object, make: Callable[[], Image.Image], original: object = None) -> None:
+        """The `original` is told by its identity: comparing pictures would go through every pixel."""
+        if recipe != self._recipe or original is not self._original:
+            image = make()
+            self.extent, self._recipe, self._original = Size(*image.size), recipe, original
+            image.thumbnail((self._tools.longest_px,) * 2)
+            self.upload(np.asarray(image))
+
+    def draw(self, canvas: Canvas, centre: complex, colour: Colour = _WHITE, opacity: float = 1.0) -> None:
+        width, height = self.extent
+        place = rectangle(round(centre.real - width / 2), round(centre.imag - height / 2), width, height)
+        self._tools.picture(canvas, self, place, tuple(float(part * opacity) for part in (*colour, 1)))
+
+
+class Words(Sprite):
+    """A block of the theme's wording, in any script."""
+
+    height_px = width_px = 0  # without the shadow
+
+    def set(self, typeface: Typeface, text: str, size_px: float, room_px: complex, shadow: bool = False) -> None:
+        """`room_px` is width + i height. A `shadow` keeps light words legible over video and sparks."""
+
+        def make() -> Image.Image:
+            ink = typeface.block(text, size_px, room_px.real, room_px.imag)
+            self.width_px, self.height_px = ink.size if text else (0, 0)
+            cover = ink
+            if shadow:
+                blur_px = 1 + size_px / 14
+                ink = ImageOps.expand(ink, round(2.5 * blur_px))
+                cover = ImageChops.screen(ink, ink.filter(ImageFilter.GaussianBlur(blur_px)))
+            return Image.merge("RGBa", (ink, ink, ink, cover))
+
+        self.update((typeface, text, size_px, room_px, shadow), make)
