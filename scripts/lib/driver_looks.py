@@ -41,6 +41,7 @@ def draw_every_look(listener):
     looks = [everything, *(replace(plain, view=view) for view in VIEWS), *(replace(plain, hud=hud) for hud in HUDS)]
     shown = [replace(scene, look=look) for look in looks]
     shown.append(replace(scene, look=plain, poses=[], attract=1.0, notice="Notice", progress=0.5))
+    shown.append(replace(scene, look=plain, countdown_s=1.5, flash=0.5))
     for scene in shown:
         for listener.repeating in (False, True):
             renderer.draw(scene, SIZE, 1.0)
