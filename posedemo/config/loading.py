@@ -14,6 +14,7 @@ from posedemo.config import OPTIONS, Config
 from posedemo.config.fields import Values, read_values
 from posedemo.config.look import KIOSK_LOOK
 from posedemo.config.saved import Changes, Saved, Written, put
+from posedemo.config.secrets import hide_those_in
 from posedemo.config.window import SYSTEMS
 
 _LARGEST_BYTES = 1 << 20
@@ -89,7 +90,8 @@ def read_file(path: Path) -> bytes:
 
 def parse_file(path: Path, content: bytes) -> Written:
     try:
-        return tomli.loads(content.decode("utf-8-sig"))
+        hide_those_in(table := tomli.loads(content.decode("utf-8-sig")))
+        return table
     except UnicodeDecodeError as error:
         raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
