@@ -14,7 +14,7 @@ from posedemo.errors import OutputError
 
 MOST_CONNECTIONS = 100
 PATIENCE_S = 10.0  # for a request to arrive
-_CLOSE_S = 0.5
+_CLOSE_S = 0.3
 log = logging.getLogger(__name__)
 # aiohttp's complaint about a malformed request quotes it, token and all.
 _unheard = logging.Logger("aiohttp", logging.CRITICAL + 1)
@@ -28,9 +28,9 @@ class _TurnedAway(asyncio.Protocol):
 
 
 class Server:
-    """Listens from the moment it is made."""
+    """Takes the port when it is made, so that one in use ends the run at once."""
 
-    def __init__(self, application: web.Application, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int) -> None:
         shown = f"[{host}]" if ":" in host else host
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -39,16 +39,20 @@ class Server:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
             raise OutputError(f"Cannot serve --web on {shown}:{port}: {cause}. Choose another.") from error
         log.info("%-9s http://%s:%d/", "web", shown, listener.getsockname()[1])
-        self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
-        serving = self._serve(application, listener)
-        self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serving], name="web", daemon=True)
+        self.loop, self._closing, self._listener = asyncio.new_event_loop(), asyncio.Event(), listener
+        self._thread: threading.Thread | None = None
+
+    def start(self, application: web.Application) -> None:
+        serving = self._serve(application)
+        self._thread = threading.Thread(target=self.loop.run_until_complete, args=[serving], name="web", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._closing.set)
-        self._thread.join(_CLOSE_S)
+        self.loop.call_soon_threadsafe(self._closing.set)
+        if self._thread:
+            self._thread.join(_CLOSE_S)
 
-    async def _serve(self, application: web.Application, listener: socket.socket) -> None:
+    async def _serve(self, application: web.Application) -> None:
         runner = web.AppRunner(
             application,
             access_log=None,
@@ -59,7 +63,7 @@ class Server:
             auto_decompress=False,
         )
         await runner.setup()
-        listening = await self._loop.create_server(lambda: self._accept(runner), sock=listener)
+        listening = await self.loop.create_server(lambda: self._accept(runner), sock=self._listener)
         await self._closing.wait()
         listening.close()
         await runner.cleanup()

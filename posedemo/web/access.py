@@ -1,0 +1,109 @@
+"""Who gets in: the right Host, no other site's page, and the token where there is one."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import re
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from posedemo.config.web import HOST, WebConfig
+
+MOST_FAILURES, _FAILURES_S = 10, 60  # from one address
+_SESSION_S = 30 * 24 * 3600
+_SHARED = ("/api/poses", "/api/status", "/snapshot.jpg", "/stream.mjpg")  # with the sites in web-origin
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Gate:
+    def __init__(self, config: WebConfig) -> None:
+        assert config.address
+        self._token, self._origins = _bytes(config.token), config.origins
+        own = socket.gethostname().lower()
+        self._names = {"localhost", own, f"{own.split('.')[0]}.local", config.address[0], *config.hosts}
+        self._failures: deque[tuple[float, str | None]] = deque(maxlen=1000)
+
+    def check_site(self, request: web.Request) -> None:
+        """Raises Refusal for what another site's page may have made the operator's browser send."""
+        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+        if not self._is_ours(host):
+            raise Refusal(403, "This machine does not go by that name. Use its address, or list the name in web-host.")
+        if origin is not None:
+            # https is for a proxy that encrypts.
+            allowed = origin.lower() in (f"http://{host}", f"https://{host}") or self.shared_with(request)
+        else:  # a picture, script or frame in another site's page, unless it is a link to ours
+            link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
+            allowed = link or request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+        if not allowed:
+            raise Refusal(
+                403, "Another site may only read poses, status and pictures, and only if web-origin lists it."
+            )
+
+    def shared_with(self, request: web.Request) -> bool:
+        reading = request.method in ("GET", "OPTIONS") and request.path in _SHARED
+        return reading and request.headers.get("Origin", "").lower() in self._origins
+
+    def check_token(self, request: web.Request) -> None:
+        if not self._token:
+            return
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        # A browser's WebSocket can set no header but this one.
+        protocol, _, encoded = request.headers.get("Sec-WebSocket-Protocol", "").partition(",")
+        if scheme.lower() == "bearer":
+            self.check_guess(request, token)
+        elif protocol == "bearer":
+            self.check_guess(request, unquote(encoded))
+        elif session := request.cookies.get(cookie_name(request)):
+            until = session.partition("-")[0]
+            fresh = re.fullmatch("[0-9]{1,12}", until) and int(until) > time.time()
+            self._judge(request, bool(fresh) and hmac.compare_digest(_bytes(session), _bytes(self._signed(until))))
+        else:
+            raise Refusal(401, "Log in, or send the header Authorization: Bearer, followed by the token.")
+
+    def check_guess(self, request: web.Request, token: str) -> None:
+        self._judge(request, hmac.compare_digest(_bytes(token.strip()), self._token))
+
+    def admit(self, request: web.Request, response: web.StreamResponse) -> None:
+        """The cookie outlasts a restart, but not a new token."""
+        session = self._signed(str(int(time.time()) + _SESSION_S))
+        response.set_cookie(cookie_name(request), session, max_age=_SESSION_S, httponly=True, samesite="Lax")
+
+    def _judge(self, request: web.Request, right: bool) -> None:
+        """Past the limit a right answer is refused too, or guessing could go on."""
+        now_s = time.monotonic()
+        if sum(who == request.remote and now_s - at_s < _FAILURES_S for at_s, who in self._failures) >= MOST_FAILURES:
+            raise Refusal(429, "Too many wrong tokens. Try again in a minute.")
+        if not right:
+            self._failures.append((now_s, request.remote))
+            raise Refusal(401, "That is not the token.")
+
+    def _signed(self, until: str) -> str:
+        return f"{until}-{hmac.new(self._token, _bytes(until), 'sha256').hexdigest()}"
+
+    def _is_ours(self, host: str) -> bool:
+        """Another site can point its own name at this machine, but never a bare address."""
+        if not (match := re.fullmatch(rf"{HOST}(:[0-9]+)?", host)):
+            return False
+        with suppress(ValueError):
+            return bool(ipaddress.ip_address(match["ipv6"] or match["name"]))
+        return (match["name"] or "").removesuffix(".") in self._names
+
+
+def cookie_name(request: web.Request) -> str:
+    """Browsers share cookies between ports, and tunnels to ten kiosks all end on localhost."""
+    return "posedemo" + "".join(re.findall(r":([0-9]+)$", request.headers.get("Host", "")))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")

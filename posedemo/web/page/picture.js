@@ -1,0 +1,56 @@
+// An <img> would not tell when its stream ends, so the page reads the stream itself.
+
+import { $ } from "./dom.js";
+
+const SILENCE_MS = 10000;
+const canvas = $("video");
+let reading = null;
+let heardMs = 0;
+export let trouble = "";
+
+/** Call it regularly. A hidden tab watches nothing, and so costs the board nothing. */
+export function watch(wanted) {
+  if (!wanted || document.hidden || performance.now() - heardMs > SILENCE_MS) reading?.abort();
+  if (!wanted || document.hidden || reading) return;
+  reading = new AbortController();
+  heardMs = performance.now();
+  read(reading.signal).catch(() => {}).finally(() => {
+    reading.abort();
+    reading = null;
+  });
+}
+
+async function read(signal) {
+  const response = await fetch("/stream.mjpg", { signal });
+  trouble = response.ok ? "" : (await response.json()).error;
+  if (!response.ok) return;
+  const reader = response.body.getReader();
+  let bytes = new Uint8Array();
+  for (let chunk; (chunk = (await reader.read()).value); ) {
+    heardMs = performance.now();
+    const joined = new Uint8Array(bytes.length + chunk.length);
+    joined.set(bytes);
+    joined.set(chunk, bytes.length);
+    bytes = joined;
+    let newest = null;
+    for (let part; (part = firstPart(bytes)); bytes = bytes.subarray(part.end)) {
+      newest = bytes.subarray(part.start, part.end);
+    }
+    if (newest) show(await createImageBitmap(new Blob([newest], { type: "image/jpeg" })));
+  }
+}
+
+function firstPart(bytes) {
+  const head = /Content-Length: (\d+)\r\n\r\n/.exec(String.fromCharCode(...bytes.subarray(0, 128)));
+  const start = head && head.index + head[0].length;
+  return head && start + Number(head[1]) <= bytes.length ? { start, end: start + Number(head[1]) } : null;
+}
+
+function show(bitmap) {
+  if (canvas.width !== bitmap.width || canvas.height !== bitmap.height) {
+    [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
+    $("picture").style.setProperty("--aspect", bitmap.width / bitmap.height);
+  }
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  bitmap.close();
+}

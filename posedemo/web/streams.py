@@ -1,0 +1,68 @@
+"""The answers that go on: the picture as MJPEG, and poses over a WebSocket."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from aiohttp import web
+
+from posedemo.web.access import Refusal
+from posedemo.web.feed import Feed
+
+STALLED_S = 30.0  # a client that takes nothing for so long loses its place
+_SNAPSHOT_S = 5.0
+_BUFFER_BYTES = 1 << 17  # the kernel would queue megabytes, which on a slow link is many seconds of lag
+_BOUNDARY = b"--picture\r\n"
+_Item = TypeVar("_Item")
+
+
+async def snapshot(feed: Feed[bytes]) -> web.Response:
+    with feed.subscribe() as pictures:
+        try:
+            return web.Response(body=await asyncio.wait_for(anext(pictures), _SNAPSHOT_S), content_type="image/jpeg")
+        except asyncio.TimeoutError:
+            raise Refusal(503, "There is no picture yet.") from None
+
+
+async def mjpeg(request: web.Request, feed: Feed[bytes]) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "multipart/x-mixed-replace; boundary=picture"})
+
+    def send(jpeg: bytes) -> Awaitable[None]:
+        """The boundary follows at once, since some players show a picture only when they have seen it."""
+        return response.write(
+            b"Content-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n%b" % (len(jpeg), jpeg, _BOUNDARY)
+        )
+
+    with feed.subscribe() as pictures, suppress(ConnectionError):
+        await response.prepare(request)
+        await response.write(_BOUNDARY)
+        await _pass_on(request, pictures, send)
+    return response
+
+
+async def websocket(request: web.Request, feed: Feed[str]) -> web.StreamResponse:
+    link = web.WebSocketResponse(protocols=["bearer"], compress=False, max_msg_size=1024, heartbeat=2 * STALLED_S)
+    if not link.can_prepare(request).ok:
+        raise Refusal(400, "This address is a WebSocket.")
+    with feed.subscribe() as records:
+        await link.prepare(request)
+        sending = asyncio.create_task(_pass_on(request, records, link.send_str))
+        try:
+            async for _ in link:  # reading answers pings, and sees the end
+                pass
+        finally:
+            sending.cancel()
+    return link
+
+
+async def _pass_on(request: web.Request, items: AsyncIterator[_Item], send: Callable[[_Item], Awaitable[None]]) -> None:
+    if transport := request.transport:
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+        with suppress(asyncio.TimeoutError, ConnectionError):
+            async for item in items:
+                await asyncio.wait_for(send(item), STALLED_S)
+        transport.abort()

@@ -1,0 +1,77 @@
+"""What the web keeps of a run: the last update, counts, and the recent events and warnings."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import math
+import time
+from collections import Counter, deque
+from datetime import date
+
+from posedemo.app.build import Show
+from posedemo.outputs.poses import record
+from posedemo.update import Event, Update
+from posedemo.web.feed import Feed
+
+_RECENT = 30
+_STALE_S = 5.0
+
+
+class Watch:
+    """A sink. It writes on the loop's thread, and the web's thread reads."""
+
+    def __init__(self, show: Show, loop: asyncio.AbstractEventLoop) -> None:
+        self.poses = Feed[str](backlog=30)
+        self.last: Update | None = None
+        self.events: deque[tuple[float, Event]] = deque(maxlen=_RECENT)  # with the clock's time
+        self.counts: Counter[str] = Counter()  # of events, by kind
+        self.inference_ms: dict[tuple[tuple[str, str], ...], float] = {}  # a running mean for each engine used
+        self.started_s, self._inferred_s = time.time(), -math.inf
+        self._visits = Counter[date]()
+        self._show, self._loop = show, loop
+
+    @property
+    def flowing(self) -> bool:
+        slowest_s = 2 / (self._show.config.run.max_fps or math.inf)
+        return bool(self.last and not self.last.lost) and time.monotonic() - self._inferred_s < _STALE_S + slowest_s
+
+    @property
+    def visits_today(self) -> int:
+        return self._visits[date.today()]
+
+    def write(self, update: Update) -> None:
+        self.last = update
+        for event in update.events:
+            self.events.append((time.time(), event))
+            self.counts[event.kind] += 1
+            if event.kind == "enter":
+                self._visits = Counter({date.today(): self.visits_today + 1})
+        if update.lost or not self._show.controls:
+            return
+        self._inferred_s = time.monotonic()
+        engine, latest_ms = tuple(self._show.controls.engines.in_use.items()), update.result.inference_ms
+        mean_ms = self.inference_ms.get(engine, latest_ms)
+        self.inference_ms[engine] = mean_ms + (latest_ms - mean_ms) * 0.1
+        if self.poses.clients:
+            self._loop.call_soon_threadsafe(self._send, update)
+
+    def close(self) -> None:
+        """The server ends the sockets."""
+
+    def _send(self, update: Update) -> None:
+        self.poses.publish(json.dumps(record(update)))
+
+
+class Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.count = 0
+        self.recent: dict[str, float] = {}  # when each was last said, the oldest first
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        others = [(text, said_s) for text, said_s in self.recent.items() if text != message]
+        self.recent = dict([*others, (message, record.created)][-_RECENT:])
+        self.count += 1
