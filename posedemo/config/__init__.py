@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, is_dataclass, replace
 
 import click
 
+from posedemo.config.actions import ActionConfig
 from posedemo.config.analysis import AnalysisConfig
 from posedemo.config.fields import Option, Table, Values, options_of
 from posedemo.config.inference import InferenceConfig
@@ -27,6 +28,7 @@ class Config:
     window: WindowConfig = field(default_factory=WindowConfig)
     look: Look = field(default_factory=Look)
     analysis: AnalysisConfig = field(default_factory=AnalysisConfig)
+    actions: ActionConfig = field(default_factory=ActionConfig)
     run: RunConfig = field(default_factory=RunConfig)
     outputs: OutputConfig = field(default_factory=OutputConfig)
     web: WebConfig = field(default_factory=WebConfig)
@@ -66,6 +68,7 @@ class Config:
         if self.inference.delegate == "cpu" and self.inference.precision == "fp16":
             raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
         self.analysis.check()
+        self.actions.check(self.analysis.zones)
         self.web.check()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import click
 import tomli
 
 from posedemo.config import OPTIONS, Config
-from posedemo.config.fields import Values, read_values
+from posedemo.config.fields import Values, key_of, read_values
 from posedemo.config.look import KIOSK_LOOK
 from posedemo.config.saved import Changes, Saved, Written, put
 from posedemo.config.secrets import hide_those_in
@@ -108,4 +109,16 @@ def checked(path: object, table: Written) -> Values:
     try:
         return read_values(_STORABLE, table, folder)
     except click.BadParameter as error:
-        raise click.UsageError("\n".join(prefix + line for line in error.message.splitlines())) from error
+        lines = (_misplaced(table, line) or line for line in error.message.splitlines())
+        raise click.UsageError("\n".join(prefix + line for line in lines)) from error
+
+
+def _misplaced(table: Written, mistake: str) -> str | None:
+    """In TOML, a line added at the end of a file belongs to the last heading."""
+    for heading, value in table.items():
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, dict) and mistake.startswith(f"wrong value for {heading}:"):
+                for key in inner:
+                    if key_of(key) in _STORABLE and re.search(rf"no (setting )?'{key}'|: '{key}' is not", mistake):
+                        return f"{key} stands under the heading [{heading}]. Move it to the top, above every heading."
+    return None

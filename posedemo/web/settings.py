@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +31,7 @@ SWITCHES = {
     "follow": "Takes a closer look at each of them.",
     "delegate": "What runs the network.",
 }
+_LIST_EVERY_S = 60.0  # listing the models at hand reads every one in the cache
 _PRIVATE = "This run started in the skeleton view, and the web cannot leave it. web-camera = true would allow that."
 
 
@@ -51,6 +54,8 @@ class Settings:
         self._switched: set[str] = set()  # from the web, since the last save
         self._stored: Values | None = None
         self._kept: dict[str, object] = {}
+        self._listed: dict[str, list[str]] = {}
+        self._listed_s = -math.inf
 
     @property
     def controls(self) -> Controls:
@@ -60,7 +65,10 @@ class Settings:
 
     def choices(self, key: str) -> list[str]:
         """Of a switch. A model that was given as a file is not among them."""
-        names = self.controls.engines.choices(key) if key in self.controls.engines.in_use else []
+        engines = self.controls.engines
+        if time.monotonic() - self._listed_s > _LIST_EVERY_S:
+            self._listed_s, self._listed = time.monotonic(), {key: engines.choices(key) for key in engines.in_use}
+        names = self._listed.get(key, [])
         return [name for name in names if key == "delegate" or _is_name(name)]
 
     def values(self) -> dict[str, object]:
