@@ -7,11 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from posedemo.config import InferenceConfig
+from posedemo.config.inference import NOBODY
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
-from posedemo.inference.choice import candidates, choose_engine
+from posedemo.inference.choice import BUILT_IN, candidates, choose_engine
 from posedemo.inference.engine import Engine
+from posedemo.inference.following import Following
+from posedemo.inference.placement import Lane, engines_of, follower_settings, load_follower, open_lane
 from posedemo.inference.runner import Runner
 from posedemo.inference.trust import trusted_engine
 from posedemo.networks.catalogue import at_hand, catalogue
@@ -23,53 +26,85 @@ log = logging.getLogger(__name__)
 
 class Engines:
     def __init__(
-        self, model: Model | None, settings: InferenceConfig, host: Host, wake: Callable[[], None], batch: bool
+        self,
+        model: Model | None,
+        settings: InferenceConfig,
+        host: Host,
+        wake: Callable[[], None],
+        batch: bool,
+        follower: Model | None = None,
     ) -> None:
         """Without a model, frames bring their own poses. `batch` says that only the rate matters, not the delay."""
-        self._settings, self._host, self._wake = settings, host, wake
-        self._engines: dict[str, Engine] = {}  # of the current model; kept, so that switching back is quick
+        self._settings, self._host, self._wake, self._batch = settings, host, wake, batch
+        self._open: dict[tuple[str, str], Engine] = {}  # by role and delegate; kept, so that switching back is quick
         self._candidates: dict[str, InferenceConfig] = {}
+        self._follow = settings.follower  # what the key turns on
         self.runner = Runner([] if model else [lambda frame, _: Result(frame, frame.poses or [])], wake)
-        self._lanes: list[Engine] = []
+        self._lanes: list[Lane] = []
         if model is None:
             return
-        engine = choose_engine(model, settings, host)
-        if batch and engine.name == "cpu" and settings.threads > 1 and not model.network.follows:
+        lane = open_lane(model, settings, host, follower, live=not batch)
+        if (
+            batch
+            and isinstance(lane, Engine)
+            and lane.name == "cpu"
+            and settings.threads > 1
+            and not model.network.follows
+        ):
             # Two frames side by side keep the cores busier than one frame's threads can.
-            engine.close()
+            lane.close()
             self._use(
-                *(Engine(model, replace(engine.settings, threads=(settings.threads + i) // 2), host) for i in (0, 1))
+                *(Engine(model, replace(lane.settings, threads=(settings.threads + i) // 2), host) for i in (0, 1))
             )
         else:
-            self._use(engine)
+            self._use(lane)
 
     @property
     def name(self) -> str:
         return self._lanes[0].name if self._lanes else "replay"
 
     @property
+    def in_use(self) -> dict[str, str]:
+        """By the keys of `switch`. Any thread may ask for this, and for `choices`."""
+        if not self._lanes:
+            return {}
+        finder, follower = engines_of(self._lanes[0])
+        follow = follower.settings.model if follower else NOBODY
+        return {"delegate": finder.name, "model": finder.settings.model, "follow": follow}
+
+    def choices(self, key: str) -> list[str]:
+        """The names that `switch` takes."""
+        if key == "delegate":
+            return list(self._candidates or dict.fromkeys([*BUILT_IN, *(name for _, name in list(self._open))]))
+        named = (n for n, e in catalogue().items() if (key == "model" or e.follows) and at_hand(e, self._settings))
+        own = [self._settings.model] if key == "model" else [NOBODY, self._settings.follower or NOBODY]
+        return list(dict.fromkeys([*own, *named]))
+
+    @property
     def facts(self) -> dict[str, str]:
         if not self._lanes:
             return {"delegate": "none (replay)"}
-        engine, driver = self._lanes[0], self._host.driver
+        (finder, follower), driver = engines_of(self._lanes[0]), self._host.driver
         facts = {
-            "delegate": f"{engine.name}: {engine.label}" + ", on 2 frames at once" * (len(self._lanes) > 1),
-            "renderer": engine.renderer or (driver and driver.label),
-            "runtime": load_runtime("litert" if engine.name == "webgpu" else self._settings.runtime).label,
-            "model": engine.model.label,
+            "delegate": f"{finder.name}: {finder.label}" + ", on 2 frames at once" * (len(self._lanes) > 1),
+            "renderer": self._lanes[0].renderer or (driver and driver.label),
+            "runtime": load_runtime("litert" if finder.name == "webgpu" else self._settings.runtime).label,
+            "model": finder.model.label,
+            "follow": follower and f"{follower.model.label} on {follower.name}: {follower.label}",
         }
         return {name: fact for name, fact in facts.items() if fact}
 
     @property
     def software(self) -> frozenset[str]:
         """The facts that tell of a software renderer."""
-        engine, driver = self._lanes[0] if self._lanes else None, self._host.driver
-        software = engine and (engine.software if engine.renderer else driver and driver.software)
+        lane, driver = self._lanes[0] if self._lanes else None, self._host.driver
+        software = lane and (lane.software if lane.renderer else driver and driver.software)
         return frozenset({"renderer"} if software else ())
 
     @property
     def in_context(self) -> bool:
-        return any(lane.in_context for lane in self._lanes)
+        """Whether the frames' own inference needs the context. A finder's does not hold them up."""
+        return any((follower or finder).in_context for finder, follower in map(engines_of, self._lanes))
 
     def serve(self) -> None:
         """Does the GL work that the lanes have handed over."""
@@ -79,37 +114,49 @@ class Engines:
         """Only while the runner is idle. Returns what to tell the user."""
         if not self._lanes:
             raise ModelError("A replay uses no model or delegate")
-        return {"delegate": self._switch_delegate, "model": self._switch_model}[key](self._lanes[0], name)
+        self._lanes[0].forget()  # which waits for the finder
+        switches = {"delegate": self._switch_delegate, "model": self._switch_model, "follow": self._switch_follow}
+        return switches[key](*engines_of(self._lanes[0]), name)
 
-    def _switch_delegate(self, current: Engine, wanted: str | None) -> str:
+    def _switch_delegate(self, finder: Engine, follower: Engine | None, wanted: str | None) -> str:
         """In going round, a delegate that fails is passed over from then on."""
         self._candidates = self._candidates or candidates(self._settings, self._host)
         if wanted and wanted not in self._candidates:
             raise DelegateError(f"The delegate {wanted} is not available here.")
         failures: list[str] = []
-        for name in [wanted] if wanted else _after(current.name, list(self._candidates)):
-            settings = replace(
-                self._candidates[name], model=current.settings.model, input_size=current.settings.input_size
-            )
+        for name in [wanted] if wanted else _after(finder.name, list(self._candidates)):
             try:
-                self._use(self._engines.get(name) or trusted_engine(current.model, settings, self._host))
-                return f"Delegate: {name}" + "".join(f" ({failure} is not available)" for failure in failures)
+                moved = self._moved("model", finder, name)
             except DelegateError as error:
                 if wanted:
                     raise
                 log.warning("%s is not available: %s", name, error)
                 failures.append(name)
                 del self._candidates[name]
+                continue
+            try:
+                if follower and not self._settings.follow_delegate:
+                    follower = self._moved("follow", follower, name)
+            except DelegateError as error:
+                log.warning("The follower stays where it is: %s", error)
+            self._use_pair(moved, follower)
+            return f"Delegate: {self.name}" + "".join(f" ({failure} is not available)" for failure in failures)
         return "No other delegate works here"
 
-    def _switch_model(self, current: Engine, wanted: str | None) -> str:
-        named = (name for name, entry in catalogue().items() if at_hand(entry, self._settings))
-        names = list(dict.fromkeys([self._settings.model, *named]))
+    def _moved(self, role: str, engine: Engine, name: str) -> Engine:
+        settings = replace(self._candidates[name], model=engine.settings.model, input_size=engine.settings.input_size)
+        return self._open.get((role, name)) or trusted_engine(engine.model, settings, self._host)
+
+    def _switch_model(self, finder: Engine, follower: Engine | None, wanted: str | None) -> str:
+        names = self.choices("model")
         if wanted and wanted not in names:
             raise ModelError(f"The model {wanted} is not at hand.")
-        for name in [wanted] if wanted else _after(current.settings.model, names):
-            size = self._settings.input_size if name == self._settings.model else None
-            settings = replace(current.settings, model=name, input_size=size, offline=True)
+        for name in [wanted] if wanted else _after(finder.settings.model, names):
+            size, precision = (
+                self._settings.input_size if name == self._settings.model else None,
+                self._settings.precision,
+            )
+            settings = replace(finder.settings, model=name, input_size=size, precision=precision, offline=True)
             try:
                 engine = trusted_engine(load_model(settings), settings, self._host)
             except (ModelError, DelegateError) as error:
@@ -117,28 +164,58 @@ class Engines:
                     raise
                 log.warning("%s is not available: %s", name, error)
                 continue
-            self._close_engines()
-            self._use(engine)
+            self._close_engines("model")
+            self._use_pair(engine, follower)
             return f"Model: {engine.model.name}"
         return "No other model is at hand. Get some with: posedemo models fetch NAME"
 
-    def close(self) -> None:
-        if self.runner.close(self._host.handover):
-            self._close_engines()
+    def _switch_follow(self, finder: Engine, follower: Engine | None, wanted: str | None) -> str:
+        if not (wanted or follower or self._follow or self.choices("follow")[1:]):
+            raise ModelError("No follower is at hand. Get one with: posedemo models fetch movenet")
+        wanted = wanted or (NOBODY if follower else self._follow or self.choices("follow")[1])
+        settings = replace(self._settings, follow=wanted, offline=True)
+        if not settings.follower:
+            self._use(finder)
+            return "Following: off"
+        if wanted not in self.choices("follow"):
+            raise ModelError(f"The follower {wanted} is not at hand.")
+        kept = [engine for (role, _), engine in self._open.items() if role == "follow" and wanted == self._follow]
+        kept = [engine for engine in kept if settings.follow_delegate or engine.name == finder.name] or kept
+        if not kept and (model := load_follower(settings)):
+            kept = [choose_engine(model, follower_settings(settings, finder), self._host)]
+            self._close_engines("follow")
+        self._follow = wanted
+        self._use_pair(finder, kept[0])
+        return f"Following: {kept[0].model.name}"
 
-    def _use(self, *lanes: Engine) -> None:
+    def close(self) -> None:
+        if self.runner.close(self._host.handover) and self._release():
+            self._close_engines("model", "follow")
+
+    def _use_pair(self, finder: Engine, follower: Engine | None) -> None:
+        self._use(Following(finder, follower, self._host, live=not self._batch) if follower else finder)
+
+    def _use(self, *lanes: Lane) -> None:
         self.runner.close(self._host.handover)
+        self._release()
         self._lanes = list(lanes)
-        self._engines[lanes[0].name] = lanes[0]
+        for role, engine in zip(("model", "follow"), engines_of(lanes[0]), strict=True):
+            if engine:
+                self._open[role, engine.name] = engine
         lanes[0].forget()
         self.runner = Runner([lane.run for lane in lanes], self._wake)
         for name, fact in self.facts.items():
             log.info("%-9s %s", name, fact)
 
-    def _close_engines(self) -> None:
-        for engine in {*self._engines.values(), *self._lanes}:
-            engine.close()
-        self._engines = {}
+    def _release(self) -> bool:
+        """Frees what the lanes have beyond the engines that are kept. False where a finder is still at work."""
+        for second in self._lanes[1:]:
+            second.close()
+        return all(lane.release() for lane in self._lanes if isinstance(lane, Following))
+
+    def _close_engines(self, *roles: str) -> None:
+        for key in [key for key in self._open if key[0] in roles]:
+            self._open.pop(key).close()
 
 
 def _after(current: str, names: list[str]) -> list[str]:

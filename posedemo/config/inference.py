@@ -12,6 +12,8 @@ from posedemo.config.backends import DELEGATES
 from posedemo.config.fields import option
 from posedemo.config.kinds import FRACTION, Choice, File, KeyValue, NameOrFile, SizeUpTo
 
+NOBODY = "none"  # for --follow, so that a flag can undo a config file's
+
 
 def processors() -> int:
     return len(os.sched_getaffinity(0))
@@ -39,7 +41,9 @@ class InferenceConfig:
         "auto", "auto prefers an installed tflite_runtime to LiteRT.", Choice(("auto", "litert", "tflite"))
     )
     precision: str = option(
-        "auto", "stored runs the file's own integers; fp16 is for GPUs.", Choice(("auto", "stored", "fp32", "fp16"))
+        "auto",
+        "auto, the default, takes the fastest that agrees with fp32; stored runs the file as it is.",
+        Choice(("auto", "stored", "int8", "fp32", "fp16")),
     )
     # Beyond four, a board's slow cores hold up its fast ones.
     threads: int = option(
@@ -48,6 +52,10 @@ class InferenceConfig:
     model: str = option(
         "posenet", "posenet (the default), movenet, blazepose, ..., or a file.", NameOrFile(), "NAME|PATH"
     )
+    follow: str | None = option(
+        None, "Follow each person that --model finds: movenet, blazepose, a file, or none.", NameOrFile(), "NAME|PATH"
+    )
+    follow_delegate: str | None = option(None, "Where the followers run. Default: as --delegate.", Choice(DELEGATES))
     input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")
     max_poses: int = option(10, "The most people to find. Default: 10.", click.IntRange(1, 100), "N", live=True)
     threshold: float = option(
@@ -57,3 +65,12 @@ class InferenceConfig:
         _model_dir, "Where to look for models first. Or set POSEDEMO_MODEL_DIR.", File(), "DIR"
     )
     offline: bool = option(_offline, "Never download. Or set POSEDEMO_OFFLINE=1.")
+
+    @property
+    def follower(self) -> str | None:
+        return None if (self.follow or NOBODY).lower() in (NOBODY, "off") else self.follow
+
+    @property
+    def delegates(self) -> set[str]:
+        """The finder's and the followers', as they were typed."""
+        return {self.delegate, self.follow_delegate or self.delegate}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -13,10 +13,14 @@ from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
-from posedemo.networks.base import Stage
+from posedemo.networks.base import Run, Stage
 from posedemo.networks.loading import Model
+from posedemo.pose import Pose
 from posedemo.system.clock import Stopwatch
-from posedemo.update import Ask, Result
+from posedemo.system.handover import Handover
+from posedemo.update import Ask, Heatmaps, Result
+
+_SPARE_POSES = 8
 
 
 def open_session(stage: Stage, settings: InferenceConfig, host: Host) -> Session:
@@ -64,32 +68,15 @@ class Engine:
         return self.sessions[-1].software
 
     def run(self, frame: Frame, ask: Ask | None = None) -> Result:
-        """On any one thread at a time. Time that GL work spends waiting for the context's thread is not counted."""
-        result, watch = Result(frame, []), Stopwatch(lambda: self._handover.waited_ms)
-        ask, self.outputs = ask or Ask(self.settings), {}
-
-        def run_stage(number: int, to_input: Transform) -> list[Array]:
-            nonlocal result
-            session, decode_ms = self.sessions[number], watch.lap_ms()
-            session.prepare(frame, to_input)
-            picture = session.stage.as_picture(session.input_values()) if ask.keep_input else None
-            prepare_ms = watch.lap_ms()
-            self.outputs[number] = session.invoke()
-            result = replace(
-                result,
-                network_input=picture,
-                to_input=to_input,
-                prepare_ms=result.prepare_ms + prepare_ms,
-                inference_ms=result.inference_ms + watch.lap_ms(),
-                decode_ms=result.decode_ms + decode_ms,
-            )
-            return self.outputs[number]
-
+        """On any one thread at a time."""
+        ask = ask or Ask(self.settings)
+        passes = Passes(self._handover, ask.keep_input)
         hint = self._hint if frame.shot == self._shot and not frame.still else None
-        estimate = self.model.network.estimate(run_stage, frame.size, hint, ask.config)
+        # Who is left out of a video is for the tracker to say, which knows who was there before.
+        config = ask.config if frame.still else with_spare_poses(ask.config)
+        estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, config)
         self._hint, self._shot = estimate.hint, frame.shot
-        decode_ms = result.decode_ms + watch.lap_ms()
-        return replace(result, poses=estimate.poses, heatmaps=estimate.heatmaps, decode_ms=decode_ms)
+        return passes.result(frame, estimate.poses, estimate.heatmaps)
 
     def forget(self) -> None:
         """The next frame does not follow from the last."""
@@ -97,6 +84,47 @@ class Engine:
 
     def close(self) -> None:
         self._stack.close()
+
+
+class Passes:
+    """Runs stages, and adds up their times. Time that GL work spends waiting for the context's thread is left out."""
+
+    def __init__(self, handover: Handover, keep_input: bool) -> None:
+        self._watch, self._keep_input = Stopwatch(lambda: handover.waited_ms), keep_input
+        self._prepare_ms = self._inference_ms = self._decode_ms = 0.0
+        self._picture: Array | None = None
+        self._to_input: Transform | None = None
+
+    def of(self, engine: Engine, frame: Frame) -> Run:
+        engine.outputs = {}
+
+        def run(number: int, to_input: Transform) -> list[Array]:
+            session = engine.sessions[number]
+            self._decode_ms += self._watch.lap_ms()
+            session.prepare(frame, to_input)
+            self._picture = session.stage.as_picture(session.input_values()) if self._keep_input else None
+            self._to_input = to_input
+            self._prepare_ms += self._watch.lap_ms()
+            engine.outputs[number] = session.invoke()
+            self._inference_ms += self._watch.lap_ms()
+            return engine.outputs[number]
+
+        return run
+
+    def wait(self, until: Callable[[], object]) -> float:
+        """For another thread's inference. Returns how long that took, in ms."""
+        self._decode_ms += self._watch.lap_ms()
+        until()
+        self._inference_ms += (waited_ms := self._watch.lap_ms())
+        return waited_ms
+
+    def result(self, frame: Frame, poses: list[Pose], heatmaps: Heatmaps | None) -> Result:
+        times_ms = self._prepare_ms, self._inference_ms, self._decode_ms + self._watch.lap_ms()
+        return Result(frame, poses, heatmaps, self._picture, self._to_input, *times_ms)
+
+
+def with_spare_poses(config: InferenceConfig) -> InferenceConfig:
+    return replace(config, max_poses=config.max_poses + _SPARE_POSES)
 
 
 def _took_nothing(session: Session) -> str:

@@ -19,7 +19,7 @@ from posedemo.delegates.base import Host
 from posedemo.errors import DisplayError, PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Array
-from posedemo.inference.choice import choose_engine
+from posedemo.inference.placement import engines_of, load_follower, open_lane
 from posedemo.networks.loading import load_model
 from posedemo.pose import Pose
 from posedemo.update import Update
@@ -43,7 +43,9 @@ class Estimator:
         self,
         model: str | os.PathLike[str] = "posenet",
         *,
+        follow: str | os.PathLike[str] | None = None,
         delegate: str = "cpu",
+        follow_delegate: str | None = None,
         delegate_lib: str | os.PathLike[str] | None = None,
         delegate_options: dict[str, str] | None = None,
         precision: str = "auto",
@@ -58,6 +60,7 @@ class Estimator:
     ) -> None:
         checked: dict[str, object] = {
             "delegate": delegate,
+            "follow-delegate": follow_delegate,
             "precision": precision,
             "runtime": runtime,
             "threads": threads,
@@ -65,6 +68,7 @@ class Estimator:
         checked |= {"max-poses": max_poses, "threshold": threshold, "smooth": smooth}
         others = {
             "model": os.fspath(model),
+            "follow": follow and os.fspath(follow),
             "delegate-lib": delegate_lib and os.fspath(delegate_lib),
             "delegate-option": {key: str(value) for key, value in (delegate_options or {}).items()},
             "model-dir": model_dir and Path(model_dir).expanduser(),
@@ -76,17 +80,17 @@ class Estimator:
             | {key: value for key, value in others.items() if value}
         )
         settings = self._config.inference
-        loaded = load_model(settings)
+        loaded, follower = load_model(settings), load_follower(settings)
         self._window: Window | None = None
         self._analysis = Analysis()
         with ExitStack() as stack:
-            host = stack.enter_context(closing(self._host(settings.delegate, stack)))
-            self._engine = stack.enter_context(closing(choose_engine(loaded, settings, host)))
+            host = stack.enter_context(closing(self._host(settings.delegates, stack)))
+            self._engine = stack.enter_context(closing(open_lane(loaded, settings, host, follower)))
             self._stack: ExitStack | None = stack.pop_all()
 
-    def _host(self, delegate: str, stack: ExitStack) -> Host:
+    def _host(self, delegates: set[str], stack: ExitStack) -> Host:
         """The caller's GL context where one is current, else one of our own."""
-        if delegate not in ("auto", *IN_CONTEXT):
+        if delegates.isdisjoint(("auto", *IN_CONTEXT)):
             return Host()
         try:
             return Host.in_current_context()
@@ -95,7 +99,7 @@ class Estimator:
         try:
             self._window = stack.enter_context(closing(open_offscreen()))
         except DisplayError:
-            if delegate == "auto":
+            if delegates.isdisjoint(IN_CONTEXT):
                 return Host()
             raise
         return Host.in_current_context()
@@ -103,7 +107,12 @@ class Estimator:
     @property
     def delegate(self) -> str:
         """The one in use: cpu, gles, google, webgpu or external."""
-        return self._engine.name
+        return engines_of(self._engine)[0].name
+
+    @property
+    def follow_delegate(self) -> str | None:
+        follower = engines_of(self._engine)[1]
+        return follower.name if follower else None
 
     def estimate(self, image: Array, time_s: float | None = None) -> list[Pose]:
         """The people in a uint8 array of [height, width, 3] in RGB order.

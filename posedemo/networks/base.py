@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -82,6 +82,29 @@ class Network(Protocol):
     follows: bool  # gives hints, so frames have to come one after the other
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate: ...
+
+
+@dataclass(frozen=True)
+class Closeup:
+    """What a crop around one person shows. There is always a pose, also where there is nobody."""
+
+    pose: Pose
+    evidence: float  # from 0 to 1, that it is a person; on one scale for every family
+    heatmaps: Heatmaps | None = None
+    hint: Transform | None = None  # the next crop, where the network knows better than the pose does
+
+
+@runtime_checkable
+class Follower(Network, Protocol):
+    """A one-person network, in both of the roles that --follow can give it."""
+
+    names: tuple[str, ...]
+
+    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
+        """As many people as it can make out in the whole frame."""
+
+    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
+        """Of the person who is about where `expected` is."""
 
 
 def takes_pictures(graph: Graph) -> bool:

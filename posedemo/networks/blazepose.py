@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -12,13 +14,15 @@ from posedemo.errors import ModelError
 from posedemo.geometry import Array, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
+from posedemo.networks.base import Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
+from posedemo.networks.body import SEEN, evidence
 from posedemo.pose import ALL_KEYPOINTS, LANDMARKS, Pose
 
 # Six helper points follow the landmarks; the first two span the next crop.
 _ORDER = [LANDMARKS.index(name) for name in ALL_KEYPOINTS]
 _POINTS = 39
 _PRESENT = 0.5  # for the detector, the person and a heatmap peak alike
+_FAINTEST = 0.2  # detection that is worth a closer look, as a finder
 _MARGIN = 1.25
 
 # The detector's anchors: the centres of three grids, with two, two and six to a cell.
@@ -44,6 +48,7 @@ def _by_index(to_input: Transform) -> Transform:
 class BlazePose:
     family = "BlazePose"
     one_person = follows = True
+    names: tuple[str, ...] = ALL_KEYPOINTS
 
     def __init__(self, detector: Graph, landmarks: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
@@ -59,6 +64,11 @@ class BlazePose:
                 landmarks = with_outputs(graph, outputs)  # without the segmentation mask, which is costly
         if detector and landmarks:
             return BlazePose(detector, landmarks, settings)
+        if older := next(filter(None, map(_other_generation, graphs)), None):
+            raise ModelError(
+                f"{settings.model} holds {older}, of another generation of BlazePose. posedemo runs the one with "
+                f"{len(_ANCHORS)} anchors and {_POINTS} points with heatmaps, as in the .task bundles."
+            )
         if detector or landmarks:
             raise ModelError(
                 f"{settings.model} is only BlazePose's {'detector' if detector else 'landmark stage'}. "
@@ -67,28 +77,49 @@ class BlazePose:
         return None
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
-        if hint and (followed := self._landmarks(run, hint, config)).poses:
+        if hint and (followed := self._present(run, hint, config)).poses:
             return followed
-        to_input = self._detect(run, size)
-        return self._landmarks(run, to_input, config) if to_input else Estimate([])
+        to_input = next(self._detect(run, size, _PRESENT), None)
+        return self._present(run, to_input, config) if to_input else Estimate([])
 
-    def _detect(self, run: Run, size: Size) -> Transform | None:
+    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
+        crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
+        closeups = sorted((self._landmarks(run, to_input) for to_input in crops), key=lambda seen: -seen.evidence)
+        poses = [replace(seen.pose, score=seen.evidence) for seen in closeups if seen.evidence >= config.threshold]
+        return Estimate(poses, closeups[0].heatmaps if closeups else None)
+
+    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
+        return self._landmarks(run, hint or self._around(expected))
+
+    def _around(self, pose: Pose) -> Transform:
+        """The crop that the helper points would give, guessed from COCO's joints."""
+        points, scores = pose.keypoints[:17, :2], pose.keypoints[:17, 2]
+        shoulders, hips = points[5:7].mean(axis=0), points[11:13].mean(axis=0)
+        if scores[11:13].max() < SEEN:  # at a desk
+            hips = np.add(shoulders, (0, 1.6 * np.ptp(points[:7], axis=0).max()))
+        torso_px = max(math.dist(shoulders, hips), 1.0)
+        radius_px = max(1.9 * torso_px, 1.1 * np.hypot(*(points[scores >= SEEN] - hips).T).max(initial=0))
+        return self._upright(hips, hips + (shoulders - hips) * radius_px / torso_px) or Transform.shift(0, 0)
+
+    def _detect(self, run: Run, size: Size, least: float) -> Iterator[Transform]:
+        """A crop for each face, the surest first."""
         input_size = self.stages[0].size
         to_input = letterbox(size, input_size)
         rows, logits = run(0, _by_index(to_input))
         scores = sigmoid(logits.ravel())
-        found = np.flatnonzero(scores >= _PRESENT)
-        if not len(found):
-            return None
+        found = np.flatnonzero(scores >= least)
         # A row is a face box's centre and size, then four points, all relative to the anchor.
         rows, scores = rows[0, found].reshape(-1, 6, 2), scores[found]
         points = rows[:, [0, 2, 3]] + (_ANCHORS[found] * input_size)[:, None]
-        low, high, best = points[:, 0] - rows[:, 1] / 2, points[:, 0] + rows[:, 1] / 2, scores.argmax()
-        shared = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(axis=1)
-        areas = rows[:, 1].prod(axis=1)
-        same = (shared > 0.3 * (areas + areas[best] - shared)) | (np.arange(len(found)) == best)
-        hips, above = to_input.inverse().apply(np.average(points[same, 1:], axis=0, weights=scores[same]))
-        return self._upright(hips, above)
+        low, high, areas = points[:, 0] - rows[:, 1] / 2, points[:, 0] + rows[:, 1] / 2, rows[:, 1].prod(axis=1)
+        while scores.any():
+            best = scores.argmax()
+            shared = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(axis=1)
+            same = (shared > 0.3 * (areas + areas[best] - shared)) | (np.arange(len(found)) == best)
+            hips, above = to_input.inverse().apply(np.average(points[same, 1:], axis=0, weights=scores[same]))
+            scores[same] = 0
+            if upright := self._upright(hips, above):
+                yield upright
 
     def _upright(self, hips: Array, above: Array) -> Transform | None:
         """The crop around a circle from the hips through a point above the head."""
@@ -98,20 +129,38 @@ class BlazePose:
             return None
         return crop((hips[0], hips[1]), size.width / (2 * radius_px * _MARGIN), size, math.atan2(dx, -dy))
 
-    def _landmarks(self, run: Run, to_input: Transform, config: InferenceConfig) -> Estimate:
+    def _present(self, run: Run, to_input: Transform, config: InferenceConfig) -> Estimate:
+        seen = self._landmarks(run, to_input)
+        present = seen.pose.score >= max(_PRESENT, config.threshold)
+        return Estimate([seen.pose], seen.heatmaps, seen.hint) if present else Estimate([], seen.heatmaps)
+
+    def _landmarks(self, run: Run, to_input: Transform) -> Closeup:
         size = self.stages[1].size
         rows, presence, logits = run(1, _by_index(to_input))
-        heatmaps = heatmaps_over(logits[0][..., _ORDER], ALL_KEYPOINTS, size, to_input)
-        if not presence.item() >= max(_PRESENT, config.threshold):
-            return Estimate([], heatmaps)
         rows = rows.reshape(_POINTS, 5)  # x, y, depth, visibility, presence
-        points = to_input.inverse().apply(_refined(rows[:, :2] / size, logits[0]) * size)
+        fractions, peaks = _refined(rows[:, :2] / size, logits[0])
+        points = to_input.inverse().apply(fractions * size)
         pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=ALL_KEYPOINTS)
-        return Estimate([pose], heatmaps, self._upright(*points[33:35]))
+        heatmaps = heatmaps_over(logits[0][..., _ORDER], ALL_KEYPOINTS, size, to_input)
+        # Presence says yes to coats. The heatmaps under the joints do not; squared, they rank like MoveNet's.
+        sureness = evidence(peaks[_ORDER[:17]]) ** 2 if presence.item() >= _PRESENT else 0.0
+        return Closeup(pose, sureness, heatmaps, self._upright(*points[33:35]))
 
 
-def _refined(points: Array, logits: Array) -> Array:
-    """Moves each point, a fraction of the input, to the centre of mass of its heatmap's 7x7 cells around it."""
+def _other_generation(graph: Graph) -> str | None:
+    """Earlier ones have 896 anchors, or no heatmaps, or only the upper body's points."""
+    shapes = {graph.tensors[index].shape[1:] for index in graph.outputs}
+    for count in {shape[0] for shape in shapes if len(shape) == 2}:
+        if (count, 1) in shapes and shapes & {(count, 8), (count, 12)} and (count, 12) != (len(_ANCHORS), 12):
+            return f"a detector with {count} anchors"
+    sizes = {math.prod(shape) for shape in shapes}
+    if 1 in sizes and sizes & {124, 155, 156, 195} and (64, 64, _POINTS) not in shapes:
+        return "a landmark stage with other outputs"
+    return None
+
+
+def _refined(points: Array, logits: Array) -> tuple[Array, Array]:
+    """Moves each point, a fraction of the input, to the centre of mass of its 7x7 cells. Gives their peaks too."""
     side = logits.shape[0]
     cells = (np.nan_to_num(points).clip(-1, 2) * side).astype(int)
     around = cells[:, None] + np.mgrid[-3:4, -3:4].reshape(2, -1).T
@@ -121,4 +170,4 @@ def _refined(points: Array, logits: Array) -> Array:
     )
     sure = (weights.max(axis=1) >= _PRESENT) & ((cells >= 0) & (cells < side)).all(axis=1)
     centres = (around * weights[..., None]).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)[:, None]
-    return np.where(sure[:, None], centres / side, points)
+    return np.where(sure[:, None], centres / side, points), weights.max(axis=1)

@@ -34,6 +34,7 @@ class Entry:
     file: str
     url: str
     sha256: str
+    follows: bool = False  # it can be given to --follow
     member: str | None = None  # the file's name inside a .tar.gz at `url`
     parts: dict[str, str] | None = None  # loose files that serve in place of `file`, with their hashes
 

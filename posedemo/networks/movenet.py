@@ -11,8 +11,11 @@ from posedemo.config import InferenceConfig
 from posedemo.geometry import Array, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Estimate, Run, Stage, heatmaps_over, refuse_input_size
+from posedemo.networks.base import Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
+from posedemo.networks.body import evidence, square_around
+from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import KEYPOINTS, Pose
+from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
@@ -28,15 +31,18 @@ def _pose(rows: Array, score: float, size: Size, to_input: Transform) -> Pose:
 class SinglePose:
     family = "MoveNet"
     one_person = follows = True
+    names: tuple[str, ...] = KEYPOINTS
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
+        self._heads = split_heads(graph)
         logits = [
             op.inputs[0]
             for op in graph.operators
             if op.name == "LOGISTIC" and graph.tensors[op.inputs[0]].shape[3:] == (17,)
         ]
-        self.stages: Sequence[Stage] = [Stage(with_outputs(graph, [graph.outputs[0], *logits[:1]]), 0, 255)]
+        whole = Stage(with_outputs(graph, [graph.outputs[0], *logits[:1]]), 0, 255)
+        self.stages: Sequence[Stage] = [self._heads.stage if self._heads else whole]
 
     @staticmethod
     def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> SinglePose | None:
@@ -46,14 +52,31 @@ class SinglePose:
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         input_size = self.stages[0].size
         whole = letterbox(size, input_size)
-        to_input = hint or whole
-        rows, *logits = run(0, to_input)
-        pose = _pose(rows, rows[..., 2].mean(), input_size, to_input)
-        heatmaps = heatmaps_over(logits[0][0], KEYPOINTS, input_size, to_input) if logits else None
+        pose, heatmaps = self._read(run, hint or whole)
         if not pose.score >= config.threshold:  # it always answers, also in an empty room
             return Estimate([], heatmaps)
         closer = _around(pose, input_size)
         return Estimate([pose], heatmaps, closer if closer and closer.scale > whole.scale else None)
+
+    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
+        pose, heatmaps = self._read(run, letterbox(size, self.stages[0].size))
+        pose = replace(pose, score=evidence(pose.keypoints[:, 2]))
+        return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
+
+    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
+        input_size = self.stages[0].size
+        centre, side_px = square_around(expected)
+        pose, heatmaps = self._read(run, crop(centre, input_size.width / side_px, input_size), expected)
+        return Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)
+
+    def _read(self, run: Run, to_input: Transform, expected: Pose | None = None) -> tuple[Pose, Heatmaps | None]:
+        size, outputs = self.stages[0].size, run(0, to_input)
+        rows = outputs[0]
+        if self._heads:
+            prior = expected.mapped(to_input).keypoints[:17, [1, 0, 2]] / (*size, 1) if expected else None
+            rows = self._heads.decode(outputs, prior)
+        heatmaps = heatmaps_over(outputs[1][0], KEYPOINTS, size, to_input) if outputs[1:] else None
+        return _pose(rows, rows[..., 2].mean(), size, to_input), heatmaps
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -30,6 +30,11 @@ class Handover:
         """How long the calling thread's work has stood in line so far, which is no part of its own time."""
         return self._waits.total_s * 1000
 
+    @property
+    def crosses(self) -> bool:
+        """Whether work can come from another thread than the context's."""
+        return self._wake is not None
+
     def call(self, work: Callable[[], _Value]) -> _Value:
         if not self._wake or threading.get_ident() == self._owner:
             return work()
@@ -56,14 +61,14 @@ class Handover:
             self._jobs.popleft()()
         return count > 0
 
-    def wait(self, task: Future[_Value], limit_s: float) -> bool:
+    def wait(self, task: Future[_Value], limit_s: float | None = None) -> bool:
         """Whether `task` ended in time. The owner serves meanwhile, since the task may need it."""
-        end_s, owner = time.monotonic() + limit_s, threading.get_ident() == self._owner
+        start_s, owner = time.monotonic(), threading.get_ident() == self._owner
         news = self._news if owner else threading.Event()
         task.add_done_callback(lambda _: news.set())
         while True:
             news.clear()
             if owner:
                 self.serve()
-            if task.done() or not news.wait(end_s - time.monotonic()):
+            if task.done() or not news.wait(limit_s and start_s + limit_s - time.monotonic()):
                 return task.done()

@@ -30,6 +30,7 @@ class Tracking:
             return update
         tracker = self._tracker
         tracker.smooth, tracker.steady = update.config.analysis.smooth, update.config.window.kiosk
+        tracker.most = update.config.inference.max_poses
         return replace(update, people=tracker.update(update.frame, update.result.poses), carried=tracker.carried)
 
 
@@ -40,6 +41,7 @@ class Tracker:
         if not 0 <= smooth <= 1:
             raise ValueError(f"smooth must be from 0 to 1, not {smooth}.")
         self.smooth, self.steady = smooth, steady
+        self.most = math.inf  # people with ids; whoever has one keeps their place until they leave
         self._ids = itertools.count(1)
         self._tracks: list[Track] = []
         self._untracked: list[Pose] = []  # a picture's or a replay's
@@ -74,12 +76,20 @@ class Tracker:
             for sighting in sightings
             if sighting.radius_px >= smallest_px and not any(map(sighting.repeats, matches.values()))
         ]
-        for track in tracks:
-            if not track.id and (not self.steady or now_s - track.entered_s >= _CONFIRM_S):
-                track.id = next(self._ids)
+        self._give_ids(tracks, now_s)
 
         self._tracks, self._untracked, self._shot, self._time_s = tracks, [], frame.shot, now_s
         return [track.pose() for track in tracks if track.id and not track.misses]
+
+    def _give_ids(self, tracks: list[Track], now_s: float) -> None:
+        known = sorted((track for track in tracks if track.id), key=lambda track: track.id)
+        for rank, track in enumerate(known):
+            track.id *= rank < self.most  # which may have been lowered
+        waiting = [t for t in tracks if not t.id and not t.misses]
+        for rank, track in enumerate(sorted(waiting, key=lambda track: -track.pose().score), len(known)):
+            if rank < self.most and (not self.steady or now_s - track.entered_s >= _CONFIRM_S):
+                track.id = next(self._ids)
+        tracks.sort(key=lambda track: track.id or math.inf)
 
     def carried(self, time_s: float) -> list[Pose]:
         """Where to draw everybody on a frame of that time."""

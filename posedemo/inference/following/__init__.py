@@ -1,0 +1,170 @@
+"""--follow: one engine finds people now and then, and another follows each of them from a crop of every frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from posedemo.delegates.base import Host, Session
+from posedemo.frame import Frame
+from posedemo.geometry import Transform
+from posedemo.inference.engine import Engine, Passes
+from posedemo.inference.following.finder import Search
+from posedemo.inference.following.people import Find, Look, People, in_picture
+from posedemo.networks.base import Closeup, Follower
+from posedemo.pose import Pose
+from posedemo.update import Ask, Result
+
+# By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
+_FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.36, 0.11, 0.135
+_ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
+_BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
+_BUDGET_PX = 6 * 192 * 192  # for a file's, whose poses must not depend on the load
+_CLOSE_S = 0.5
+
+
+@dataclass
+class _Turn:
+    """One frame's work."""
+
+    frame: Frame
+    ask: Ask
+    passes: Passes
+    closeups: int = 0
+    waited_ms: float = 0.0  # for the finder
+    find_ms: float | None = None
+
+
+def _total_ms(result: Result) -> float:
+    return result.prepare_ms + result.inference_ms + result.decode_ms
+
+
+class Following:
+    """Runs like an Engine. Unless it is `live`, the finder's answer is taken in at a set frame, and waited for."""
+
+    def __init__(self, finder: Engine, follower: Engine, host: Host, live: bool) -> None:
+        network = follower.model.network
+        assert isinstance(network, Follower)
+        self.finder, self.follower, self._network = finder, follower, network
+        self.name = finder.name if finder.name == follower.name else f"{finder.name}+{follower.name}"
+        self.in_context = finder.in_context or follower.in_context
+        self._handover, self._live = host.handover, live
+        self._search: Search | None = None
+        self._found = Result(Frame(finder.model.network.stages[0].size, None), [])
+        self._people, self._searched_s, self._time_s = People(network.names), -math.inf, -math.inf
+        self._shot: Hashable = None
+        self._closeup_ms = 0.0
+
+        # Two pools of threads that want the same cores stall each other, so side by side each gets its share.
+        self._side_by_side = finder, follower
+        with ExitStack() as stack:
+            if self.name == "cpu" and (threads := finder.settings.threads) > 1:
+                first, second = (
+                    stack.enter_context(closing(Engine(e.model, replace(e.settings, threads=(threads + i) // 2), host)))
+                    for i, e in enumerate(self._side_by_side)
+                )
+                self._side_by_side = first, second
+            self._stack = stack.pop_all()
+
+    @property
+    def sessions(self) -> list[Session]:
+        return self.finder.sessions + self.follower.sessions
+
+    @property
+    def operators(self) -> tuple[int, int]:
+        (a, b), (c, d) = self.finder.operators, self.follower.operators
+        return a + c, b + d
+
+    @property
+    def label(self) -> str:
+        return f"{self.finder.label}; following: {self.follower.label}"
+
+    @property
+    def renderer(self) -> str | None:
+        return self.finder.renderer or self.follower.renderer
+
+    @property
+    def software(self) -> bool:
+        return self.finder.software or self.follower.software
+
+    def run(self, frame: Frame, ask: Ask | None = None) -> Result:
+        ask = ask or Ask(self.finder.settings)
+        turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input))
+        if frame.still or frame.shot != self._shot or frame.time_s < self._time_s:
+            self.forget()
+        self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
+        if frame.still:
+            finds = self._answer(Search(self.finder, frame, ask, self._handover), turn)
+            poses, closeups = in_picture(finds, self._look(frame, turn), self._network.names, ask)
+        else:
+            closeups = self._step(turn)
+            poses = self._people.poses()
+
+        result = turn.passes.result(frame, poses, closeups[0].heatmaps if closeups else self._found.heatmaps)
+        follow_ms = _total_ms(result) - turn.waited_ms
+        if turn.closeups:
+            self._closeup_ms += (follow_ms / turn.closeups - self._closeup_ms) * (0.1 if self._closeup_ms else 1)
+        else:
+            result = replace(result, network_input=self._found.network_input, to_input=self._found.to_input)
+        return replace(result, find_ms=turn.find_ms, follow_ms=follow_ms, followed=len(closeups))
+
+    def _step(self, turn: _Turn) -> list[Closeup]:
+        frame, ask, people = turn.frame, turn.ask, self._people
+        every_s = _HURRIED_S if people.need_finder(ask) else _FIND_EVERY_S
+        if starts := not self._search and frame.time_s - self._searched_s >= every_s:
+            engine = self._side_by_side[0] if people.any_held() else self.finder
+            self._search, self._searched_s = Search(engine, frame, ask, self._handover), frame.time_s
+            people.mark()
+        if (search := self._search) and self._has_answer(search, frame, starts):
+            people.take(self._answer(search, turn), self._look(search.frame, turn), frame.time_s, ask)
+        closeups = people.follow(self._look(frame, turn), frame.time_s, self._most(), ask)
+        if starts:
+            people.mark()
+        return closeups
+
+    def _has_answer(self, search: Search, frame: Frame, starts: bool) -> bool:
+        if not self._people.any_held():  # there is nobody to hold up
+            return True
+        if self._live:
+            return search.future.done() and not starts
+        return frame.time_s - search.frame.time_s >= _ANSWER_WITHIN_S or search.closeups >= _ANSWER_AFTER
+
+    def _answer(self, search: Search, turn: _Turn) -> list[Find]:
+        turn.waited_ms = turn.passes.wait(search.wait)
+        self._search, self._found = None, search.future.result()
+        turn.find_ms = _total_ms(self._found)
+        return search.finds()
+
+    def _most(self) -> int:
+        if self._live and self._closeup_ms:
+            return max(1, int(min(max(_total_ms(self._found), _BUDGET_MS[0]), _BUDGET_MS[1]) / self._closeup_ms))
+        return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
+
+    def _look(self, frame: Frame, turn: _Turn) -> Look:
+        def look(expected: Pose, hint: Transform | None) -> Closeup:
+            engine, turn.closeups = self.follower, turn.closeups + 1
+            if self._search:
+                self._search.closeups += 1
+                engine = engine if self._search.future.done() else self._side_by_side[1]
+            return self._network.closeup(turn.passes.of(engine, frame), frame.size, expected, hint)
+
+        return look
+
+    def forget(self) -> None:
+        if self._search:
+            self._search.abandon()
+        self._search, self._people, self._searched_s = None, People(self._network.names), -math.inf
+
+    def release(self) -> bool:
+        """Leaves the two engines to the caller. False where the finder is still inside its delegate."""
+        if self._search and not self._search.abandon(_CLOSE_S):
+            return False
+        self._stack.close()
+        return True
+
+    def close(self) -> None:
+        if self.release():
+            self.finder.close()
+            self.follower.close()

@@ -1,0 +1,60 @@
+"""Measures of one pose, or of two, that hold for every family. All read COCO's 17 joints only."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.geometry import Array
+from posedemo.pose import KEYPOINTS, Pose
+
+SEEN = 0.15  # the least score of a joint whose place means something
+_COCO = len(KEYPOINTS)
+_BUST = 7  # head and shoulders
+
+
+def _box(pose: Pose) -> tuple[Array, Array]:
+    joints = pose.keypoints[:_COCO]
+    points = joints[joints[:, 2] >= min(SEEN, np.sort(joints[:, 2])[-4]), :2]
+    return points.min(axis=0), points.max(axis=0)
+
+
+def extent_px(pose: Pose) -> float:
+    low, high = _box(pose)
+    return max(float((high - low).max()), 8.0)
+
+
+def square_around(pose: Pose) -> tuple[tuple[float, float], float]:
+    """The centre and side of a crop with room for limbs that were not seen."""
+    (low, high), bust = _box(pose), pose.keypoints[:_BUST, :2]
+    x, y = ((low + high) / 2).tolist()
+    return (x, y), max(1.4 * float((high - low).max()), 2.5 * float((bust.max(axis=0) - bust.min(axis=0)).max()), 16.0)
+
+
+def with_names(pose: Pose, names: tuple[str, ...]) -> Pose:
+    """With another model's keypoints. One that the pose lacks lies at the joint next to it, and scores 0."""
+    if pose.names == names:
+        return pose
+    keypoints = pose.keypoints[[*range(_COCO), *(_next_to(name) for name in names[_COCO:])]]
+    keypoints[_COCO:, 2] = 0
+    return replace(pose, keypoints=keypoints, names=names)
+
+
+def _next_to(name: str) -> int:
+    side, part = name.split("_")[:2]
+    joint = {"eye": "eye", "heel": "ankle", "foot": "ankle"}.get(part, "wrist")
+    return 0 if side == "mouth" else KEYPOINTS.index(f"{side}_{joint}")
+
+
+def evidence(scores: Array) -> float:
+    """The mean of the best seven, so that head and shoulders alone count as much as a whole body."""
+    return float(np.sort(scores)[-_BUST:].mean())
+
+
+def likeness(a: Pose, b: Pose) -> float:
+    """From 0 to 1: the share of their joints that lie together, give or take a tenth of the larger one's extent."""
+    ours, theirs = a.keypoints[:_COCO], b.keypoints[:_COCO]
+    weights = ours[:, 2] * theirs[:, 2] + 1e-9
+    apart = ((ours[:, :2] - theirs[:, :2]) ** 2).sum(axis=1) / (0.1 * max(extent_px(a), extent_px(b))) ** 2
+    return float(np.exp(-apart / 2) @ weights / weights.sum())

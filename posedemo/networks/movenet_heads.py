@@ -1,0 +1,139 @@
+"""MoveNet SinglePose without the decoding at the end of its graph, which can only answer for the most prominent person.
+
+The graph has four heads: people's centres, each joint's heatmap, the way from a centre to its joints, and offsets
+within a cell. The last two are read at a few cells only, so they are computed here, at just those.
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from posedemo.geometry import Array
+from posedemo.graph import CONVOLUTIONS, NO_ACTIVATION, RELU, RELU6, SAME, Graph, Operator
+from posedemo.graph.rewrite import with_outputs
+from posedemo.networks.base import Stage, sigmoid
+
+_JOINTS = np.arange(17)
+_NEAR_CELLS = 1.8  # a score is divided by this plus its distance from where it is expected, as in the graph
+_MOST_CENTRES = 6
+_RANGES = {NO_ACTIVATION: (-np.inf, np.inf), RELU: (0, np.inf), RELU6: (0, 6)}
+_ARITHMETIC = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
+_AROUND = np.mgrid[:3, :3].reshape(2, 1, 9)
+
+
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    weights: Array  # [9, channels] for the depthwise one, then [in, out]
+    bias: Array
+    limits: tuple[float, float]
+
+
+def _at(head: list[_Layer], padded: Array, rows: Array, columns: Array) -> Array:
+    """[cell, joint, (y, x)]"""
+    values: Array = padded[rows[:, None] + _AROUND[0], columns[:, None] + _AROUND[1]]
+    for layer in head:
+        values = (values * layer.weights).sum(axis=1) if values.ndim == 3 else values @ layer.weights
+        values = np.minimum(np.maximum(values + layer.bias, layer.limits[0]), layer.limits[1])
+    return values.reshape(-1, 17, 2)
+
+
+class Heads:
+    """`stage` gives the logits of the centres and of the joints, and the features that all four heads read."""
+
+    def __init__(self, stage: Stage, ways: list[_Layer], offsets: list[_Layer]) -> None:
+        self.stage, self._ways, self._offsets = stage, ways, offsets
+        self._side = stage.graph.tensors[stage.graph.outputs[0]].shape[1]
+        self._line = np.arange(self._side, dtype=np.float32)
+        self._from_middle = np.hypot(*np.mgrid[: self._side, : self._side] - self._side // 2) + _NEAR_CELLS
+
+    def decode(self, outputs: list[Array], expected: Array | None = None) -> Array:
+        """Rows of y, x and score, in fractions of the input: of the person in the middle, or most like `expected`."""
+        centres, logits, features = (output[0] for output in outputs)
+        padded = cv2.copyMakeBorder(features, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+        guess = self._guess(sigmoid(centres[..., 0]), padded, expected)
+        heat = sigmoid(np.ascontiguousarray(logits.transpose(2, 0, 1)))
+        down, across = (self._line - guess.T[..., None].astype(np.float32)) ** 2
+        weighed = heat / (np.sqrt(down[:, :, None] + across[:, None]) + np.float32(_NEAR_CELLS))
+        rows, columns = np.divmod(weighed.reshape(17, -1).argmax(axis=1), self._side)
+        points = np.column_stack([rows, columns]) + _at(self._offsets, padded, rows, columns)[_JOINTS, _JOINTS]
+        return np.column_stack([points / self._side, heat[_JOINTS, rows, columns]])
+
+    def _guess(self, centres: Array, padded: Array, expected: Array | None) -> Array:
+        """Roughly where the chosen person's joints are, in cells."""
+        weighed = (centres / self._from_middle).ravel()
+        cells = weighed.argmax(keepdims=True)
+        if expected is not None:
+            peaks = np.flatnonzero(centres >= cv2.dilate(centres, np.ones((3, 3), np.uint8)))
+            cells = np.concatenate([cells, peaks[np.argsort(-centres.take(peaks))[:_MOST_CENTRES]]])
+        rows, columns = np.divmod(cells, self._side)
+        guesses: Array = np.column_stack([rows, columns])[:, None] + _at(self._ways, padded, rows, columns)
+        if expected is None:
+            return np.asarray(guesses[0])
+        apart = ((guesses / self._side - expected[:, :2]) ** 2).sum(axis=2)
+        alike = np.exp(apart / (-2 * 0.08**2)) @ expected[:, 2]
+        return np.asarray(guesses[(alike**2 * centres.take(cells)).argmax()])
+
+
+def split_heads(graph: Graph) -> Heads | None:
+    """None for an export of another structure, whose own decoding then serves."""
+    makers = {op.outputs[0]: op for op in graph.operators}
+
+    def channels(index: int) -> tuple[int, ...]:
+        return graph.tensors[index].shape[3:]
+
+    logits = {channels(op.inputs[0]): op.inputs[0] for op in graph.operators if op.name == "LOGISTIC"}
+    read = {
+        graph.tensors[op.outputs[0]].shape: op.inputs[0]
+        for op in graph.operators
+        if op.name == "GATHER_ND" and channels(op.inputs[0]) == (34,)
+    }
+    in_pairs = {(17, 2), (17, 17, 2)} <= {graph.tensors[index].shape for index in makers}
+    if not (in_pairs and {(1,), (17,)} <= set(logits) and set(read) == {(1, 34), (17, 34)}):
+        return None
+    ways, offsets = (_head(graph, makers, read[shape]) for shape in ((1, 34), (17, 34)))
+    if not ways or not offsets or ways[0] != offsets[0] or graph.input.size.width != graph.input.size.height:
+        return None
+    return Heads(_without_scaling(with_outputs(graph, [logits[1,], logits[17,], ways[0]])), ways[1], offsets[1])
+
+
+def _head(graph: Graph, makers: dict[int, Operator], tensor: int) -> tuple[int, list[_Layer]] | None:
+    """The tensor that it reads, and its layers: a 3x3 depthwise convolution, then pointwise ones."""
+    layers: list[_Layer] = []
+    while (op := makers.get(tensor)) and op.name in CONVOLUTIONS and min(op.inputs) >= 0:
+        weights, bias = (_value(graph, index) for index in op.inputs[1:])
+        limits, pointwise = _RANGES.get(op.options["FusedActivationFunction"]), op.name == "CONV_2D"
+        plain = all(op.options[name] == 1 for name in ("StrideW", "StrideH", "DilationWFactor", "DilationHFactor"))
+        if not (plain and limits and weights.shape[1:3] == ((1, 1) if pointwise else (3, 3))):
+            break
+        low, high = graph.tensors[tensor].range  # which stands in for an activation that a converter dropped
+        weights = weights[:, 0, 0].T.copy() if pointwise else weights.reshape(9, -1)
+        layers.insert(0, _Layer(weights, bias, (max(low, limits[0]), min(high, limits[1]))))
+        tensor = op.inputs[0]
+        if not pointwise:
+            return (tensor, layers) if op.options["Padding"] == SAME else None
+    return None
+
+
+def _without_scaling(graph: Graph) -> Stage:
+    """The first operators only scale the pixels, which preparing the input does for nothing."""
+    tensor, levels = graph.inputs[0], np.array([0.0, 255.0])
+    while len(readers := [op for op in graph.operators if tensor in op.inputs]) == 1:
+        (op,) = readers
+        if op.name in _ARITHMETIC and op.inputs[0] == tensor and len(by := np.unique(_value(graph, op.inputs[1]))) == 1:
+            levels = _ARITHMETIC[op.name](levels, by)
+        elif op.name not in ("CAST", "QUANTIZE"):
+            break
+        tensor = op.outputs[0]
+    rest = replace(graph, operators=[op for op in graph.operators if tensor not in op.outputs], inputs=(tensor,))
+    return Stage(with_outputs(rest, graph.outputs), *levels.tolist())
+
+
+def _value(graph: Graph, index: int) -> Array:
+    """A constant's, which a float16 export keeps behind a DEQUANTIZE. Empty for any other tensor."""
+    widened = {op.outputs[0]: op.inputs[0] for op in graph.operators if op.name == "DEQUANTIZE"}
+    tensor = graph.tensors[widened.get(index, index)]
+    return np.empty(0) if tensor.data is None else tensor.constant()
