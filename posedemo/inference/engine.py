@@ -17,6 +17,7 @@ from posedemo.networks.base import Run, Stage
 from posedemo.networks.loading import Model
 from posedemo.pose import Pose
 from posedemo.system.clock import Stopwatch
+from posedemo.system.crash import in_use
 from posedemo.system.handover import Handover
 from posedemo.update import Ask, Heatmaps, Result
 
@@ -41,6 +42,7 @@ class Engine:
         self._shot: Hashable = None
         self._handover = host.handover
         with ExitStack() as stack:
+            stack.enter_context(in_use(model.name, self.name))
             self.sessions = []
             for stage in model.network.stages:
                 self.sessions.append(session := open_session(stage, settings, host))

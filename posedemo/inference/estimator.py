@@ -71,7 +71,7 @@ class Estimator:
             "follow": follow and os.fspath(follow),
             "delegate-lib": delegate_lib and os.fspath(delegate_lib),
             "delegate-option": {key: str(value) for key, value in (delegate_options or {}).items()},
-            "model-dir": model_dir and Path(model_dir).expanduser(),
+            "model-dir": model_dir and Path(os.path.expanduser(model_dir)),
             "offline": offline,
             "input-size": input_size,
         }

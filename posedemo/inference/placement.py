@@ -78,6 +78,8 @@ def open_lane(
     if len(find_ms) > 1 or len(follow_ms) > 1:
         measured = ("; ".join(f"{name} {ms:.0f} ms" for name, ms in times.items()) for times in (find_ms, follow_ms))
         log.info("Chose %s to find (%s) and %s to follow (%s).", finds, next(measured), follows, next(measured))
+    elif finding.delegate == following.delegate == "auto" and follows == "cpu":  # the finder's line gives the reason
+        followers[follows] = _beside(replace(following, delegate="cpu"), "auto")
     with ExitStack() as stack:
         first = stack.enter_context(closing(choose_engine(model, finders[finds], host)))
         second = stack.enter_context(closing(choose_engine(follower, followers[follows], host)))

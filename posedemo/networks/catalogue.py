@@ -66,6 +66,9 @@ def at_hand(entry: Entry, settings: InferenceConfig) -> list[Path] | None:
 
 def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:
     if paths := at_hand(entry, settings):
+        for path in paths:
+            if path.parent == settings.model_dir:  # those in the cache have been checked
+                _warn_if_changed(path, (entry.parts or {}).get(path.name, entry.sha256), entry.name)
         return paths
     cause = "downloads are off"
     if not settings.offline:
@@ -81,6 +84,12 @@ def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = 
         f"The model {entry.name} is not at hand: {cause}.\n"
         f"Get {source} and save it as {(settings.model_dir or download_dir()) / entry.file}"
     )
+
+
+@cache
+def _warn_if_changed(path: Path, sha256: str, name: str) -> None:
+    if not _matches(path, sha256):
+        log.warning("%s is not the published %s: its SHA-256 differs. Unless that is meant, get it again.", path, name)
 
 
 def _why(error: Exception) -> str:
