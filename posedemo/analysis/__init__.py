@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from posedemo.analysis.gestures import Gestures
+from posedemo.analysis.measures import Measures
 from posedemo.analysis.presence import Presence
+from posedemo.analysis.scope import Scope
 from posedemo.analysis.tracking import Tracking
+from posedemo.analysis.zones import Crossings, Zones
 from posedemo.update import Update
 
 Analyser = Callable[[Update], Update]
 
 ANALYSERS: tuple[Callable[[], Analyser], ...] = (
     Tracking,
+    Zones,
+    Scope,
     Presence,
+    Crossings,
+    Measures,
+    Gestures,
 )
 
 

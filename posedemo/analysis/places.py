@@ -1,50 +1,47 @@
-"""Where a person is, and how far that is from a zone or from the screen. Points are complex numbers, x + iy."""
+"""Where a person is, and how far that is from a zone or from the screen."""
 
 from __future__ import annotations
 
 import functools
-import math
 
+from posedemo.analysis.joints import Joints, sure_joints
 from posedemo.config.analysis import Zone
 from posedemo.geometry import Size
 from posedemo.pose import KEYPOINTS, Pose
 
-SURE_SCORE = 0.3  # below it, a joint is the network's guess
 MARGIN = 0.04  # of the frame's shorter side: how far past an edge someone has to go to be out again
 
 
-def _joints(*parts: str) -> list[int]:
-    return [index for index, name in enumerate(KEYPOINTS) if name.endswith(parts)]
+def _named(*parts: str) -> list[str]:
+    return [name for name in KEYPOINTS if name.endswith(parts)]
 
 
-_LEVELS = [*map(_joints, ("ankle", "knee", "hip", "shoulder")), _joints("nose", "eye", "ear", "elbow", "wrist")]
-_TORSO = _joints("shoulder", "hip")
-
-Rows = list[list[float]]  # x, y, score
+_LEVELS = [*map(_named, ("ankle", "knee", "hip", "shoulder")), _named("nose", "eye", "ear", "elbow", "wrist")]
+_TORSO = _named("shoulder", "hip")
 
 
-def _mean(rows: Rows, joints: list[int], size: Size) -> complex | None:
-    """Of the sure ones, within the frame: networks put feet beyond its edge, where no zone can reach."""
-    points = [complex(x, y) for x, y, score in map(rows.__getitem__, joints) if score >= SURE_SCORE]
-    if not points or not math.isfinite(abs(mean := sum(points) / len(points))):
+def _mean(joints: Joints, names: list[str], size: Size) -> complex | None:
+    """Within the frame: networks put feet beyond its edge, where no zone can reach."""
+    if not (points := [joints[name] for name in names if name in joints]):
         return None
+    mean = sum(points) / len(points)
     return complex(min(max(mean.real, 0.01), size.width - 0.01), min(max(mean.imag, 0.01), size.height - 0.01))
 
 
 def footing(pose: Pose, size: Size) -> tuple[int, complex | None]:
-    """The feet, or the lowest joints seen, and how many levels above the feet those are."""
-    rows = pose.keypoints.tolist()
-    for level, joints in enumerate(_LEVELS):
-        if (point := _mean(rows, joints, size)) is not None:
+    """How many levels above the feet the lowest joints seen are, and their middle."""
+    joints = sure_joints(pose)
+    for level, names in enumerate(_LEVELS):
+        if (point := _mean(joints, names, size)) is not None:
             return level, point
     return len(_LEVELS), None
 
 
 def off_screen(pose: Pose, size: Size, visible: tuple[float, float]) -> float:
     """How far the torso is outside the visible part, in shorter sides of the frame. 0 is inside."""
-    point = _mean(pose.keypoints.tolist(), _TORSO, size) or footing(pose, size)[1]
+    point = _mean(sure_joints(pose), _TORSO, size) or footing(pose, size)[1]
     if point is None:
-        return math.inf
+        point = complex(*pose.keypoints[:, :2].mean(axis=0))
     beside_px = abs(point.real - size.width / 2) - visible[0] * size.width / 2
     beyond_px = abs(point.imag - size.height / 2) - visible[1] * size.height / 2
     return max(beside_px, beyond_px, 0) / min(size)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from posedemo.pose import LONGEST_GAP_S
 from posedemo.update import Event, Update
 
+_MOST_AWAITED = 32  # outputs spend work on each of them in every frame
+
 
 class Presence:
     def __init__(self) -> None:
@@ -19,11 +21,13 @@ class Presence:
     def __call__(self, update: Update) -> Update:
         now_s, ids = update.frame.time_s, dict.fromkeys(pose.id for pose in update.people)
         broken, self._shot = update.lost or update.frame.shot != self._shot, update.frame.shot
-        events = [
-            Event("leave", who, self._indices.pop(who))
+        missed = [
+            who
             for who, seen_s in self._seen_s.items()
-            if broken or (who not in ids and abs(now_s - seen_s) > LONGEST_GAP_S + 1e-6)
+            if who not in ids and who not in update.ignored and abs(now_s - seen_s) <= LONGEST_GAP_S + 1e-6
         ]
+        staying = set() if broken else {*ids, *sorted(missed, key=self._seen_s.__getitem__)[-_MOST_AWAITED:]}
+        events = [Event("leave", who, self._indices.pop(who)) for who in self._seen_s if who not in staying]
         self._seen_s = {who: self._seen_s[who] for who in self._indices} | dict.fromkeys(ids, now_s)
         free = itertools.filterfalse(set(self._indices.values()).__contains__, itertools.count())
         for who in ids:

@@ -3,14 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from posedemo.analysis.memory import Memory
 from posedemo.analysis.places import MARGIN, footing, off_screen, within
 from posedemo.config import Config
 from posedemo.geometry import Size
 from posedemo.pose import Pose
+from posedemo.update import Update
 
 # A finder's rough pose has to pass wherever the follower's might still count.
 _FOLLOWED_MARGIN = 3 * MARGIN
+
+
+class Scope:
+    """The others are tracked all the same, so that someone who steps in counts at once."""
+
+    def __init__(self) -> None:
+        self._counted = Memory(_Counted)
+
+    def __call__(self, update: Update) -> Update:
+        only_in, size = update.config.analysis.only_in, update.frame.size
+        for pose, state in self._counted.of(update):
+            off = off_screen(pose, size, update.visible) if min(update.visible) < 1 else 0
+            state.counts = off <= MARGIN * state.counts and (not only_in or pose.id in update.zones.get(only_in, ()))
+        if not only_in and min(update.visible) >= 1:
+            return update
+        counted = {who for who, state in self._counted.states.items() if state.counts}
+        return replace(
+            update,
+            people=[pose for pose in update.people if pose.id in counted],
+            carried=lambda time_s: [pose for pose in update.carried(time_s) if pose.id in counted],
+            ignored=frozenset(self._counted.states.keys() - counted),
+        )
+
+
+class _Counted:
+    counts = False
 
 
 def worth_following(config: Config, size: Size, visible: tuple[float, float]) -> Callable[[Pose], bool]:

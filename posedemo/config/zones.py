@@ -36,6 +36,9 @@ class ZoneName(Kind):
             raise click.BadParameter(f"a zone's name is one line of text, of up to {_LONGEST_NAME} characters.")
         return unicodedata.normalize("NFC", text.strip()) or None  # keyboards differ in how they write an accent
 
+    def write(self, value: str | None) -> str:
+        return value or ""
+
 
 class ZoneKind(Kind):
     name = "zone"
@@ -54,6 +57,9 @@ class ZoneKind(Kind):
         for key in table.keys() - {"name", "points"}:
             raise click.BadParameter(f"a zone has a name and points, and no {key!r}.{nearest(key, ('name', 'points'))}")
         return _zone(str(table.get("name", "")), table.get("points", ""))
+
+    def write(self, value: Zone) -> dict[str, object]:
+        return {"name": value.name, "points": [list(point) for point in value.points]}
 
 
 def _zone(written: str, points: object) -> Zone:

@@ -1,0 +1,83 @@
+"""Angles, distances and speeds of each person. One that rests on an unsure joint is left out."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections import deque
+from dataclasses import replace
+
+from posedemo.analysis.joints import SIDES, Joints, sure_joints, torso_px
+from posedemo.analysis.memory import Memory
+from posedemo.geometry import Size
+from posedemo.pose import KEYPOINTS
+from posedemo.update import Update
+
+_SPEED_OVER_S = 0.099  # from one frame to the next, a fast camera's speeds would be mostly jitter
+_ANGLES = {
+    f"{side}_{middle}_deg": (f"{side}_{one}", f"{side}_{middle}", f"{side}_{other}")
+    for one, middle, other in (
+        ("shoulder", "elbow", "wrist"),
+        ("hip", "knee", "ankle"),
+        ("shoulder", "hip", "knee"),
+        ("hip", "shoulder", "elbow"),
+    )
+    for side in SIDES
+}
+_BODY = KEYPOINTS[KEYPOINTS.index("left_shoulder") :]
+
+Past = deque[tuple[float, Joints]]
+
+
+class Measures:
+    def __init__(self) -> None:
+        self._pasts: Memory[Past] = Memory(lambda: deque(maxlen=32))
+
+    def __call__(self, update: Update) -> Update:
+        frame, measures = update.frame, {}
+        for pose, past in self._pasts.of(update):
+            joints = sure_joints(pose)
+            measures[pose.id] = _angles(joints)
+            while len(past) > 1 and frame.time_s - past[1][0] >= _SPEED_OVER_S:
+                past.popleft()
+            if body_px := torso_px(joints):
+                measures[pose.id] |= _lengths(joints, body_px, frame.size)
+                if past and not frame.still and (step_s := frame.time_s - past[0][0]) >= 1e-3:
+                    measures[pose.id] |= _speeds(past[0][1], joints, body_px * step_s)
+            past.append((frame.time_s, joints))
+        return replace(update, measures=measures)
+
+
+def _angles(joints: Joints) -> dict[str, float]:
+    angles = {}
+    for name, (one, middle, other) in _ANGLES.items():
+        if one in joints and middle in joints and other in joints:
+            turn = (joints[one] - joints[middle]) * (joints[other] - joints[middle]).conjugate()
+            if turn:  # a limb that points at the camera has no direction
+                angles[name] = math.degrees(abs(cmath.phase(turn)))
+    return angles
+
+
+def _lengths(joints: Joints, body_px: float, size: Size) -> dict[str, float]:
+    shoulders, hips = joints["shoulders"], joints["hips"]
+    centre = (shoulders + hips) / 2
+    measures = {"lean_deg": math.degrees(cmath.phase((shoulders - hips) * 1j))}
+    for side in SIDES:
+        if (wrist := joints.get(f"{side}_wrist")) is not None:
+            measures[f"{side}_wrist_height"] = (hips - wrist).imag / body_px
+    if "left_wrist" in joints and "right_wrist" in joints:
+        measures["hand_distance"] = abs(joints["left_wrist"] - joints["right_wrist"]) / body_px
+    return measures | {
+        "centre_x": centre.real / size.width,
+        "centre_y": centre.imag / size.height,
+        "size": body_px / size.height,
+    }
+
+
+def _speeds(before: Joints, joints: Joints, unit_px: float) -> dict[str, float]:
+    """`unit_px` is how far one body size a second has taken a joint since `before`."""
+    speeds = {name: abs(joints[name] - before[name]) / unit_px for name in _BODY if name in joints and name in before}
+    measures = {f"{name}_speed": speeds[name] for name in ("left_wrist", "right_wrist") if name in speeds}
+    if "shoulders" in before and "hips" in before:
+        measures["energy"] = sum(speeds.values()) / len(speeds)
+    return measures

@@ -1,0 +1,55 @@
+"""Who is in which zone, and who has just entered or left one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from posedemo.analysis.memory import Memory
+from posedemo.analysis.places import MARGIN, footing, within
+from posedemo.update import Event, Update
+
+_FEET_AWAITED_S = 0.5  # feet that drop out for a moment must not put someone where their knees are
+
+
+class _Place:
+    def __init__(self) -> None:
+        self.zones: set[str] = set()
+        self.level, self.seen_s = 99, 0.0  # of the joints that decided last
+
+
+class Zones:
+    """Of everybody tracked, since `--only-in` rests on it."""
+
+    def __init__(self) -> None:
+        self._places = Memory(_Place)
+
+    def __call__(self, update: Update) -> Update:
+        people, frame = self._places.of(update), update.frame
+        if not (zones := update.config.analysis.zones):
+            return update
+        for pose, place in people:
+            level, point = footing(pose, frame.size)
+            if point is not None and (level <= place.level or frame.time_s - place.seen_s > _FEET_AWAITED_S):
+                place.level, place.seen_s = level, frame.time_s
+                place.zones = {z.name for z in zones if within(point, z, frame.size, MARGIN * (z.name in place.zones))}
+        places = self._places.states.items()
+        return replace(update, zones={z.name: tuple(who for who, at in places if z.name in at.zones) for z in zones})
+
+
+class Crossings:
+    """Narrows the zones to those who are present. A person leaves their zones first, and enters them last."""
+
+    def __init__(self) -> None:
+        self._inside: dict[tuple[str, int], int] = {}  # the index, by zone and id
+
+    def __call__(self, update: Update) -> Update:
+        if not (update.zones or self._inside):
+            return update
+        zones = {name: tuple(who for who in ids if who in update.indices) for name, ids in update.zones.items()}
+        inside = {(name, who): update.indices[who] for name, ids in zones.items() for who in ids}
+        gone = {event.id for event in update.events if event.kind == "leave"}  # the next picture has the same ids
+        before, self._inside = self._inside, inside
+        kept = {(name, who) for name, who in before.keys() & inside.keys() if who not in gone}
+        left = [Event("zone-leave", who, at, name) for (name, who), at in before.items() if (name, who) not in kept]
+        came = [Event("zone-enter", who, at, name) for (name, who), at in inside.items() if (name, who) not in kept]
+        return replace(update, zones=zones, events=(*left, *update.events, *came))
