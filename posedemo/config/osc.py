@@ -7,9 +7,11 @@ import re
 
 import click
 
-from posedemo.config.kinds import Kind
+from posedemo.config.kinds import Choice, Kind
 
 OSC_LAYOUTS = ("arr", "addr", "xml", "json")
+
+Written = tuple[str, int] | tuple[str, int, str]  # host, port, and its own layout if it has one
 
 
 def parse_target(text: str) -> tuple[str, int]:
@@ -37,8 +39,10 @@ def parse_target(text: str) -> tuple[str, int]:
 
 
 class Receiver(Kind):
-    def parse(self, text: str) -> tuple[str, int]:
+    def parse(self, text: str) -> Written:
+        own = re.fullmatch(r"([^/]*)/([^/]*)", text.strip())
         try:
-            return parse_target(text)
+            host, port = parse_target(own[1] if own else text)
         except ValueError as error:
             raise click.BadParameter(str(error)) from error
+        return (host, port, Choice(OSC_LAYOUTS).convert(own[2], None, None)) if own else (host, port)

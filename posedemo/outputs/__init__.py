@@ -7,14 +7,17 @@ from typing import Protocol
 
 from posedemo.config import Config
 from posedemo.geometry import Array
+from posedemo.outputs.midi import MidiSender
 from posedemo.outputs.osc import OscSender
 from posedemo.outputs.poses import PosesFile
+from posedemo.outputs.table import TableFile
 from posedemo.outputs.timing import TimingFile
+from posedemo.outputs.visits import VisitsFile
 from posedemo.update import Update
 
 
 class Sink(Protocol):
-    """Raises OutputError to be dropped. BrokenPipeError ends the run."""
+    """Raises OutputError to be dropped. BrokenPipeError, from standard output alone, ends the run."""
 
     def write(self, update: Update) -> None: ...
 
@@ -34,6 +37,9 @@ class PictureSink(Protocol):
 # By the key that turns each on. Those that cannot wait come first.
 SINKS: dict[str, Callable[[Config], Sink]] = {
     "osc": OscSender,
+    "midi": MidiSender,
     "poses": PosesFile,
+    "table": TableFile,
     "timing": TimingFile,
+    "visits": VisitsFile,
 }

@@ -2,45 +2,38 @@
 
 from __future__ import annotations
 
-import csv
-import io
-
 from posedemo.config import Config
-from posedemo.outputs.destination import Destination
-from posedemo.update import PHASES, Update
+from posedemo.outputs.sheet import Sheet, clock, number
+from posedemo.update import PHASES, Timing, Update
 
 
 class TimingFile:
     def __init__(self, config: Config) -> None:
-        self._destination = Destination(str(config.outputs.timing))
-        self._has_header = False
+        outputs = config.outputs
+        self._sheet = Sheet(outputs.timing, list(_row(Timing(0, 0, "", {}), None)), outputs.live, outputs.append)
 
     def write(self, update: Update) -> None:
-        if not (timing := update.timing):
-            return
-        row = {
-            "frame": timing.frame,
-            "time_s": _number(timing.time_s, 6),
-            "delegate": timing.delegate,
-            **{f"{stage}_ms": _number(timing.stages_ms.get(stage, 0.0)) for stage in PHASES},
-            "total_ms": _number(sum(timing.stages_ms.values())),
-            "frame_age_ms": _number(timing.frame_age_ms),
-            "pose_age_ms": _number(timing.pose_age_ms),
-            "latency_ms": _number(timing.latency_ms),
-            "dropped": timing.dropped,
-            "temperature_c": _number(timing.temperature_c, 1),
-        }
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not self._has_header:
-            writer.writerow(row)
-        writer.writerow(row.values())
-        self._destination.write(text.getvalue().encode())
-        self._has_header = True
+        if update.timing:
+            self._sheet.write([_row(update.timing, update.frame.clock_s)])
 
     def close(self) -> None:
-        self._destination.close()
+        self._sheet.close()
 
 
-def _number(value: float | None, decimals: int = 3) -> str:
-    return "" if value is None else f"{value:.{decimals}f}"
+def _row(timing: Timing, clock_s: float | None) -> dict[str, object]:
+    return {
+        "frame": timing.frame,
+        "time_s": number(timing.time_s, 6),
+        "delegate": timing.delegate,
+        **{f"{stage}_ms": number(timing.stages_ms.get(stage, 0.0)) for stage in PHASES},
+        "total_ms": number(sum(timing.stages_ms.values())),
+        "frame_age_ms": number(timing.frame_age_ms),
+        "pose_age_ms": number(timing.pose_age_ms),
+        "latency_ms": number(timing.latency_ms),
+        "dropped": timing.dropped,
+        "temperature_c": number(timing.temperature_c, 1),
+        "find_ms": number(timing.find_ms),
+        "follow_ms": number(timing.follow_ms),
+        "followed": timing.followed,
+        "clock": clock(clock_s),
+    }

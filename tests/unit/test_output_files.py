@@ -26,7 +26,7 @@ from tests.configs import config_of, update_of
 from tests.data import ROOT
 
 UPDATE = update_of(sample.truth(0.5), Frame(sample.SIZE, None, 0.5))
-TIMING = Timing(3, 0.1, "gpu (a, b)", dict.fromkeys(PHASES, 1.5), 20, 40, None, 2, 51.25)
+TIMING = Timing(3, 0.1, "gpu (a, b)", dict.fromkeys(PHASES, 1.5), 20, 40, None, 2, 51.25, 30, 12.5, 2)
 PICTURE = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
 OUTPUTS = {
     "poses.jsonl": (lambda path: PosesFile(config_of("--poses", path)), (UPDATE,)),
@@ -163,10 +163,10 @@ def test_timing_rows(tmp_path):
     timing.close()
     assert ",".join(header) == (
         "frame,time_s,delegate,capture_ms,prepare_ms,inference_ms,decode_ms,draw_ms,present_ms,"
-        "total_ms,frame_age_ms,pose_age_ms,latency_ms,dropped,temperature_c"
+        "total_ms,frame_age_ms,pose_age_ms,latency_ms,dropped,temperature_c,find_ms,follow_ms,followed,clock"
     )
     expected = ["3", "0.100000", "gpu (a, b)", *["1.500"] * 6, "9.000", "20.000", "40.000", "", "2", "51.2"]
-    assert first == second == expected
+    assert first == second == [*expected, "30.000", "12.500", "2", ""]
 
 
 def test_a_screenshot_is_replaced_whole_and_keeps_its_mode(tmp_path):

@@ -1,44 +1,53 @@
-"""`--osc`: poses over UDP in PoseOSC's layouts, with ids and events beside them."""
+"""`--osc`: poses over UDP in PoseOSC's layouts, with ids, events and measures beside them."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-
-from pythonosc.osc_message_builder import OscMessageBuilder
+from collections.abc import Iterator
 
 from posedemo.config import Config
-from posedemo.outputs.osc.layouts import LAYOUTS, Message, Person, Report
+from posedemo.outputs.mirror import measures_as_shown
+from posedemo.outputs.osc.layouts import LAYOUTS, Person, Report, camel_case
+from posedemo.outputs.osc.packets import Message, bundled, encoded
 from posedemo.outputs.osc.target import Target
 from posedemo.outputs.poses import finite
-from posedemo.pose import KEYPOINTS, Pose
+from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
 from posedemo.update import Update
 
 _IDS = 2**31  # OSC's integers have 32 bits
 _FIRST_LOOKUP_S = 0.3
-_TYPE_TAGS = {int: "i", float: "f", str: "s"}
+_HANDS_AND_FEET = {
+    name: camel_case(name) for name in ALL_KEYPOINTS if name.endswith(("pinky", "index", "thumb", "heel"))
+}
 
 
 class OscSender:
     def __init__(self, config: Config) -> None:
-        self._layout, self._normalized = LAYOUTS[config.outputs.osc_layout], config.outputs.osc_normalized
-        self._targets = [Target(host, port) for host, port in dict.fromkeys(config.outputs.osc)]
+        outputs = config.outputs
+        self._normalized = outputs.osc_normalized
+        self._targets: dict[str, list[Target]] = {}  # by layout
+        receivers = (each if len(each) == 3 else (*each, outputs.osc_layout) for each in outputs.osc)
+        for host, port, layout in dict.fromkeys(receivers):
+            self._targets.setdefault(layout, []).append(Target(host, port))
         deadline_s = time.monotonic() + _FIRST_LOOKUP_S  # so that a quick lookup misses no frame
-        for target in self._targets:
-            target.looked_up.wait(deadline_s - time.monotonic())
+        for targets in self._targets.values():
+            for target in targets:
+                target.looked_up.wait(deadline_s - time.monotonic())
 
     def close(self) -> None:
         while self._targets:
-            self._targets.pop().close()
+            for target in self._targets.popitem()[1]:
+                target.close()
 
     def _person(self, pose: Pose, update: Update) -> Person:
         score, keypoints = finite(pose)
-        keypoints, size = keypoints[: len(KEYPOINTS)], update.frame.size
+        size = update.frame.size
         if update.config.look.mirror:
             keypoints[:, 0] = size.width - keypoints[:, 0]
         if self._normalized:
             keypoints[:, :2] = (keypoints[:, :2] / size).clip(0, 1)
-        return Person(pose.id % _IDS, score, keypoints.tolist())
+        rows, coco = keypoints.tolist(), len(KEYPOINTS)
+        return Person(pose.id % _IDS, score, rows[:coco], dict(zip(pose.names[coco:], rows[coco:], strict=True)))
 
     def write(self, update: Update) -> None:
         if update.lost and not update.events:
@@ -46,18 +55,40 @@ class OscSender:
         people = [self._person(pose, update) for pose in update.people]
         indices = {who % _IDS: index for who, index in update.indices.items()}
         left = {event.index for event in update.events if event.kind == "leave"}
-        messages: list[Message] = [
-            *((f"/posedemo/{event.kind}", [event.id % _IDS, event.index]) for event in update.events),
-            ("/posedemo/count", [len(people)]),
-            *self._layout(Report(update.frame.size, people, indices, left, 4 if self._normalized else 2)),
+        report = Report(update.frame.size, people, indices, left, 4 if self._normalized else 2)
+        shared = [encoded(*message) for message in _news(update)]
+        if update.config.outputs.measures:
+            shared += map(bundled, _by_index(update, report))
+        for layout, targets in self._targets.items():
+            datagrams = [*shared, *(encoded(*message) for message in LAYOUTS[layout](report))]
+            for target in targets:
+                target.send(datagrams)
+
+
+def _news(update: Update) -> Iterator[Message]:
+    for event in update.events:
+        name = [event.name] if event.name else []
+        yield f"/posedemo/{event.kind.replace('-', '/')}", [event.id % _IDS, event.index, *name]
+    yield "/posedemo/count", [len(update.people)]
+    for zone, ids in update.zones.items():
+        yield "/posedemo/zone/count", [zone, len(ids)]
+
+
+def _by_index(update: Update, report: Report) -> Iterator[list[Message]]:
+    """Each list fits one Ethernet packet."""
+    for pose, person in zip(update.people, report.people, strict=True):
+        prefix, measures = f"/posedemo/person/{update.indices[pose.id]}/", measures_as_shown(update, pose.id)
+        yield [
+            (f"{prefix}id", [person.id]),
+            (f"{prefix}score", [person.score]),
+            *[(prefix + name, [value]) for name, value in measures.items()],
         ]
-        datagrams = [_encoded(*message) for message in messages]
-        for target in self._targets:
-            target.send(datagrams)
-
-
-def _encoded(address: str, arguments: Sequence[int | float | str]) -> bytes:
-    builder = OscMessageBuilder(address)
-    for argument in arguments:
-        builder.add_arg(argument, _TYPE_TAGS[type(argument)])
-    return builder.build().dgram
+        if parts := [
+            (prefix + part, person.more[name]) for name, part in _HANDS_AND_FEET.items() if name in person.more
+        ]:
+            yield [*parts]
+    # Receivers hold an address's last value, so they have to be told that nobody is seen there.
+    seen = {update.indices[pose.id] for pose in update.people}
+    ids = dict.fromkeys(report.vacated, 0) | {index: who for who, index in report.indices.items()}
+    for index in sorted(ids.keys() - seen):
+        yield [(f"/posedemo/person/{index}/id", [ids[index]]), (f"/posedemo/person/{index}/score", [0.0])]

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from posedemo.geometry import Size
+from posedemo.outputs.osc.packets import Message
 from posedemo.pose import KEYPOINTS
 
-PARTS = tuple(re.sub("_(.)", lambda match: match[1].upper(), name) for name in KEYPOINTS)
 
-Message = tuple[str, Sequence[int | float | str]]
+def camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda match: match[1].upper(), name)
+
+
+PARTS = tuple(map(camel_case, KEYPOINTS))
+_REPEATED_HOLES = 16  # above it, an empty index is zeroed once, or a crowd would go on costing after it has left
 
 
 class Person(NamedTuple):
     id: int
     score: float
     keypoints: list[list[float]]  # x, y, score for each of PARTS
+    more: dict[str, list[float]]  # the same for those that the model adds, by name
 
 
 class Report(NamedTuple):
@@ -51,8 +57,8 @@ def _addr(report: Report) -> Iterator[Message]:
     yield "/videoHeight", [report.size.height]
     yield "/nPoses", [reach]
     missed = set(report.indices.values()) - seen.keys()
-    nobody = Person(0, 0.0, [[0.0, 0.0, 0.0]] * len(PARTS))
-    for index in sorted({*range(reach), *missed, *report.vacated}):
+    nobody = Person(0, 0.0, [[0.0, 0.0, 0.0]] * len(PARTS), {})
+    for index in sorted({*seen, *range(min(reach, _REPEATED_HOLES)), *missed, *report.vacated}):
         person = seen.get(index, nobody)
         yield f"/poses/{index}/score", [person.score]
         for part, (x, y, score) in zip(PARTS, person.keypoints, strict=True):

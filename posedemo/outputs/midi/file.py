@@ -1,0 +1,57 @@
+"""A Standard MIDI File that is whole after every frame. mido would keep a day's messages in memory until the end."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from posedemo.errors import OutputError
+from posedemo.outputs.destination import Destination, writing
+
+# Format 0, one track, 500 ticks a beat. At the default 120 beats a minute, a tick is a millisecond.
+_HEADER = struct.pack(">4sIHHH4s", b"MThd", 6, 0, 1, 500, b"MTrk")
+_TRACK_START = len(_HEADER) + 4
+_TEMPO, _END = b"\0\xff\x51\x03" + (500_000).to_bytes(3, "big"), b"\0\xff\x2f\0"
+_LONGEST_REST_MS = (1 << 28) - 1
+
+
+class MidiFile:
+    def __init__(self, path: Path) -> None:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise OutputError(f"Cannot write {path}: a MIDI file has to be a plain file. Choose another path.")
+        self._path, self._destination = path, Destination(path)
+        self._descriptor: int | None = None  # a second one, since the track's length stands before it
+        self._at = _TRACK_START + len(_TEMPO)  # where the ending starts
+        self._time_ms = 0
+
+    def send(self, messages: Sequence[bytes], time_s: float, closing: Sequence[bytes]) -> None:
+        """`closing` follows them, until the next call overwrites it: a run that is killed leaves no note on."""
+        with writing(self._path):
+            if self._descriptor is None:
+                self._destination.write(_HEADER + struct.pack(">I", len(_TEMPO + _END)) + _TEMPO + _END)
+                self._descriptor = os.open(self._path, os.O_WRONLY)
+            if not messages:
+                return
+            rest_ms = max(round(time_s * 1000) - self._time_ms, 0)
+            events = _quantity(min(rest_ms, _LONGEST_REST_MS)) + b"\0".join(messages)
+            ending = b"".join(b"\0" + message for message in closing) + _END
+            length = len(events) + len(ending)
+            os.posix_fallocate(self._descriptor, self._at, length)  # a full disk fails here, with the file whole
+            os.pwrite(self._descriptor, events + ending, self._at)
+            os.pwrite(self._descriptor, struct.pack(">I", self._at + length - _TRACK_START), len(_HEADER))
+            self._at, self._time_ms = self._at + len(events), self._time_ms + rest_ms
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+        self._destination.close()
+
+
+def _quantity(value: int) -> bytes:
+    """Seven bits a byte, with the top bit set in all but the last."""
+    return bytes(
+        value >> shift & 0x7F | (0x80 if shift else 0) for shift in (21, 14, 7, 0) if value >> shift or not shift
+    )
