@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ctypes as c
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,16 +19,21 @@ from posedemo.delegates.gles.device import Device, compute_driver, read_buffer
 from posedemo.delegates.gles.prepare import prepare_on_gpu
 from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.delegates.libraries import kind_of, load_library
+from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.gl.api import gl
 from posedemo.gl.driver import drain_errors, limit
 from posedemo.gl.objects import Buffer
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import with_dead_end_outputs, with_plain_constants
 from posedemo.networks.base import Stage, takes_pictures
 
 _ENABLE_QUANT, _GL_ONLY = 1, 4
-_MIN_LATENCY = 2
+_MAX_PRECISION, _MIN_LATENCY = 1, 2
+_DECLINED = re.compile(r"Following operations are not supported.*?will run on the CPU\.", re.DOTALL)
+log = logging.getLogger(__name__)
 
 
 # Both end in spare room, since builds append fields and the defaults come back by value.
@@ -74,6 +82,12 @@ class _Delegate:
             options = self._call("TfLiteGpuDelegateOptionsDefault", _V1Options)
             options.precision_loss_allowed = half
         _apply(options, settings.options)
+        if not self.v2:
+            self.half = bool(options.precision_loss_allowed)
+        elif options.is_precision_loss_allowed == -1:  # the priorities decide
+            self.half = options.inference_priority1 != _MAX_PRECISION
+        else:
+            self.half = bool(options.is_precision_loss_allowed)
         self._options = options  # the library keeps pointers to its strings
         self._pointer = c.c_void_p(self._call(f"{self._prefix}Create", c.c_void_p, c.byref(options)))
         if not self._pointer:
@@ -125,6 +139,24 @@ def _our_state() -> Iterator[None]:
         gl.glUseProgram(program if gl.glIsProgram(program) else 0)
 
 
+@contextmanager
+def _cause_first() -> Iterator[None]:
+    """The runtime's error is all that was ever reported to it, and begins with a long list of what was declined."""
+    try:
+        yield
+    except DelegateError as error:
+        cause, found = _DECLINED.subn("", str(error.__cause__ or ""))
+        if not found:
+            raise
+        cause = " ".join(re.split(r"Node number \d+ \(TfLiteGpu", cause)[0].split())
+        raise DelegateError(f"Google's delegate failed: {cause[:400]}") from error
+
+
+def _digestible(graph: Graph) -> Graph:
+    """V1 fails on half-float and sparse constants, and both give zeroes for an output that they also read."""
+    return graph if graph.calls_subgraphs else with_dead_end_outputs(with_plain_constants(graph))
+
+
 class GoogleSession(InterpreterSession):
     def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
         self._frames, self._in_context = host.textures(), host.handover.call
@@ -142,26 +174,56 @@ class GoogleSession(InterpreterSession):
                 stack.callback(device.close)
                 self._input = device, device.buffer(np.zeros(stage.graph.input.shape), gl.GL_DYNAMIC_COPY)
                 delegate.bind(self._input[1], stage.graph.inputs[0])
-            super().__init__(stage, settings, delegate)
+            running = _digestible(stage.graph)
+            with _cause_first():
+                super().__init__(replace(stage, graph=running), settings, delegate)
+            self.reasons = self._stated_reasons()
             self._parts = stack.pop_all()
-        self.label = f"Google GL {'V2' if delegate.v2 else 'V1'}, {'fp16' if settings.precision == 'fp16' else 'fp32'}"
+        self.half = delegate.half
+        self.label = f"Google GL {'V2' if delegate.v2 else 'V1'}, {'fp16' if self.half else 'fp32'}"
+        # To others it is the graph as given. Its tensors have kept their numbers, and what was folded is off the CPU.
+        left = {op for index, op in enumerate(running.operators) if index not in self.delegated}
+        self.stage, self._outputs, operators = stage, running.outputs, stage.graph.operators
+        if self.delegated:
+            self.delegated = frozenset(index for index, op in enumerate(operators) if op not in left)
+        readers = {index for index, op in enumerate(operators) if stage.graph.inputs[0] in op.inputs}
+        self._read_on_gpu = bool(readers & self.delegated)
+        self._read_on_cpu = not (self._input and readers <= self.delegated)
+
+    def _stated_reasons(self) -> dict[str, str]:
+        """By operator. They wait in the runtime's error buffer, which only another error brings out."""
+        graph = self.stage.graph
+        try:
+            self._interpreter.resize_tensor_input(graph.inputs[0], [*graph.input.shape, 1], strict=True)
+        except (RuntimeError, ValueError) as error:
+            for listed in _DECLINED.findall(str(error)):
+                log.debug("%s", listed)
+                return dict(re.findall(r"^(?:CUSTOM )?(\w+): +(\S.*)$", listed, re.MULTILINE))
+        return {}
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
-        if self._input and 0 in self.delegated:
+        if self._input and self._read_on_gpu:
             device, buffer = self._input
             self._in_context(lambda: prepare_on_gpu(device, self._frames, self.stage, frame, to_input, buffer))
-        else:
+        if self._read_on_cpu:
             super().prepare(frame, to_input)
 
     def input_values(self) -> Array:
-        if not (self._input and 0 in self.delegated):
+        if self._read_on_cpu or not self._input:
             return super().input_values()
         values = np.empty(self.stage.graph.input.shape, np.float32)
         self._in_context(partial(read_buffer, self._input[1], values))
         return values
 
     def invoke(self) -> list[Array]:
-        return self._in_context(_our_state()(super().invoke))
+        return self._in_context(self._invoke)
+
+    def _invoke(self) -> list[Array]:
+        with _our_state(), runtime_errors("Inference failed"):
+            self._interpreter.invoke()
+        graph = self.stage.graph
+        pairs = zip(graph.outputs, self._outputs, strict=True)
+        return [graph.tensors[given].real(self._interpreter.tensor(running)()) for given, running in pairs]
 
     def close(self) -> None:
         with _our_state():

@@ -80,8 +80,12 @@ class Tensor:
 
     def constant(self) -> Array:
         """A constant's real values, dense and in shape."""
+        return self.real(self.dense())
+
+    def dense(self) -> Array:
+        """A constant as stored, but dense and in shape."""
         assert self.data is not None
-        return self.real(_densify(self.data, self.shape, self.sparsity))
+        return _densify(self.data, self.shape, self.sparsity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +118,11 @@ class Graph:
         return any(self.tensors[op.outputs[0]].quantized for op in self.operators if op.name in CONVOLUTIONS)
 
     @property
+    def calls_subgraphs(self) -> bool:
+        """Then it runs only as stored, since the writer writes one graph."""
+        return any(name.endswith("SubgraphIndex") for op in self.operators for name in op.options)
+
+    @property
     def for_edge_tpu(self) -> bool:
         return any(op.name == EDGE_TPU_OPERATOR for op in self.operators)
 
@@ -142,5 +151,5 @@ def _densify(values: Array, shape: tuple[int, ...], sparsity: Sparsity | None) -
         assert isinstance(block_size, int)
         by_dimension[dimension] = by_dimension[dimension] * block_size + by_dimension[block]
     dense = np.zeros(shape, values.dtype)
-    dense[tuple(by_dimension[: len(shape)])] = values
+    dense[tuple(by_dimension[: len(shape)])] = values.ravel()
     return dense

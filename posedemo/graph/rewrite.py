@@ -89,6 +89,32 @@ def to_float(graph: Graph) -> Graph:
     return with_outputs(floating, floating.outputs)
 
 
+def with_plain_constants(graph: Graph) -> Graph:
+    """Half-float, quantized and sparse constants as the operators that expand them would leave them."""
+    tensors, operators = list(graph.tensors), []
+    for op in graph.operators:
+        if op.name in ("DEQUANTIZE", "DENSIFY") and (source := tensors[op.inputs[0]]).data is not None:
+            values = source.constant() if op.name == "DEQUANTIZE" else source.dense()
+            tensors[op.outputs[0]] = replace(tensors[op.outputs[0]], data=values.ravel(), sparsity=None)
+        else:
+            operators.append(op)
+    return graph if len(operators) == len(graph.operators) else replace(graph, tensors=tensors, operators=operators)
+
+
+def with_dead_end_outputs(graph: Graph) -> Graph:
+    """An output that an operator reads too is made a second time, at the end, for the caller alone."""
+    tensors, operators, twins = list(graph.tensors), list(graph.operators), dict[int, int]()
+    shared = {index for op in graph.operators for index in op.inputs}.intersection(graph.outputs)
+    for op in graph.operators:
+        if shared.intersection(op.outputs):
+            made = tuple(range(len(tensors), len(tensors) + len(op.outputs)))
+            tensors += [graph.tensors[index] for index in op.outputs]
+            operators.append(replace(op, outputs=made))
+            twins.update(zip(op.outputs, made, strict=True))
+    outputs = tuple(twins.get(index, index) for index in graph.outputs)
+    return replace(graph, tensors=tensors, operators=operators, outputs=outputs) if twins else graph
+
+
 def _float_tensor(tensor: Tensor) -> Tensor:
     if not tensor.quantized:
         return tensor

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -12,16 +12,19 @@ from posedemo import sample
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
 from posedemo.delegates.google import GoogleSession
+from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.driver import limit
+from posedemo.graph.rewrite import to_float
 from posedemo.networks.base import Stage
 from tests.data import model, published
-from tests.graphs import run, small_posenet
+from tests.graphs import Builder, run, small_posenet
 from tests.program import parse, points, posedemo, poses_of, refusal
 
 inference = pytest.mark.inference
+FRAME = Frame.of(sample.render(0))
 
 
 @pytest.fixture(params=["V2", "V1", pytest.param("real", marks=pytest.mark.hardware)])
@@ -45,11 +48,11 @@ def test_it_runs_in_our_context_past_a_pending_error_and_leaves_our_state(google
     def leave_an_error():
         ctypes.CDLL("libGLESv2.so.2").glEnable(0xDEAD)
 
-    stage, frame = Stage(small_posenet(), -1, 1), Frame.of(sample.render(0))
+    stage = Stage(small_posenet(), -1, 1)
     gl.glViewport(1, 2, 30, 40)
     with closing(Host.in_current_context()) as host:
         with closing(GoogleSession(stage, InferenceConfig(library=str(google)), host)) as session:
-            session.prepare(frame, letterbox(frame.size, stage.size))
+            session.prepare(FRAME, letterbox(FRAME.size, stage.size))
             values = session.input_values()
             leave_an_error()
             outputs = session.invoke()
@@ -58,6 +61,71 @@ def test_it_runs_in_our_context_past_a_pending_error_and_leaves_our_state(google
     assert (list(viewport), limit(gl.GL_DRAW_FRAMEBUFFER_BINDING)) == ([1, 2, 30, 40], 0)
     assert np.ptp(values) > 1
     np.testing.assert_allclose(outputs[0], run(stage.graph, [values])[0], atol=1e-3)
+
+
+@contextmanager
+def opened(library, graph, **settings):
+    stage, settings = Stage(graph, -1, 1), InferenceConfig(library=str(library), **settings)
+    with closing(Host.in_current_context()) as host, closing(GoogleSession(stage, settings, host)) as session:
+        session.prepare(FRAME, letterbox(FRAME.size, stage.size))
+        yield session
+
+
+@inference
+def test_packed_constants_and_an_output_that_is_read_too_come_out_right(google, context):
+    """BlazePose has the first, and MoveNet the second."""
+    b = Builder()
+    x, weights = b.input(1, 6, 8, 3), b.random.uniform(-1, 1, (8, 1, 1, 3)).round(1)
+    logits = b.conv(x, 8, weights=(b.sparse_half(weights, 1), b.raw(np.ones(8), "float32")))
+    graph = b.graph(b.op("LOGISTIC", [logits], b.shape(logits)), logits)
+    with opened(google, graph) as session:
+        expected = run(graph, [session.input_values()])
+        np.testing.assert_allclose(session.invoke(), expected, atol=1e-4)
+        assert session.delegated == {0, 1, 2, 3}
+    assert np.ptp(expected[1]) > 1
+
+
+@inference
+def test_its_reasons_are_known_and_asking_for_them_does_no_harm(google, context):
+    b = Builder()
+    x = b.conv(b.input(1, 6, 8, 3), 4)
+    x = b.conv(b.op("FLOOR_MOD", [x, b.raw([9], "float32")], b.shape(x)), 4, depthwise=True)
+    graph = b.graph(b.op("ARG_MAX", [x, b.raw(3)], (1, 6, 8), "ArgMaxOptions", {"dtype": "int32"}, OutputType=2), x)
+    with opened(google, graph) as session:
+        assert session.reasons.keys() & {"ARG_MAX", "DEPTHWISE_CONV_2D"}
+        np.testing.assert_allclose(session.invoke()[1], run(graph, [session.input_values()])[1], atol=1e-4)
+
+
+def test_the_cause_of_a_failure_is_not_lost_behind_the_list_of_what_it_declined(fakes, context, monkeypatch):
+    monkeypatch.setenv("FAKE_HABIT", "fail")
+    cause = "^Google's delegate failed: TfLiteGpuDelegate Prepare: Batch size mismatch"
+    with pytest.raises(DelegateError, match=cause), opened(fakes["V2"], small_posenet()):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("kind", "precision", "options", "label"),
+    [
+        ("V2", "fp32", {}, "fp32"),
+        ("V2", "fp32", {"is_precision_loss_allowed": "1"}, "fp16"),
+        ("V2", "fp32", {"inference_priority1": "2"}, "fp16"),
+        ("V2", "fp16", {"is_precision_loss_allowed": "0"}, "fp32"),
+        ("V1", "fp32", {"precision_loss_allowed": "1"}, "fp16"),
+    ],
+)
+def test_the_label_has_the_precision_that_the_options_leave(kind, precision, options, label, fakes, context):
+    with opened(fakes[kind], small_posenet(), precision=precision, options=options) as session:
+        assert (session.label, session.half) == (f"Google GL {kind}, {label}", label == "fp16")
+
+
+def test_v2_computes_a_stored_model_in_float(fakes, context):
+    b = Builder("uint8")
+    logits = b.conv(b.input(1, 6, 8, 3, span=(-1, 1)), 8, span=(-100, 100))  # too coarse for 8 bits
+    graph = b.graph(b.op("LOGISTIC", [logits], b.shape(logits), out={"span": (0, 255 / 256)}))
+    with opened(fakes["V2"], graph, precision="stored") as session:
+        values, outputs = session.input_values(), session.invoke()
+    np.testing.assert_allclose(outputs, run(to_float(graph), [values]), atol=0.003)
+    assert np.abs(outputs[0] - run(graph, [graph.input.stored(values)])[0]).max() > 0.03
 
 
 def test_it_finds_the_same_poses_as_the_cpu_and_the_picture_is_still_drawn(google, tmp_path):
@@ -84,12 +152,13 @@ def test_it_finds_the_same_poses_as_the_cpu_and_the_picture_is_still_drawn(googl
 
 @inference
 def test_the_loader_finds_it_and_options_reach_it_and_its_chatter_stays_in_the_log(tiny, fakes, tmp_path):
+    # A token is hidden by its value, so the stars show that this value arrived.
     options = ["--delegate-option", "max_delegated_partitions=3", "--delegate-option", "model_token=abc"]
     found = {"LD_LIBRARY_PATH": str(fakes["V2"].parent)}
     messages = posedemo(*tiny, "--delegate", "gpu", "--precision", "fp16", *options, env=found).stderr
     assert "Google GL V2, fp16, 1/8 ops" in messages
     assert "fake" not in messages
-    assert "fake V2 loss=-1 priority1=2 flags=5 partitions=3 name=abc" in (tmp_path / "log").read_text()
+    assert "fake V2 loss=-1 priority1=2 flags=5 partitions=3 name=***" in (tmp_path / "log").read_text()
     assert "built-in GLES" in posedemo(*tiny, "--delegate", "gles", env=found).stderr
 
 
