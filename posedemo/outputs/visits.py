@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import csv
+import os
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
+from pathlib import Path
 
 from posedemo.config import Config
 from posedemo.outputs.sheet import Sheet, listed, number
@@ -53,3 +56,14 @@ class VisitsFile:
 
     def close(self) -> None:
         self._sheet.close()
+
+
+def visits_on(path: Path, day: date) -> int:
+    """How many of the file's rows began on that day. A file that cannot be read has none."""
+    if not os.path.isfile(path):  # reading a pipe would take the rows from its reader
+        return 0
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            return sum(row.get("date") == day.isoformat() for row in csv.DictReader(file))
+    except (OSError, csv.Error):
+        return 0
