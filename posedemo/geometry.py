@@ -53,14 +53,22 @@ class Transform:
         return math.sqrt(abs(np.linalg.det(self.matrix)))
 
 
+@dataclass(frozen=True, eq=False)
+class Excerpt(Transform):
+    """A map to a network's input that takes only part of the frame. The rest is black."""
+
+    box: tuple[int, int, int, int]  # left, top, right, bottom; not empty, and within the frame
+
+
+def taken_box(to_input: Transform, size: Size) -> tuple[int, int, int, int]:
+    return to_input.box if isinstance(to_input, Excerpt) else (0, 0, *size)
+
+
 def crop(centre: tuple[float, float], scale: float, target: Size, angle_rad: float = 0.0) -> Transform:
     """Maps a box around `centre`, tilted clockwise by `angle_rad`, upright onto the middle of `target`."""
-    return (
-        Transform.shift(-centre[0], -centre[1])
-        .then(Transform.turn(-angle_rad))
-        .then(Transform.zoom(scale, scale))
-        .then(Transform.shift(target.width / 2, target.height / 2))
-    )
+    (x, y), cos, sin = centre, scale * math.cos(angle_rad), scale * math.sin(angle_rad)
+    across, down = target.width / 2 - cos * x - sin * y, target.height / 2 + sin * x - cos * y
+    return Transform(np.array([[cos, sin, across], [-sin, cos, down], [0, 0, 1]], float))
 
 
 def letterbox(source: Size, target: Size, mirror: bool = False) -> Transform:

@@ -14,7 +14,7 @@ import numpy as np
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.frame import Frame
-from posedemo.geometry import Array, Size, Transform
+from posedemo.geometry import Array, Size, Transform, taken_box
 from posedemo.graph import Graph, Tensor
 from posedemo.graph.writer import write_graph
 from posedemo.pose import Pose
@@ -48,6 +48,8 @@ class Stage:
         """The CPU's twin of shaders/compute/prepare.comp."""
         image = frame.image
         assert image is not None
+        left, top, right, bottom = taken_box(to_input, frame.size)
+        image, to_input = image[top:bottom, left:right], Transform.shift(left, top).then(to_input)
         if (step := max(frame.size) // _LONGEST_WARP_PX + 1) > 1:
             image, to_input = image[::step, ::step], Transform.zoom(step, step).then(to_input)
         by_index = Transform.shift(0.5, 0.5).then(to_input).then(Transform.shift(-0.5, -0.5))
@@ -85,6 +87,15 @@ class Network(Protocol):
 
 
 @dataclass(frozen=True)
+class Aim:
+    """Whom a closeup is to show."""
+
+    expected: Pose
+    others: Sequence[Pose] = ()
+    hint: Transform | None = None  # from this person's last closeup
+
+
+@dataclass(frozen=True)
 class Closeup:
     """What a crop around one person shows. There is always a pose, also where there is nobody."""
 
@@ -103,8 +114,7 @@ class Follower(Network, Protocol):
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
         """As many people as it can make out in the whole frame."""
 
-    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
-        """Of the person who is about where `expected` is."""
+    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup: ...
 
 
 def takes_pictures(graph: Graph) -> bool:
