@@ -182,3 +182,19 @@ class RtspServer:
     def camera(self, clip=None, size="320x240", fps=15):
         output = f"-c:v libx264 -preset ultrafast -tune zerolatency -g {fps} -f rtsp -rtsp_transport tcp"
         return _running(_ffmpeg(clip, size, fps, *output.split(), f"rtsp://127.0.0.1:{self.port}/cam"))
+
+
+def sending(clip, form, address):
+    """As rpicam-vid does with --inline: it listens for TCP, and sends UDP whether or not anybody hears."""
+    codec = "-pix_fmt yuvj420p" if form == "mjpeg" else "-pix_fmt yuv420p -preset ultrafast -tune zerolatency -g 15"
+    output = f"-c:v {'mjpeg' if form == 'mjpeg' else 'libx264'} {codec} -flush_packets 1 -f {form}"
+    return _running(_ffmpeg(clip, "320x240", 30, *output.split(), address + "?listen=1" * address.startswith("tcp")))
+
+
+def self_signed(folder):
+    """A certificate for loopback and its key, as a camera makes its own."""
+    certificate, key = folder / "camera.pem", folder / "camera.key"
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=camera"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([program("openssl"), *request.split(), *files], check=True, capture_output=True)
+    return certificate, key

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import click
 
 from posedemo.config.fields import option
-from posedemo.config.kinds import POSITIVE, Kind, NameOrFile, SizeUpTo
+from posedemo.config.kinds import POSITIVE, Choice, Kind, NameOrFile, SizeUpTo
 from posedemo.size import Size
 
 
@@ -25,6 +25,9 @@ class SourceConfig:
     camera_fps: float | None = option(None, "Default: 30, or the nearest.", POSITIVE, "N")
     camera_format: str | None = option(
         None, "Such as MJPG or YUYV. Default: one that reaches the rate.", _FourCC(), "FOURCC"
+    )
+    camera_rotate: int = option(
+        0, "Turn any source clockwise before inference, for a camera on its side.", Choice((0, 90, 180, 270))
     )
     paced: bool = option(
         False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,14 +39,29 @@ def open_source(spec: str | None, options: SourceConfig) -> Source:
 
         return open_camera(Path(path), options)
     if re.match(r"(?i)gst:|csi:|[a-z][a-z0-9+]*://", spec) and not os.path.exists(path):
-        from posedemo.sources.piped import open_piped
-
-        return open_piped(spec, options)
+        return _open_piped(spec, options)
 
     from posedemo.sources.files import file_clip
     from posedemo.sources.playback import play
 
     return play(file_clip(Path(path)), options)
+
+
+def _open_piped(spec: str, options: SourceConfig) -> Source:
+    from posedemo.config.secrets import without_passwords
+    from posedemo.sources.live import LiveSource
+    from posedemo.sources.ribbon import ribbon_camera
+    from posedemo.sources.streams import pipeline, stream
+
+    name, (scheme, _, rest) = without_passwords(spec), spec.partition(":")
+    match scheme.lower():
+        case "gst":
+            connect = pipeline(name, rest)
+        case "csi":
+            connect = ribbon_camera(rest, options)
+        case _:
+            connect = stream(name, spec, options)
+    return LiveSource(name, lambda: [connect], options)
 
 
 def _is_camera(path: str) -> bool:
@@ -60,7 +76,7 @@ def _first_camera_or_sample(options: SourceConfig) -> Source:
     try:
         return open_camera(None, options)
     except SourceError as error:
-        source = open_source("sample", options)
+        source = open_source("sample", replace(options, camera_rotate=0))
         source.notice = f"Showing the sample. {error}"
         log.warning("%s", source.notice)
         return source

@@ -1,199 +1,65 @@
-"""Captures from a V4L2 camera, and finds it again under whatever number it returns with.
-
-OpenCV's own capture cannot be interrupted, hides why a camera fails, and drops the driver's timestamps.
-"""
+"""Finds a camera that gives frames, and finds it again under whatever number it returns with."""
 
 from __future__ import annotations
 
-import ctypes
-import mmap
 import os
-import select
-import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import cv2
-import numpy as np
 
 from posedemo.config import SourceConfig
-from posedemo.errors import SourceError
-from posedemo.frame import Frame
-from posedemo.geometry import Array, Size
-from posedemo.sources import videodev as v4l
 from posedemo.sources.base import Source
-from posedemo.sources.live import LiveSource
-from posedemo.sources.modes import FORMATS, Mode, choose_mode
-from posedemo.sources.v4l2 import Camera, list_cameras, probe, with_fault
-from posedemo.system.clock import Stopwatch
+from posedemo.sources.capture import Capture
+from posedemo.sources.live import Connect, LiveSource
+from posedemo.sources.ribbon import has_ribbon_camera, ribbon_camera
+from posedemo.sources.v4l2 import Camera, list_cameras, probe
 from posedemo.system.names import printable
-
-_BUFFERS = 4
-_PACKED = {  # bytes a pixel, and the conversion
-    "YUYV": (2, cv2.COLOR_YUV2RGB_YUYV),
-    "UYVY": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "YVYU": (2, cv2.COLOR_YUV2RGB_YVYU),
-    "RGB3": (3, None),
-    "BGR3": (3, cv2.COLOR_BGR2RGB),
-    "XR24": (4, cv2.COLOR_BGRA2RGB),
-    "AR24": (4, cv2.COLOR_BGRA2RGB),
-    "GREY": (1, cv2.COLOR_GRAY2RGB),
-}
-_PLANAR = {
-    "NV12": cv2.COLOR_YUV2RGB_NV12,
-    "NV21": cv2.COLOR_YUV2RGB_NV21,
-    "YU12": cv2.COLOR_YUV2RGB_I420,
-    "YV12": cv2.COLOR_YUV2RGB_YV12,
-}
 
 
 def open_camera(path: Path | None, options: SourceConfig) -> Source:
-    """With no path, the first camera that works."""
-    name = printable(path) if path else "a camera"
-    return LiveSource(name, _Finder(path, options).connect, options.wait, options.camera_fps)
+    """With no path, the first camera that gives frames."""
+    return LiveSource(printable(path) if path else "a camera", _Finder(path, options).candidates, options)
 
 
 class _Finder:
     def __init__(self, path: Path | None, options: SourceConfig) -> None:
         self._path, self._options = path, options
+        self._present: list[Camera] = []
+        self._tried: Capture | None = None
         self._ours: Camera | None = None
         self._others: set[tuple[str, str]] = set()  # the cameras that were there beside ours
+        self._ribbon: Connect | None = None
 
-    def connect(self) -> _Capture:
+    def candidates(self) -> Iterator[Connect]:
+        if self._tried and self._tried.delivered:
+            ours = self._ours = self._tried.camera
+            self._others = {(each.name, each.bus) for each in self._present if each.name} - {(ours.name, ours.bus)}
+        self._tried = None
+        cameras = self._cameras()
+        if self._path:
+            yield from (partial(self._open, camera) for camera in cameras)
+            return
+        yield from (partial(self._open, each) for each in cameras if not (each.fault or each.relays))
+        if ribbon := has_ribbon_camera(any(camera.raw for camera in cameras)):
+            self._ribbon = self._ribbon or ribbon_camera("0", self._options)
+            yield self._ribbon
+        # A fault is only there to be told, should nothing work.
+        yield from (partial(self._open, each) for each in cameras if each.fault and not (ribbon and each.raw))
+        yield from (partial(self._open, each) for each in cameras if each.relays and not each.fault)
+
+    def _cameras(self) -> list[Camera]:
         wish = self._options.camera_size, self._options.camera_fps
-        present = [camera for camera in list_cameras(*wish) if camera.is_camera]
-        candidates = present
+        cameras = self._present = [camera for camera in list_cameras(*wish) if camera.is_camera]
         if self._path:  # listing a camera's modes can take hundreds of calls, so not twice
             device = os.path.realpath(self._path)
-            named = [camera for camera in present if os.path.realpath(camera.path) == device]
-            candidates = named or [probe(self._path, *wish)]
+            cameras = [each for each in cameras if os.path.realpath(each.path) == device] or [probe(self._path, *wish)]
         if ours := self._ours:
-            same = [camera for camera in present if camera.name == ours.name]
-            candidates = sorted(same, key=lambda camera: camera.bus != ours.bus) + candidates
+            same = [camera for camera in self._present if camera.name == ours.name]
+            cameras = list(dict.fromkeys(sorted(same, key=lambda camera: camera.bus != ours.bus) + cameras))
             if self._path:
-                candidates = [camera for camera in candidates if (camera.name, camera.bus) not in self._others]
-        errors = []
-        for camera in candidates:
-            try:
-                capture = _Capture(camera, self._options)
-            except SourceError as error:
-                errors.append(error)
-                continue
-            self._ours = camera
-            self._others = {(each.name, each.bus) for each in present if each.name} - {(camera.name, camera.bus)}
-            return capture
-        raise errors[0] if errors else SourceError("No camera is connected.")
+                cameras = [camera for camera in cameras if (camera.name, camera.bus) not in self._others]
+        return cameras
 
-
-def _mode_for(camera: Camera, options: SourceConfig) -> Mode:
-    wanted = (options.camera_format or "").upper().replace("MJPEG", "MJPG").replace("YUY2", "YUYV")
-    modes = [mode for mode in camera.modes if wanted in ("", mode.format)]
-    if not modes:
-        offered = ", ".join(dict.fromkeys(mode.format for mode in camera.modes))
-        raise SourceError(f"Camera {printable(camera.path)} cannot give {wanted}. Choose from {offered}.")
-    return choose_mode(modes, options.camera_size, options.camera_fps)
-
-
-class _Capture:
-    def __init__(self, camera: Camera, options: SourceConfig) -> None:
-        if camera.fault:
-            raise SourceError(camera.problem)
-        mode = _mode_for(camera, options)
-        self.name = f"{camera.name} ({printable(camera.path)})"
-        self._camera = camera
-        self._plane = v4l.Plane() if camera.buffer_type == v4l.TYPE_CAPTURE_PLANES else None
-        try:
-            with ExitStack() as stack:
-                self._fd = os.open(camera.path, os.O_RDWR | os.O_NONBLOCK)
-                stack.callback(os.close, self._fd)
-                self._mode, self._stride = self._configure(mode)
-                request = self._call(v4l.REQBUFS, v4l.Request(_BUFFERS, camera.buffer_type, v4l.MEMORY_MMAP))
-                self._maps = [stack.enter_context(self._map(index)) for index in range(request.count)]
-                self._call(v4l.STREAMON, ctypes.c_int(camera.buffer_type))
-                self._resources = stack.pop_all()
-        except OSError as error:
-            raise SourceError(with_fault(camera, error).problem) from None
-        self.mode = self._mode.rate_and_format
-        size, fps = options.camera_size or self._mode.size, options.camera_fps or self._mode.fps
-        if size != self._mode.size or abs(fps - self._mode.fps) > 0.5:
-            self.mode += " (its nearest mode to what was asked)"
-
-    def _call(self, request: int, argument: Any) -> Any:
-        return v4l.call(self._fd, request, argument)
-
-    def _configure(self, mode: Mode) -> tuple[Mode, int]:
-        """Returns the mode obtained, and the bytes in each row."""
-        kind, code = self._camera.buffer_type, v4l.fourcc(mode.format)
-        got = self._call(v4l.S_FMT, v4l.Format(kind, format=code, field=v4l.FIELD_NONE, **mode.size._asdict()))
-        name, fps = v4l.fourcc_name(got.format), 0.0
-        if name not in FORMATS:
-            raise SourceError(f"{self.name} insists on {name}, which posedemo cannot read. Try gst:v4l2src.")
-        with suppress(OSError):  # not every driver has a rate to set
-            asked = v4l.Parameters(kind, numerator=1000, denominator=round(mode.fps * 1000))
-            timing = self._call(v4l.S_PARM if mode.fps else v4l.G_PARM, asked)
-            fps = timing.denominator / max(timing.numerator, 1)
-        return Mode(Size(got.width, got.height), fps, name), got.plane_stride if self._plane else got.stride
-
-    def _buffer(self, request: int, index: int = 0) -> Any:
-        buffer = v4l.Buffer(index, self._camera.buffer_type, memory=v4l.MEMORY_MMAP)
-        if self._plane:
-            buffer.offset, buffer.length = ctypes.addressof(self._plane), 1
-        self._call(request, buffer)
-        buffer.start = 0  # not the kernel's field: where in the buffer the pixels begin
-        if plane := self._plane:
-            buffer.offset, buffer.length = plane.offset, plane.length
-            buffer.start, buffer.used = plane.data_offset, plane.used
-        return buffer
-
-    def _map(self, index: int) -> mmap.mmap:
-        buffer = self._buffer(v4l.QUERYBUF, index)
-        self._buffer(v4l.QBUF, index)
-        return mmap.mmap(self._fd, buffer.length, prot=mmap.PROT_READ, offset=buffer.offset & 0xFFFF_FFFF)
-
-    def read(self, timeout_s: float) -> Frame | None:
-        poll = select.poll()
-        poll.register(self._fd, select.POLLIN)
-        if not poll.poll(timeout_s * 1000):
-            return None
-        watch, filled = Stopwatch(), []
-        try:
-            with suppress(BlockingIOError):  # the driver queues frames: take them all, and keep the newest
-                for _ in self._maps:
-                    filled.append(self._buffer(v4l.DQBUF))
-            newest = next((buffer for buffer in filled[::-1] if not buffer.flags & v4l.FLAG_ERROR), None)
-            data = self._maps[newest.index][newest.start : newest.used] if newest else b""
-            for buffer in filled:
-                self._buffer(v4l.QBUF, buffer.index)
-        except OSError as error:
-            raise SourceError(with_fault(self._camera, error).problem) from None
-        image = to_rgb(data, self._mode, self._stride)
-        if newest is None or image is None:
-            return None
-        now_s, stamp_s = time.monotonic(), newest.seconds + newest.microseconds / 1e6
-        captured_s = stamp_s if newest.flags & v4l.FLAG_MONOTONIC and 0 <= now_s - stamp_s < 1 else now_s
-        size = Size(image.shape[1], image.shape[0])
-        return Frame(size, image, captured_s=captured_s, capture_ms=watch.lap_ms())
-
-    def close(self) -> None:
-        self._resources.close()
-
-
-def to_rgb(data: bytes, mode: Mode, stride: int) -> Array | None:
-    """None for a frame that arrived short or damaged, as some do over USB."""
-    (width, height), raw = mode.size, np.frombuffer(data, np.uint8)
-    if mode.format in _PACKED:
-        depth, conversion = _PACKED[mode.format]
-        stride = max(stride, width * depth)
-        if len(raw) < stride * height:
-            return None
-        pixels = raw[: stride * height].reshape(height, stride)[:, : width * depth].reshape(height, width, depth)
-        return np.ascontiguousarray(pixels) if conversion is None else cv2.cvtColor(pixels, conversion)
-    if mode.format in _PLANAR:
-        stride, rows = max(stride, width), height * 3 // 2
-        if len(raw) < stride * rows:
-            return None
-        padded = cv2.cvtColor(raw[: stride * rows].reshape(rows, stride), _PLANAR[mode.format])
-        return np.ascontiguousarray(padded[:, :width])
-    bgr = cv2.imdecode(raw, cv2.IMREAD_COLOR) if data else None
-    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    def _open(self, camera: Camera, _patience_s: float) -> Capture:
+        self._tried = Capture(camera, self._options, hurried=not self._path)
+        return self._tried

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import codecs
-import re
 import stat
 from pathlib import Path
 
+from posedemo.config.secrets import without_passwords
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.sources import pictures
 from posedemo.sources.playback import Clip, Frames
 from posedemo.sources.replay import replay_clip
-from posedemo.sources.video import video_clip
 from posedemo.system.clock import Stopwatch
-from posedemo.system.names import printable, without_passwords
+from posedemo.system.names import printable
 
 
 def file_clip(path: Path) -> Clip:
@@ -29,14 +28,16 @@ def file_clip(path: Path) -> Clip:
             head = file.read(1024)
         if not head:
             raise SourceError(f"{name} is empty. Copy or record it again.")
-        if pictures.is_picture(head) and not pictures.is_moving(path):
-            return pictures.picture_clip(path)
+        if pictures.is_picture(head) and (clip := pictures.file_clip(path)):
+            return clip
         if path.suffix.lower() == ".jsonl" or head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             return replay_clip(path)
+        from posedemo.sources.video import video_clip
+
         return video_clip(path)
     except FileNotFoundError:
         # It may be an address with its scheme mistyped or left out.
-        name = without_passwords(re.sub(r":(?!/).*@", ":***@", name))
+        name = without_passwords(str(path))
         raise SourceError(
             f"{name} does not exist. SOURCE is a file, a folder, a camera such as 0, a stream or `sample`."
         ) from None

@@ -10,7 +10,7 @@ from posedemo.geometry import Size
 
 DEFAULT_SIZE = Size(640, 480)
 DEFAULT_FPS = 30.0
-# The formats that camera.py converts. Of equal modes the earlier wins: JPEG costs decoding and detail.
+# The formats that capture.py converts. Of equal modes the earlier wins: JPEG costs decoding and detail.
 FORMATS = (
     *("YUYV", "UYVY", "YVYU", "NV12", "NV21", "YU12", "YV12", "RGB3", "BGR3", "XR24", "AR24"),
     *("MJPG", "JPEG", "GREY"),

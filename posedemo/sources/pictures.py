@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from natsort import natsorted, ns
-from PIL import Image
+from PIL import ImageSequence
 
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.sources.playback import PICTURE_S, Clip, Frames, Incomplete
 from posedemo.system.clock import Stopwatch
-from posedemo.system.names import printable
-from posedemo.system.pictures import HEIC, MAX_PIXELS, read_picture
+from posedemo.system.names import as_text, printable
+from posedemo.system.pictures import HEIC, opened_picture, pixels, read_picture
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +34,27 @@ def is_picture(head: bytes) -> bool:
     return bool(_SIGNATURES.match(head))
 
 
-def is_moving(path: Path) -> bool:
-    """Whether a file that begins as a picture is a video. A phone's JPEG has further frames, and is not."""
+def file_clip(path: Path) -> Clip | None:
+    """None where a file that begins as a picture is a video. A phone's JPEG has further frames, and is not."""
     if path.suffix.lower() in (".mjpg", ".mjpeg"):
-        return True
-    try:
-        with Image.open(path, formats=("GIF", "PNG")) as picture:
-            return picture.width * picture.height <= MAX_PIXELS and getattr(picture, "is_animated", False)
-    except Exception:
-        return False  # reading it as a picture names the fault
+        return None
+    with opened_picture(path) as picture:
+        kind = picture.format
+        moves = kind in ("GIF", "PNG", "WEBP") and getattr(picture, "is_animated", False)
+        length = getattr(picture, "n_frames", None) if kind == "WEBP" else None
+    if not moves:
+        return picture_clip(path)
+    return Clip(printable(path.name), lambda: _animation(path), length, [path]) if kind == "WEBP" else None
+
+
+def _animation(path: Path) -> Frames:
+    """FFmpeg does not read WebP's."""
+    time_s = 0.0
+    with opened_picture(path) as animation:
+        for picture in ImageSequence.Iterator(animation):
+            watch = Stopwatch()
+            yield replace(Frame.of(pixels(picture), time_s), capture_ms=watch.lap_ms())
+            time_s += (picture.info.get("duration") or 100) / 1000  # as browsers play one that gives none
 
 
 def picture_clip(path: Path) -> Clip:
@@ -94,4 +106,4 @@ def _head(path: Path) -> bytes:
 
 def _frame(path: Path) -> Frame:
     watch = Stopwatch()
-    return replace(Frame.of(read_picture(path)), capture_ms=watch.lap_ms(), file=printable(path.name))
+    return replace(Frame.of(read_picture(path)), capture_ms=watch.lap_ms(), file=as_text(path.name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -13,6 +14,9 @@ from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.sources.base import Source
 from posedemo.sources.threaded import ThreadedSource
+from posedemo.sources.turning import turned
+
+log = logging.getLogger(__name__)
 
 Frames = Generator[Frame, None, None]
 
@@ -20,6 +24,7 @@ PICTURE_S = 3.0  # how long each picture of a folder stays
 _REPEAT_S = 1 / 30
 _LATE_S = 0.25  # further behind than this, play on from here rather than race to catch up
 _POLL_S = 0.05
+RETRY_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,13 @@ class Incomplete(SourceError):
 
 
 def play(clip: Clip, options: SourceConfig) -> Source:
-    return Looped(clip) if options.paced else Once(clip, timed=clip.replay and options.pace_replay)
+    def frames() -> Frames:
+        with closing(clip.frames()) as originals:
+            for frame in originals:
+                yield turned(frame, options.camera_rotate)
+
+    upright = replace(clip, frames=frames)
+    return Looped(upright, options.wait) if options.paced else Once(upright, clip.replay and options.pace_replay)
 
 
 class Once:
@@ -83,16 +94,17 @@ class Once:
 class Looped(ThreadedSource):
     """Plays by the clock from the first read on, whether or not the reader keeps up."""
 
-    def __init__(self, clip: Clip) -> None:
+    def __init__(self, clip: Clip, wait: bool) -> None:
+        """A file that goes away is waited for, once it has played through or if `wait`."""
         super().__init__(clip.name)
         self.length, self.paths, self.replay = clip.length, clip.paths, clip.replay
-        self._clip = clip
+        self._clip, self._persist = clip, wait
         self._thread.start()
 
     def _produce(self) -> None:
         self._asked.wait()
         start_s = time.monotonic()
-        with closing(_looped(self._clip)) as frames:
+        with closing(self._passes()) as frames:
             for frame in frames:
                 if time.monotonic() - start_s - frame.time_s > _LATE_S:
                     start_s = time.monotonic() - frame.time_s
@@ -109,21 +121,34 @@ class Looped(ThreadedSource):
                     return
                 self._offer(replace(frame, captured_s=time.monotonic()))
 
+    def _passes(self) -> Frames:
+        offset_s, first_take = 0.0, 0
+        while not self._closing.is_set():
+            last, step_s = None, _REPEAT_S
+            try:
+                with closing(self._clip.frames()) as frames:
+                    for frame in _with_pictures_held(frames):
+                        if last and frame.time_s > last.time_s:
+                            step_s = frame.time_s - last.time_s
+                        last, self.lost, self.notice = frame, False, ""
+                        yield replace(frame, time_s=offset_s + frame.time_s, take=first_take + frame.take)
+                if last is None:
+                    raise SourceError(f"{self.name} has no frame that can be read.")
+                self._persist = True
+            except SourceError as error:
+                if not self._persist:
+                    raise
+                self._await_return(error)
+            if last:
+                offset_s += last.time_s + step_s
+                first_take += last.take + (not self._clip.seamless)
 
-def _looped(clip: Clip) -> Frames:
-    offset_s, first_take = 0.0, 0
-    while True:
-        last, step_s = None, _REPEAT_S
-        with closing(clip.frames()) as frames:
-            for frame in _with_pictures_held(frames):
-                if last and frame.time_s > last.time_s:
-                    step_s = frame.time_s - last.time_s
-                last = frame
-                yield replace(frame, time_s=offset_s + frame.time_s, take=first_take + frame.take)
-        if last is None:
-            raise SourceError(f"{clip.name} has no frame that can be read.")
-        offset_s += last.time_s + step_s
-        first_take += last.take + (not clip.seamless)
+    def _await_return(self, error: SourceError) -> None:
+        if not self.lost:
+            log.warning("%s Trying again.", error)
+        self.notice, self.lost = f"Lost {self.name}. Waiting for it to return", True
+        self.wake()
+        self._closing.wait(RETRY_S)
 
 
 def _with_pictures_held(frames: Frames) -> Iterator[Frame]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import select
 import signal
+import struct
 import subprocess
 import sys
 from collections import deque
@@ -20,8 +22,16 @@ if os.getppid() == int(sys.argv[1]):
     os.execv(sys.argv[2], sys.argv[2:])
 """
 PICTURE_FD = "{picture_fd}"
+TASK = "POSEDEMO_READER_TASK"
+HEADER = struct.Struct("=IIId")  # before a frame: width, height, bytes in a row, and the milliseconds of decoding it
 _PIPE_BYTES = 1 << 20
 _GRACE_S = 0.4
+
+
+def reader(module: str, task: object) -> tuple[list[str], dict[str, str]]:
+    """The command and environment of one of our readers. Its task may hold a password, so it is no argument."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; from {__package__}.{module} import main; main()"
+    return [sys.executable, "-c", code, PICTURE_FD], {TASK: json.dumps(task), "LC_MESSAGES": "C"}
 
 
 class Producer:
@@ -58,8 +68,7 @@ class Producer:
         """Collects what it has printed, and returns how many bytes of pictures came. Raises EOFError."""
         poll = select.poll()
         for fd in self._open:
-            if fd == self._text or len(into):
-                poll.register(fd, select.POLLIN)
+            poll.register(fd, select.POLLIN)
         count = 0
         for fd, _ in poll.poll(max(0, timeout_s) * 1000):
             if fd == self._text:
@@ -72,7 +81,7 @@ class Producer:
                 more = count > 0
             if not more:
                 self._open.remove(fd)
-        if self._text not in self._open and not count and (self._pictures not in self._open or not len(into)):
+        if not self._open:
             raise EOFError
         return count
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
+import math
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +24,7 @@ from posedemo.system.names import printable
 log = logging.getLogger(__name__)
 
 VERSION = 1
+_RUN_OPENING = '{"version": 1, "frame": 0, '
 _LONGEST_LINE = 1_000_000
 _LARGEST_NUMBER = 1e12
 _COUNTED_BYTES = 1 << 24
@@ -44,42 +47,65 @@ def _length(path: Path) -> int:
 
 
 def _frames(path: Path) -> Frames:
-    """With times that start at 0 and never fall, also where recordings were joined or are of pictures."""
+    """With times that start at 0 and never fall, also where runs follow one another or are of pictures."""
     last, offset_s, take = None, 0.0, 0
     with closing(_recorded(path)) as frames:
         for frame in frames:
             if last is None:
                 offset_s = -frame.time_s
-            elif frame.time_s < last.time_s or frame.file != last.file:
+            elif frame.take != last.take or frame.file != last.file:
                 take += 1
-                if frame.time_s <= last.time_s:
+                if frame.time_s <= last.time_s or frame.take != last.take:
                     offset_s += last.time_s - frame.time_s + (PICTURE_S if last.file else _SPLICE_S)
             last = frame
             yield replace(frame, time_s=frame.time_s + offset_s, take=take)
 
 
 def _recorded(path: Path) -> Frames:
-    name = printable(path)
+    """Each run is a take. Only the last line of a run may be cut short, as a power failure leaves it."""
+    name, run, last, cut = printable(path), 0, (0, -math.inf), 0
+
+    def not_json(number: int, place: str) -> SourceError:
+        return SourceError(
+            f"{name}, line {number}: not JSON {place}. "
+            "A recording is UTF-8 text with one frame on each line, as --poses writes it."
+        )
+
+    for number, line in _lines(path):
+        try:
+            count, frame = _parse(line)
+        except json.JSONDecodeError as error:
+            if not line.lstrip().startswith("{") or (line.endswith("\n") and line.count("{") <= line.count("}")):
+                raise not_json(number, f"at column {error.pos + 1}") from None
+            cut = cut or number
+            continue
+        except (ValueError, RecursionError) as error:
+            raise SourceError(f"{name}, line {number}: {error}.") from None
+        begins = count < last[0] or frame.time_s < last[1] or (cut and count == 0)
+        if cut and not begins:
+            raise not_json(cut, "at its end, which is missing")
+        if cut:
+            log.warning("%s: line %d, the last of its run, is cut short and left out.", name, cut)
+        run, last, cut = run + bool(begins), (count, frame.time_s), 0
+        yield replace(frame, take=run)
+    if cut:
+        log.warning("%s: the last line, %d, is cut short and left out.", name, cut)
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Those that hold anything, with their numbers."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-                try:
-                    if line.strip():
-                        yield _parse(line)
-                except json.JSONDecodeError as error:
-                    if line.endswith("\n") or not line.lstrip().startswith("{"):
-                        raise SourceError(
-                            f"{name}, line {number}: not JSON at column {error.pos + 1}. "
-                            "A recording is UTF-8 text with one frame on each line, as --poses writes it."
-                        ) from None
-                    log.warning("%s: the last line, %d, is cut short and left out.", name, number)
-                except (ValueError, RecursionError) as error:
-                    raise SourceError(f"{name}, line {number}: {error}.") from None
+                line = line.replace("\0", "").lstrip("\ufeff")  # a power failure leaves zeroes for what it lost
+                joint = max(line.rfind(_RUN_OPENING), 0)  # `cat` puts the next run straight after a cut line
+                yield from ((number, part) for part in (line[:joint], line[joint:]) if part.strip())
     except OSError as error:
-        raise SourceError(f"Cannot read {name}: {error.strerror}.") from None
+        raise SourceError(f"Cannot read {printable(path)}: {error.strerror}.") from None
 
 
-def _parse(line: str) -> Frame:
+def _parse(line: str) -> tuple[int, Frame]:
+    """The frame, after its number in its run."""
     watch = Stopwatch()
     if len(line) == _LONGEST_LINE:
         raise ValueError("longer than a million characters, so not written by --poses")
@@ -90,7 +116,8 @@ def _parse(line: str) -> Frame:
     size = Size(_whole(record, "width", 1), _whole(record, "height", 1))
     poses = [_pose(pose) for pose in _field(record, "poses", list, "a list")]
     file = None if record.get("file") is None else _field(record, "file", str, "a name")
-    return Frame(size, None, _number(record, "time"), capture_ms=watch.lap_ms(), file=file, poses=poses)
+    count = record["frame"] if type(record.get("frame")) is int else 0
+    return count, Frame(size, None, _number(record, "time"), capture_ms=watch.lap_ms(), file=file, poses=poses)
 
 
 def _pose(record: Any) -> Pose:

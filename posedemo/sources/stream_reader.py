@@ -1,54 +1,65 @@
-"""The child process that decodes a network stream, for piped.py.
+"""The child process that decodes a network stream, for streams.py.
 
 In a process of its own, a stuck connection can be killed, a decoder's crash is only a reconnection, and
 FFmpeg's messages, which quote the address with its password, reach nobody unfiltered.
 """
 
+from __future__ import annotations
+
+import json
 import os
-import struct
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
 
-_OPEN_MS = 12_000
-_READ_MS = 10_000
-# The timeouts, in microseconds, are for a host that does not answer. Probing less gives a picture sooner.
-_FFMPEG_OPTIONS = "rtsp_transport;tcp|timeout;3000000|rw_timeout;3000000|analyzeduration;500000"
+import av
+import cv2
+
+from posedemo.frame import Frame
+from posedemo.sources.decoding import Decoder, NoVideo
+from posedemo.sources.ffmpeg_options import Options
+from posedemo.sources.producer import HEADER, TASK
 
 
 def main() -> None:
-    os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "24"  # to FFmpeg, a 404 is only a warning
-    import cv2
-
+    av.logging.restore_default_callback()
+    av.logging.set_libav_level(av.logging.WARNING)  # to FFmpeg, a 404 is only a warning
     cv2.setNumThreads(1)  # its pool spins between frames
-    address = os.environ["POSEDEMO_STREAM"]
-    settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _OPEN_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _READ_MS]
-    # Each further decoding thread holds back a frame.
-    capture = cv2.VideoCapture(address, cv2.CAP_FFMPEG, [*settings, cv2.CAP_PROP_N_THREADS, 1])
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    # A file on a web server, and each piece of an HLS stream, arrives faster than it plays.
-    stored = address.startswith("http") and (capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0 or ".m3u8" in address)
-    decoded, bgr = capture.read()
-    if not decoded:
-        return
-    height, width = bgr.shape[:2]
-    print(f"\npictures: width=(int){width}, height=(int){height}", flush=True)
-    start_s = time.monotonic() - capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-    began_s = time.thread_time()
-    with open(int(sys.argv[1]), "wb") as pipe:
-        while decoded and bgr.shape[:2] == (height, width):
-            if stored:
-                early_s = start_s + capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 - time.monotonic()
-                time.sleep(min(max(early_s, 0), 1))
-            rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-            # Processor time, since a read also waits for the network.
-            worked_ms = (time.thread_time() - began_s) * 1000
-            pipe.write(rgb.data)
-            pipe.write(struct.pack("d", worked_ms))
-            pipe.flush()
-            began_s = time.thread_time()
-            decoded, bgr = capture.read(bgr)
+    began_s = time.thread_time()  # processor time, since a read also waits for the network
+    try:
+        with open(int(sys.argv[1]), "wb") as pipe:
+            for frame in _frames(*json.loads(os.environ[TASK])):
+                assert frame.image is not None
+                pipe.write(HEADER.pack(*frame.size, frame.size.width * 3, (time.thread_time() - began_s) * 1000))
+                pipe.write(frame.image.data)
+                pipe.flush()
+                began_s = time.thread_time()
+    except av.FFmpegError as error:
+        sys.exit(f"ERROR: {error.strerror}")
+    except NoVideo:
+        sys.exit("ERROR: it has no video that PyAV decodes")
 
 
-if __name__ == "__main__":
-    main()
+def _frames(address: str, options: Options, snapshot_s: float) -> Iterator[Frame]:
+    """Asks again and again at an address that gives one picture for each request."""
+    web = address.startswith("http")
+    while True:
+        asked_s, count = time.monotonic(), 0
+        with closing(Decoder(address, options, threads=1)) as decoder:  # each further thread holds back a frame
+            # A file on a web server, and each piece of an HLS stream, arrives faster than it plays.
+            stored = web and (decoder.container.duration or decoder.container.format.name == "hls")
+            with suppress(OSError):  # a reply that does not state its length ends in one
+                for frame in _paced(decoder.frames()) if stored else decoder.frames():
+                    count += 1
+                    yield frame
+        if not web or count != 1:
+            return
+        time.sleep(max(0, asked_s + snapshot_s - time.monotonic()))
+
+
+def _paced(frames: Iterator[Frame]) -> Iterator[Frame]:
+    start_s = time.monotonic()
+    for frame in frames:
+        time.sleep(max(0, start_s + frame.time_s - time.monotonic()))
+        yield frame

@@ -20,6 +20,7 @@ _BAYER = re.compile(r"BA\w\w|[BGR][GB]\d\d|GBRG|GRBG|RGGB|BYR2|p[BGgR][A-E][A-E]
 # A Raspberry Pi's nodes list formats that only libcamera can make them deliver.
 _SENSOR_DRIVERS = ("unicam", "rp1-cfe")
 _PROCESSOR_DRIVERS = ("bcm2835-isp", "pispbe")
+_LOOPBACK = "v4l2 loopback"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Camera:
     fault: str = ""  # why it cannot be used, as a sentence
     remedy: str = ""
     is_camera: bool = True  # not so for the metadata node beside each webcam, or a codec: their fault is normal
+    raw: bool = False  # a bare sensor, as on a ribbon cable
+    relays: bool = False  # an HDMI input or a loopback, which shows whatever it is sent
     buffer_type: int = v4l.TYPE_CAPTURE
 
     @property
@@ -91,7 +94,7 @@ def _describe(fd: int, path: Path, size: Size, fps: float) -> Camera:
     can = about.device if about.all & v4l.CAP_DEVICE_CAPS else about.all
     driver, name, bus = (text.decode(errors="replace") for text in (about.driver, about.card, about.bus))
     kind = v4l.TYPE_CAPTURE if can & v4l.CAP_CAPTURE else v4l.TYPE_CAPTURE_PLANES
-    camera = Camera(path, name, bus, buffer_type=kind)
+    camera = Camera(path, name, bus, relays=driver == _LOOPBACK or "hdmirx" in driver, buffer_type=kind)
 
     def refused(fault: str, remedy: str, is_camera: bool = True) -> Camera:
         return replace(camera, fault=f"{printable(path)} {fault}.", remedy=remedy, is_camera=is_camera)
@@ -100,15 +103,19 @@ def _describe(fd: int, path: Path, size: Size, fps: float) -> Camera:
     if can & v4l.CAP_METADATA and not captures:
         remedy = "The camera itself is usually the number before; `posedemo doctor` lists them."
         return refused("carries a camera's metadata, not its pictures", remedy, is_camera=False)
-    if not captures or can & v4l.CAP_OUTPUT or driver in _PROCESSOR_DRIVERS:
+    listed = v4l.entries(fd, v4l.ENUM_FMT, v4l.FormatEntry, type=kind) if captures else ()
+    formats = [v4l.fourcc_name(entry.format) for entry in listed]
+    if driver == _LOOPBACK:  # which announces output too, or only that until it is written to
+        if not formats:
+            return refused("is a loopback that nothing writes to", "Start the program that feeds it.", is_camera=False)
+    elif not captures or can & v4l.CAP_OUTPUT or driver in _PROCESSOR_DRIVERS:
         remedy = "`posedemo doctor` lists the cameras."
         return refused("is a codec, an image processor or an output, not a camera", remedy, is_camera=False)
-    formats = [v4l.fourcc_name(entry.format) for entry in v4l.entries(fd, v4l.ENUM_FMT, v4l.FormatEntry, type=kind)]
     usable = [name for name in formats if name in FORMATS]
     needs_libcamera = driver in _SENSOR_DRIVERS and can & v4l.CAP_MEDIA_CONTROLLER
     if needs_libcamera or (not usable and any(map(_BAYER.fullmatch, formats))):
         remedy = "On a Raspberry Pi or Jetson use csi:0, elsewhere gst:libcamerasrc."
-        return refused("is a raw sensor, which gives no finished pictures", remedy)
+        return replace(refused("is a raw sensor, which gives no finished pictures", remedy), raw=True)
     if not usable:
         remedy = f"Try 'gst:v4l2src device={printable(path)} ! decodebin'."
         return refused(f"offers no format that posedemo reads ({', '.join(formats) or 'none'})", remedy)

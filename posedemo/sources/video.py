@@ -1,130 +1,111 @@
-"""Video files, through OpenCV's FFmpeg."""
+"""Video files."""
 
 from __future__ import annotations
 
 import logging
-import os
 import shlex
-import struct
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
-import cv2
+import av
 
 from posedemo.errors import SourceError
-from posedemo.frame import Frame
-from posedemo.geometry import Size
+from posedemo.sources.decoding import Decoder, NoVideo
+from posedemo.sources.ffmpeg_options import users_options
 from posedemo.sources.playback import Clip, Frames
 from posedemo.system.clock import Stopwatch
 from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 
-_MOST_BAD_FRAMES = 1000  # in a row; OpenCV reports a damaged frame just as it reports the end
+_PATIENCE_S = 30.0  # a playlist or an SDP file leads to the network
 
 
 def video_clip(path: Path) -> Clip:
-    with path.open("rb") as file:
-        if _promised_bytes(file) > path.stat().st_size:
+    with _opened(path) as decoder:
+        length = _listed_frames(decoder)
+        if _is_cut(decoder, path.stat().st_size):
             raise SourceError(
                 f"{printable(path)} is cut short. Copy it again, "
                 f"or try to save what is there with: ffmpeg -i {shlex.quote(printable(path))} -c copy saved.mkv"
             )
-    with closing(_frames(path)) as frames, _opened(path) as capture:
+    with closing(_frames(path)) as frames:
         next(frames)
-        length = _listed_frames(capture)
     return Clip(printable(path.name), lambda: _frames(path), length or None, [path])
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
+def _opened(path: Path) -> Iterator[Decoder]:
+    name = printable(path)
     try:
-        file = path.open("rb")
-    except OSError as error:
-        raise SourceError(f"Cannot read {printable(path)}: {error.strerror}.") from None
-    with file:
         # FFmpeg would take a colon in the name for a protocol, % for a pattern, and believe the extension.
-        capture = cv2.VideoCapture(f"/proc/self/fd/{file.fileno()}", cv2.CAP_FFMPEG)
-        try:
-            if not capture.isOpened():
-                raise SourceError(
-                    f"{printable(path)} holds no video, picture or recording of poses, or is cut short or damaged."
-                )
-            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # the default differs between versions
-            yield capture
-        finally:
-            capture.release()
+        with (
+            path.open("rb") as file,
+            closing(Decoder(f"/proc/self/fd/{file.fileno()}", users_options(), 0, _PATIENCE_S)) as decoder,
+        ):
+            yield decoder
+    except OSError as error:
+        raise SourceError(f"Cannot read {name}: {error.strerror}.") from None
+    except (av.FFmpegError, NoVideo):
+        raise SourceError(
+            f"{name} holds no video, picture or recording of poses, or is cut short or damaged."
+        ) from None
 
 
-def _listed_frames(capture: cv2.VideoCapture) -> int:
-    return max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+def _listed_frames(decoder: Decoder) -> int:
+    return decoder.stream.frames or max(0, round((decoder.container.duration or 0) / av.time_base / decoder.step_s))
 
 
-def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
-    """What makes the upright frame's pixels square, as camcorders' and DVDs' are not."""
-    across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
-    ratio = across / down if down > 0 and 0.25 <= across / down <= 4 else 1
-    return (1, ratio) if capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 else (ratio, 1)
+def _is_cut(decoder: Decoder, size_bytes: int) -> bool:
+    """FFmpeg plays a cut file as far as it goes, and ends as it would on a whole one."""
+    container, kinds = decoder.container, decoder.container.format.name.split(",")
+    if "mp4" in kinds:
+        last = [entry for stream in container.streams for entry in stream.index_entries[-1:]]
+        return any(entry.pos + entry.size > size_bytes for entry in last)
+    if not ({"matroska", "avi"} & set(kinds) and (stated_s := _listed_frames(decoder) * decoder.step_s)):
+        return False
+    # Their index is at the end. A stated length can be wrong, so the last packet has to be torn too.
+    reached_s, torn = 0.0, False
+    with _complaints() as complaints, suppress(av.FFmpegError):
+        container.seek(round(stated_s * av.time_base))
+        for packet in container.demux():
+            if packet.size and packet.time_base:
+                stamp = (packet.pts or packet.dts or 0) + (packet.duration or 0)
+                reached_s, torn = max(reached_s, float(stamp * packet.time_base)), packet.is_corrupt
+    return reached_s < stated_s - decoder.step_s / 2 and (torn or bool(complaints))
+
+
+@contextmanager
+def _complaints() -> Iterator[list[tuple[int, str, str]]]:
+    """Only briefly: PyAV's logging can deadlock a decoder that has threads."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as complaints:
+            yield complaints
+    finally:
+        av.logging.set_level(level)
 
 
 def _frames(path: Path) -> Frames:
-    name = printable(path)
-    with _opened(path) as capture:
-        listed, fps = _listed_frames(capture), capture.get(cv2.CAP_PROP_FPS)
-        step_s = 1 / fps if 0 < fps < 1000 else 1 / 30
-        stretch = _stretch(capture)
-        count, bad, first_s, time_s, bgr = 0, 0, 0.0, 0.0, None
-        while True:
-            watch = Stopwatch()
-            decoded, buffer = capture.read(bgr)
-            if not decoded:
-                bad += 1
-                if bad > min(listed - count, _MOST_BAD_FRAMES):
-                    break
-                continue
-            if bad:
-                log.warning("%s is damaged after %.1f s: frames are missing there.", name, time_s)
-            bgr, bad = buffer, 0
-            stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            if count == 0:
-                first_s = stamp_s
-            else:  # a bare H.264 stream has no times
-                time_s = stamp_s - first_s if stamp_s - first_s > time_s else time_s + step_s
-            count += 1
-            image = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-            if stretch != (1, 1):
-                image = cv2.resize(image, None, fx=stretch[0], fy=stretch[1])
-            yield Frame(Size(image.shape[1], image.shape[0]), image, time_s, capture_ms=watch.lap_ms())
+    name, count, time_s = printable(path), 0, 0.0
+    watch, told = Stopwatch(), False
+    with _opened(path) as decoder:
+        listed = _listed_frames(decoder)
+        for frame in decoder.frames():
+            if decoder.damaged and not told:
+                log.warning("%s is damaged after %.1f s: frames are missing or spoilt there.", name, time_s)
+            told, decoder.damaged = decoder.damaged, False
+            count, time_s = count + 1, frame.time_s
+            yield replace(frame, capture_ms=watch.lap_ms())
+            watch.lap_ms()
     if count == 0:
-        raise SourceError(f"{name} is damaged, or its codec is one that OpenCV lacks. Convert it to H.264.")
+        raise SourceError(f"{name} is damaged, or its codec is one that PyAV lacks. Convert it to H.264.")
     # Only a warning: the list also counts frames that an editor has trimmed away, or is a guess.
-    if max(count, time_s / step_s + 1) < listed * 0.9 - 1:
+    if max(count, time_s / decoder.step_s + 1) < listed * 0.9 - 1:
         log.warning("%s ends after %d of the %d frames it lists: it is cut or trimmed.", name, count, listed)
-
-
-def _promised_bytes(file: BinaryIO) -> int:
-    """How long an MP4, Matroska or AVI file says it is, or 0. FFmpeg plays cut ones without a word."""
-    head = file.read(256)
-    if head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
-        return int.from_bytes(head[4:8], "little")
-    if head.startswith(b"\x1a\x45\xdf\xa3"):
-        segment = head.partition(b"\x18\x53\x80\x67")[2]
-        if not segment:
-            return 0
-        width = 9 - segment[0].bit_length()
-        unknown = (1 << 7 * width) - 1  # as a live recorder leaves it
-        size = int.from_bytes(segment[:width], "big") & unknown
-        return 0 if size == unknown else len(head) - len(segment) + width + size
-    end = promised = 0
-    if head[4:8] in (b"ftyp", b"moov", b"wide", b"mdat"):
-        while len(box := os.pread(file.fileno(), 16, min(end, 1 << 62))) >= 8:
-            size, kind, long_size = struct.unpack(">I4sQ", box.ljust(16, b"\xff"))
-            size = long_size if size == 1 else size
-            if size < 8:
-                break
-            end += size
-            if kind in (b"mdat", b"moov", b"moof"):  # phones append trailers that are no boxes
-                promised = end
-    return promised
+    elif decoder.damaged and not told:
+        log.warning("%s is damaged after %.1f s: its end is missing.", name, time_s)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import errno
 import fcntl
-import itertools
 from collections.abc import Iterator
 from ctypes import c_char, c_long, c_uint8, c_uint32, c_ulong, c_void_p
 from typing import Any
@@ -17,6 +16,7 @@ TYPE_CAPTURE, TYPE_CAPTURE_PLANES = 1, 9
 MEMORY_MMAP = 1
 DISCRETE = 1
 FIELD_NONE = 1
+EXPOSURE_AUTO_PRIORITY = 0x9A_0903
 FLAG_ERROR, FLAG_MONOTONIC = 0x40, 0x2000
 
 
@@ -43,6 +43,7 @@ IntervalEntry = _struct("index format width height kind", ("times", c_uint32 * 6
 Format = _struct("type", ("align", c_void_p * 0), "width height format field stride bytes plane_stride", _rest(43))
 Parameters = _struct("type capability mode numerator denominator", _rest(46))
 Request = _struct("count type memory", _rest(2))
+Control = _struct("id value")
 Plane = _struct("used length", ("offset", c_ulong), "data_offset", _rest(11))
 Buffer = _struct(
     "index type used flags field",
@@ -58,6 +59,7 @@ Buffer = _struct(
 _READ, _WRITE = 2 << 30, 1 << 30
 QUERYCAP = _READ | 0
 STREAMON = _WRITE | 18
+G_CTRL, S_CTRL = _READ | _WRITE | 27, _READ | _WRITE | 28
 ENUM_FMT, S_FMT, REQBUFS, QUERYBUF, QBUF, DQBUF, G_PARM, S_PARM, ENUM_FRAMESIZES, ENUM_FRAMEINTERVALS = (
     _READ | _WRITE | number for number in (2, 5, 8, 9, 15, 17, 21, 22, 74, 75)
 )
@@ -69,7 +71,7 @@ def call(fd: int, request: int, argument: Any) -> Any:
 
 
 def entries(fd: int, request: int, struct: Any, **fields: int) -> Iterator[Any]:
-    for index in itertools.count():
+    for index in range(1000):  # an idle v4l2loopback lists rates without end
         try:
             yield call(fd, request, struct(index=index, **fields))
         except OSError as error:

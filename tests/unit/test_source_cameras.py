@@ -4,6 +4,7 @@ import ctypes
 import errno
 import mmap
 import os
+import re
 import subprocess
 import time
 from contextlib import closing
@@ -17,12 +18,13 @@ from posedemo.errors import SourceError
 from posedemo.geometry import Size
 from posedemo.sources import open_source, v4l2
 from posedemo.sources import videodev as v4l
-from posedemo.sources.camera import to_rgb
+from posedemo.sources.capture import Capture, to_rgb
 from posedemo.sources.modes import Mode, choose_mode
 from tests.streams import next_frame, program, until
 
 VGA, HD, SMALL = Size(640, 480), Size(1280, 720), Size(64, 48)
 BUFFER_BYTES = mmap.PAGESIZE * 4
+LOOPBACK = {"driver": b"v4l2 loopback", "card": b"Dummy", "can": v4l.CAP_CAPTURE | 0x2}
 WEBCAM = [
     *(Mode(size, fps, "MJPG") for size in (HD, VGA) for fps in (60, 30, 15)),
     *(
@@ -70,9 +72,9 @@ def test_formats_as_ffmpeg_writes_them_with_padded_rows(name):
 
 
 def test_structures_have_the_kernels_sizes():
-    structures = "Capability FormatEntry SizeEntry IntervalEntry Format Parameters Request Plane Buffer"
+    structures = "Capability FormatEntry SizeEntry IntervalEntry Format Parameters Request Control Plane Buffer"
     sizes = [ctypes.sizeof(getattr(v4l, name)) for name in structures.split()]
-    assert sizes == [104, 64, 44, 52, 208, 204, 20, 64, 88]
+    assert sizes == [104, 64, 44, 52, 208, 204, 20, 8, 64, 88]
 
 
 @dataclass
@@ -87,6 +89,8 @@ class Node:
     shade: int = 100
     busy: bool = False
     stalled: bool = False
+    slows: int | None = None  # the control that lets it slow down in dim light, where it has one
+    gap_s: float = 0.03
     queued: list = field(default_factory=list)
     due_s: float = 0.0
 
@@ -96,6 +100,14 @@ class Node:
         match request:
             case v4l.QUERYCAP:
                 it.driver, it.card, it.bus, it.all = self.driver, self.card, self.bus, self.can
+            case v4l.ENUM_FMT if not self.format:
+                raise OSError(errno.EINVAL, "")
+            case v4l.G_CTRL | v4l.S_CTRL if self.slows is None or it.id != 0x9A0903:
+                raise OSError(errno.EINVAL, "")
+            case v4l.G_CTRL:
+                it.value = self.slows
+            case v4l.S_CTRL:
+                self.slows = it.value
             case v4l.ENUM_FMT:
                 it.format = v4l.fourcc(self.format)
             case v4l.ENUM_FRAMESIZES:
@@ -112,7 +124,7 @@ class Node:
                 if self.stalled or time.monotonic() < self.due_s:
                     time.sleep(0.005)
                     raise BlockingIOError
-                it.index, it.used, self.due_s = self.queued.pop(), BUFFER_BYTES, time.monotonic() + 0.03
+                it.index, it.used, self.due_s = self.queued.pop(), BUFFER_BYTES, time.monotonic() + self.gap_s
         return it
 
 
@@ -143,6 +155,7 @@ def devices(tmp_path, monkeypatch):
     devices = Devices(tmp_path)
     monkeypatch.setattr("posedemo.sources.DEVICES", tmp_path)
     monkeypatch.setattr(v4l2, "DEVICES", tmp_path)
+    monkeypatch.setattr("posedemo.sources.ribbon._rpicam", lambda: None)
     monkeypatch.setattr(v4l, "call", devices.call)
     return devices
 
@@ -166,6 +179,8 @@ def test_the_mode_obtained_is_logged(devices, caplog):
         ({"format": "RG10"}, "raw sensor.*csi:0"),
         ({"driver": b"unicam", "can": v4l.CAP_CAPTURE | v4l.CAP_MEDIA_CONTROLLER}, "raw sensor.*csi:0"),
         ({"format": "H264"}, "H264.*gst:v4l2src"),
+        ({**LOOPBACK, "format": ""}, "nothing writes to"),
+        ({**LOOPBACK, "can": 0x2}, "nothing writes to"),
     ],
 )
 def test_each_fault_has_its_message(devices, settings, cause):
@@ -193,6 +208,61 @@ def test_with_no_source_the_first_real_camera_or_else_the_sample(devices):
     devices.plug(10, shade=10), devices.plug(2, shade=2)
     with devices.open(None) as source:
         assert next_frame(source).image.max() == 2 and not source.notice
+
+
+def test_with_no_source_what_gives_no_frames_is_passed_over(devices, monkeypatch):
+    monkeypatch.setattr("posedemo.sources.live.HURRIED_S", 1)
+    devices.plug(0, driver=b"vsi_v4l2", card=b"vsi_v4l2enc", can=0x4000)
+    devices.plug(1, driver=b"rk_hdmirx", card=b"rk_hdmirx", shade=1)
+    devices.plug(2, driver=b"mxc-isi-cap", card=b"mxc-isi-cap", stalled=True)
+    devices.plug(3, shade=3)
+    with devices.open(None) as source:
+        assert next_frame(source).image.max() == 3
+    devices.unplug(2), devices.unplug(3)
+    with devices.open(None) as source:
+        assert next_frame(source).image.max() == 1
+
+
+def test_a_jetsons_raw_sensor_leads_to_its_ribbon_camera(devices, monkeypatch):
+    def pipeline(name, text, remedy):
+        return lambda _: Capture(v4l2.probe(devices.folder / "video/argus"), SourceConfig(), hurried=False)
+
+    (devices.folder / "video").mkdir()
+    devices.plug("/argus", shade=9), devices.plug(0, format="RG10")
+    monkeypatch.setattr("posedemo.sources.ribbon._JETSON", devices.folder)
+    monkeypatch.setattr("posedemo.sources.streams.pipeline", pipeline)
+    with devices.open(None) as source:
+        assert next_frame(source).image.max() == 9
+
+
+def test_a_loopback_is_read_though_it_announces_output(devices):
+    devices.plug(0, **LOOPBACK)
+    with devices.open("0") as source:
+        assert next_frame(source).size == SMALL
+
+
+@pytest.mark.parametrize("slows", [0, 1])
+def test_the_rate_is_held_in_dim_light_and_the_control_put_back(devices, slows):
+    node = devices.plug(0, slows=slows)
+    with devices.open("0"):
+        assert node.slows == 0
+    assert until(lambda: node.slows == slows)
+
+
+def test_the_rate_measured_is_told_once(devices, monkeypatch, caplog):
+    monkeypatch.setattr("posedemo.sources.capture.MEASURED_S", 0.3)
+    devices.plug(0, gap_s=0.1)
+    with devices.open("0") as source:
+        next_frame(source, lambda frame: frame.time_s > 0.8)
+    (fps,) = re.findall(r"gives ([\d.]+) frames a second, not 30", caplog.text)
+    assert 2 < float(fps) <= 10.5
+
+
+def test_a_camera_on_its_side_is_turned(devices):
+    devices.plug(0)
+    with devices.open("0", camera_rotate=270) as source:
+        frame = next_frame(source)
+    assert frame.size == (48, 64) and frame.image.shape == (64, 48, 3)
 
 
 def test_a_kiosk_waits_for_the_first_camera(devices):

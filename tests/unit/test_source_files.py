@@ -325,3 +325,85 @@ def test_the_sample_plays_like_a_video(monkeypatch):
 def test_the_package_imports_nothing_heavy():
     code = "import posedemo.sources, sys; print({'cv2', 'numpy', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_camera_rotate_turns_any_file_clockwise(tmp_path, clip, degrees):
+    for path, paced in ((clip, False), (card(tmp_path / "a.png"), True)):
+        with closing(open_source(str(path), SourceConfig(camera_rotate=degrees, paced=paced))) as source:
+            assert_shows(next_frame(source), np.rot90(CARD, -degrees // 90))
+
+
+def test_joined_streams_keep_their_sizes_and_play_on(tmp_path, caplog):
+    first = encode(tmp_path / "1.ts", [CARD] * 10, "-c:v", "libx264", "-pix_fmt", "yuv420p")
+    second = encode(tmp_path / "2.ts", [CARD] * 10, "-c:v", "libx264", "-pix_fmt", "yuv420p", "-vf", "pad=96:48")
+    (tmp_path / "a.ts").write_bytes(first.read_bytes() + second.read_bytes() * 2)
+    frames = read_all(tmp_path / "a.ts")
+    assert [frame.size for frame in frames] == [(64, 48)] * 10 + [(96, 48)] * 20 and not caplog.text
+    assert [frame.time_s for frame in frames] == pytest.approx([n / 20 for n in range(30)])
+    assert len({frame.shot for frame in frames}) == 3
+    assert_shows(frames[-1], np.pad(CARD, ((0, 0), (0, 32), (0, 0))))
+
+
+@pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084"])
+def test_hdr_looks_like_the_picture_that_it_was_made_from(tmp_path, transfer):
+    colours = np.array([[[200, 40, 40], [60, 170, 70], [50, 70, 190], [200, 150, 120], [90] * 3, [12] * 3, [0] * 3]])
+    image = np.pad(colours, ((0, 0), (0, 1), (0, 0)), constant_values=255).astype(np.uint8).repeat(48, 0).repeat(8, 1)
+    to_hdr = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203,format=yuv444p10le"
+    tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc -c:v ffv1"
+    (frame,) = read_all(encode(tmp_path / "a.mkv", [image], "-vf", f"format=gbrp,{to_hdr}", *tags.split()))
+    seen = frame.image[24, 4::8].astype(int)
+    assert np.abs(seen[:-1] - colours[0]).max() <= 14 and seen[-1].min() >= 240, seen
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-vf scale=32:48,setsar=2",
+        "-colorspace ycgco",
+        "-flags +ilme+ildct -top 1",
+        "-metadata title=caf\udce9",
+        "-pix_fmt yuv420p10le",
+        "-pix_fmt yuvj420p",
+    ],
+)
+def test_videos_as_cameras_and_editors_tag_them(tmp_path, options):
+    path = encode(tmp_path / "a.mkv", [CARD] * 2, "-c:v", "libx264", "-pix_fmt", "yuv420p", *options.split())
+    assert_shows(read_all(path)[1], CARD)
+
+
+def test_opencvs_options_still_count(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENCV_FFMPEG_CAPTURE_OPTIONS", "video_codec;h264|avdiscard;nonkey")
+    assert len(read_all(noise(tmp_path / "a.mp4", "-g", 20, "-sc_threshold", 0))) == 3
+    monkeypatch.setenv("OPENCV_FFMPEG_CAPTURE_OPTIONS", "input_format;rawvideo|video_size;64x48|pixel_format;rgb24")
+    CARD.tofile(tmp_path / "raw")
+    assert_shows(*read_all(tmp_path / "raw"), CARD)
+
+
+def test_an_animated_webp_plays_at_its_own_times(tmp_path):
+    more = [Image.new("RGB", (64, 48), colour) for colour in ("black", "white")]
+    frames = read_all(card(tmp_path / "a.webp", save_all=True, append_images=more, duration=[50, 200, 70]))
+    assert [frame.time_s for frame in frames] == [0, 0.05, 0.25] and not frames[0].still
+    assert_shows(frames[0], CARD)
+    assert frames[2].image.min() > 250
+
+
+@pytest.mark.parametrize("kind", ["video", "folder"])
+def test_a_looping_file_that_goes_away_is_waited_for(tmp_path, clip, monkeypatch, caplog, kind):
+    monkeypatch.setattr(playback, "RETRY_S", 0.01)
+    for module in (pictures, playback):
+        monkeypatch.setattr(module, "PICTURE_S", 0.1)
+    path = tmp_path / "stick"
+    if kind == "video":
+        path.write_bytes(clip.read_bytes())
+    else:
+        path.mkdir(), card(path / "a.png"), card(path / "b.png")
+    with closing(open_source(str(path), SourceConfig(paced=True, wait=True))) as source:
+        before = next_frame(source)
+        path.rename(tmp_path / "away")
+        until(lambda: source.lost and "Lost stick" in source.notice)
+        source.read(0), time.sleep(0.1)
+        (tmp_path / "away").rename(path)
+        after = next_frame(source)
+        assert after.take > before.take and after.time_s > before.time_s and not source.lost
+    assert caplog.text.count("Trying again") == 1

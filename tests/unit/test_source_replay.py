@@ -6,6 +6,7 @@ import tracemalloc
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -127,6 +128,25 @@ def test_joined_recordings_play_on(tmp_path):
     frames = replay(saved(tmp_path, changed(time=500) + TEXT))
     assert [frame.time_s for frame in frames] == pytest.approx([0, 0.033, 0.133, 0.233, 0.333], abs=1e-3)
     assert [frame.take for frame in frames] == [0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("end", ["", LINES[1][:90] + "\n", LINES[1][:90], LINES[1][:9] + "\0" * 4096 + "\n", "\0" * 99])
+def test_runs_appended_after_a_power_failure_play_on(tmp_path, caplog, end):
+    later = changed(time=7, clock="2031-01-02T03:04:05+01:00", measures={"version": 1}) + changed(frame=1, time=7.5)
+    frames = replay(saved(tmp_path, TEXT + end + later + end + TEXT + end))
+    assert [frame.take for frame in frames] == [0] * 4 + [1] * 2 + [2] * 4
+    assert np.diff([frame.time_s for frame in frames])[3:6] == pytest.approx([1 / 30, 0.5, 1 / 30])
+    assert caplog.text.count("cut short") == 3 * end.startswith("{")
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_camera_rotate_turns_poses_as_it_turns_pictures(tmp_path, degrees):
+    points = {name: [2.5, 0.5, 1] for name in KEYPOINTS}
+    path = saved(tmp_path, changed(width=4, height=3, poses=[{"id": 7, "score": 1, "keypoints": points}]))
+    (frame,) = replay(path, camera_rotate=degrees)
+    picture = np.rot90(np.arange(12).reshape(3, 4), -degrees // 90)
+    x, y, _ = frame.poses[0]["nose"]
+    assert frame.size == picture.shape[::-1] and picture[int(y), int(x)] == 2 and frame.poses[0].id == 7
 
 
 def test_pace_replay_plays_once_by_the_clock_and_drops_nothing():

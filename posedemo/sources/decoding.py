@@ -1,0 +1,111 @@
+"""A file's or stream's video through PyAV: each frame at its own size, upright, with square pixels, in RGB."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import cast
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Size
+from posedemo.sources import hdr
+from posedemo.sources.ffmpeg_options import Options
+from posedemo.sources.turning import turned_image
+
+_MOST_FAULTS = 1000  # in a row, of the container
+_MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}  # of ITU-T H.273, which FFmpeg's scaler takes; it refuses a frame with another
+_UNSPECIFIED = 2
+_JUMP_BACK_S, _JUMP_AHEAD_S = 1.0, 10.0  # beyond these, two recordings were joined
+
+
+class NoVideo(Exception):
+    """It opened, and has no video that FFmpeg can decode."""
+
+
+class Decoder:
+    def __init__(self, address: str, options: Options, threads: int, timeout_s: float | None = None) -> None:
+        """Raises av.FFmpegError or NoVideo. With 0 `threads`, it takes every core."""
+        self.damaged = False  # frames are missing or spoilt; the caller resets it
+        options = dict(options)
+        # These three are OpenCV's additions to FFmpeg's options.
+        form, codec, discard = (options.pop(key, None) for key in ("input_format", "video_codec", "avdiscard"))
+        self.container = av.open(address, "r", form, options, metadata_errors="replace", timeout=timeout_s)
+        try:
+            self.stream = self.container.streams.video[0]
+            self._codec = self.stream.codec_context
+            self._first = Size(self._codec.width, self._codec.height), self.stream.sample_aspect_ratio
+            if codec:
+                self._codec = cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
+                self._codec.extradata = self.stream.codec_context.extradata
+                self._codec.width, self._codec.height = self._first[0]
+        except (IndexError, AttributeError, ValueError):  # no stream, no decoder for it, none of that name
+            self.close()
+            raise NoVideo from None
+        self._codec.options = {"skip_frame": discard.replace("non", "no")} if discard and discard != "none" else {}
+        self._codec.thread_type, self._codec.thread_count = "AUTO", threads
+        self._reformatter = VideoReformatter()
+        rate = float(self.stream.average_rate or self.stream.guessed_rate or 0)
+        self.step_s = 1 / rate if 0 < rate < 1000 else 1 / 30
+
+    def frames(self) -> Iterator[Frame]:
+        """With times that start at 0 and always rise."""
+        may_jump = av.format.Flags.ts_discont in av.format.Flags(self.container.format.flags)
+        time_base = float(self.stream.time_base or 0)
+        time_s, take, start_s, last_s, offset_s = -self.step_s, 0, None, 0.0, 0.0
+        for picture in self._pictures():
+            next_s = time_s + self.step_s  # a bare H.264 stream has no times
+            if picture.pts is not None:
+                stamp_s = picture.pts * time_base
+                went_back = start_s is not None and (start_s >= stamp_s < last_s or stamp_s < last_s - _JUMP_BACK_S)
+                if start_s is None or (may_jump and (went_back or stamp_s > last_s + _JUMP_AHEAD_S)):
+                    take, start_s, offset_s = take + (start_s is not None), stamp_s, next_s - stamp_s
+                last_s = stamp_s
+                if stamp_s + offset_s > time_s:
+                    next_s = stamp_s + offset_s
+            time_s, image = next_s, self._shown(picture)
+            yield Frame(Size(image.shape[1], image.shape[0]), image, time_s, take=take)
+
+    def _pictures(self) -> Iterator[av.VideoFrame]:
+        for packet in self._packets():
+            try:
+                pictures = self._codec.decode(packet)
+            except av.FFmpegError:
+                self.damaged = True
+                continue
+            for picture in pictures:
+                self.damaged |= picture.is_corrupt
+                yield picture
+
+    def _packets(self) -> Iterator[av.Packet[av.VideoStream] | None]:
+        """Ends with None, which empties the decoder."""
+        faults = 0
+        while faults < _MOST_FAULTS:
+            try:
+                for packet in self.container.demux(self.stream):
+                    if packet.size:
+                        faults = 0
+                        yield packet
+                break
+            except av.InvalidDataError:
+                self.damaged, faults = True, faults + 1
+        yield None
+
+    def _shown(self, picture: av.VideoFrame) -> Array:
+        if picture.colorspace not in _MATRICES:
+            picture.colorspace = _UNSPECIFIED
+        image: Array = self._reformatter.reformat(picture, format="rgb24", threads=1).to_ndarray()
+        if picture.color_trc in (hdr.PQ, hdr.HLG):
+            image = hdr.tone_mapped(image, picture.color_trc)
+        size, aspect = self._first
+        if size != (picture.width, picture.height):
+            aspect = self._codec.sample_aspect_ratio
+        if aspect and aspect != 1 and 0.25 <= aspect <= 4:  # as from camcorders and DVDs
+            image = cv2.resize(image, (max(1, round(picture.width * aspect)), picture.height))
+        return np.ascontiguousarray(turned_image(image, -picture.rotation % 360))
+
+    def close(self) -> None:
+        self.container.close()

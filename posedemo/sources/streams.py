@@ -1,0 +1,52 @@
+"""Network streams and GStreamer pipelines. Each is read by a child process of ours."""
+
+from __future__ import annotations
+
+import ctypes.util
+import re
+import shlex
+
+from posedemo.config import SourceConfig
+from posedemo.errors import SourceError
+from posedemo.sources.ffmpeg_options import tls_options, users_options
+from posedemo.sources.live import Connect
+from posedemo.sources.piped import Program, RgbFeed
+from posedemo.sources.producer import reader
+
+_SCHEMES = ("rtsp", "rtsps", "http", "https", "tcp", "udp")
+_SNAPSHOT_FPS = 10.0
+# Left alone, FFmpeg studies dozens of frames before it gives one, which takes a slow camera a minute.
+_QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0", "max_ts_probe": "0"}
+
+
+def stream(name: str, spec: str, options: SourceConfig) -> Connect:
+    scheme, _, rest = spec.partition(":")
+    if (scheme := scheme.lower()) not in _SCHEMES:
+        known = ", ".join(f"{each}://" for each in _SCHEMES)
+        raise SourceError(f"Cannot read {scheme}:// addresses. Give a path, {known} or gst:PIPELINE.")
+    program = Program(name, "Check the address, the password and the network.")
+    # Bare JPEGs are believed only at this many bytes. Except over TCP, H.264 may be joined far from a key frame.
+    start = _QUICK_START | {"formatprobesize": str(1 << (16 if scheme == "tcp" else 20))}
+    snapshot_s = 1 / (options.camera_fps or _SNAPSHOT_FPS)
+
+    def connect(patience_s: float) -> RgbFeed:
+        limit_us = str(round(min(patience_s, 1000) * 1e6))  # for a host that does not answer
+        ours = {"rtsp_transport": "tcp", "timeout": limit_us, "rw_timeout": limit_us, "overrun_nonfatal": "1"}
+        chosen = start | tls_options() | (users_options() or ours)
+        return RgbFeed(program, *reader("stream_reader", [f"{scheme}:{rest.strip()}", chosen, snapshot_s]))
+
+    return connect
+
+
+def pipeline(name: str, text: str, remedy: str = "Try it with gst-launch-1.0; it must end in raw video.") -> Connect:
+    if not ctypes.util.find_library("gstapp-1.0"):
+        raise SourceError("GStreamer is missing. Install gstreamer1.0-plugins-base and gstreamer1.0-plugins-good.")
+    try:
+        # Pipelines that were written for OpenCV, or tried in a terminal, end in a sink of their own.
+        words = shlex.split(re.sub(r"!\s*(\w+sink\b[^!]*)?$", "", text))
+    except ValueError:
+        raise SourceError("The pipeline after gst: has a quotation mark that is not closed.") from None
+    if not words or words[0].startswith("-"):
+        raise SourceError("gst: needs a pipeline, as in 'gst:videotestsrc is-live=true'.")
+    program = Program(name, remedy)
+    return lambda _: RgbFeed(program, *reader("gst_reader", words))

@@ -1,0 +1,36 @@
+"""Quarter turns, for a video that was filmed on its side and for `--camera-rotate`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Size, Transform
+
+_CODES = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+def turned_image(image: Array, clockwise_deg: int) -> Array:
+    return cv2.rotate(image, _CODES[clockwise_deg]) if clockwise_deg in _CODES else image
+
+
+def turned(frame: Frame, clockwise_deg: int) -> Frame:
+    """With its picture, or a replay's poses."""
+    if not clockwise_deg:
+        return frame
+    width, height = frame.size
+    rows = {
+        90: [(0, -1, height), (1, 0, 0)],
+        180: [(-1, 0, width), (0, -1, height)],
+        270: [(0, 1, 0), (-1, 0, width)],
+    }[clockwise_deg]
+    turn = Transform(np.array([*rows, (0, 0, 1)], float))
+    return replace(
+        frame,
+        size=frame.size if clockwise_deg == 180 else Size(height, width),
+        image=None if frame.image is None else turned_image(frame.image, clockwise_deg),
+        poses=frame.poses and [pose.mapped(turn) for pose in frame.poses],
+    )
