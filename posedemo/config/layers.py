@@ -18,13 +18,13 @@ class Entry:
 
 LAYERS = {
     "view": Entry("view.View"),
-    "zones": Entry("zones.Zones", in_photo=False),
     "trails": Entry("trails.Trails", "2", "strands of light behind the limbs", light=True, moving=True),
     "glow": Entry("glow.Glow", "3", "bones as neon tubes", light=True),
     "skeleton": Entry("skeleton.Skeletons"),
     "mask": Entry("mask.Masks", "4", "a fox on each face", face=True),
     "particles": Entry("particles.Particles", "1", "sparks from the wrists", light=True, moving=True),
     "attract": Entry("attract.Attract", in_photo=False),
+    "zones": Entry("zones.Zones", in_photo=False),
     "holds": Entry("holds.Holds", in_photo=False),
     "badges": Entry("badges.Badges", in_photo=False),
     "inset": Entry("inset.Inset", in_photo=False),

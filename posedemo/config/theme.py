@@ -26,6 +26,10 @@ def _code(text: str) -> str | None:
     return None
 
 
+def names_font_file(text: str) -> bool:
+    return bool(re.search(r"(?i)/|\.(tt[fc]|ot[fc]|woff2?)$", text))
+
+
 def _no_colour(text: str, nor: str = "") -> click.BadParameter:
     from PIL import ImageColor
 
@@ -60,6 +64,11 @@ class ColourOrFile(File):
         return path
 
 
+class _FontName(NameOrFile):
+    def read(self, value: object, folder: Path) -> str:
+        return str(File().read(value, folder)) if names_font_file(str(value)) else str(value).strip()
+
+
 class _Words(Kind):
     def parse(self, text: str) -> str:
         lines = [line.strip() for line in text.strip().splitlines()]  # TOML's """ keeps the indents
@@ -84,11 +93,12 @@ class Theme:
     saved: str = option("Photo saved", "The notice after a photo.", _WORDS)
     failed: str = option("The photo could not be saved", "The notice when that went wrong.", _WORDS)
     logo: Path | None = option(None, "A picture, shown at the top.", File(), "FILE")
-    font: str | None = option(None, "A font's file, or an installed font's name.", NameOrFile(), "NAME|FILE")
+    font: str | None = option(None, "A font's file, or an installed font's name.", _FontName(), "NAME|FILE")
     ink: str = option("#f5f7fc", "The colour of the words.", ColourCode(), "COLOUR")
     accent: str = option("#4de8d2", "Of the subtitle, the countdown and the progress bar.", ColourCode(), "COLOUR")
     colours: tuple[str, ...] = option((), "People's, taken in turn.", ColourCode(), "COLOUR", many=tuple)
     badges: bool = option(True, "Show each person's id over their head.")
+    rings: bool = option(True, "Show the ring that fills while a gesture is held.")
 
     @property
     def wording(self) -> list[str]:

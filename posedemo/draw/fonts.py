@@ -11,11 +11,11 @@ from bisect import bisect
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import ImageFont
 
+from posedemo.config.theme import names_font_file
 from posedemo.errors import PosedemoError
 from posedemo.system.names import printable
 
@@ -126,22 +126,21 @@ def warn_of_missing(letter: str) -> None:
 
 def read_font(name: str) -> Font:
     """A file, or an installed font's family or full name. Raises PosedemoError."""
-    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
-    if "/" not in name and not re.search(r"(?i)\.(tt[fc]|ot[fc]|woff2?)$", name):
+    if not names_font_file(name):
         escaped = re.sub(r"[-:,\\]", r"\\\g<0>", printable(name))
         family = _ask("fc-list", f":family={escaped}") and _ask("fc-match", f":family={escaped}")
         if font := _first(family or _ask("fc-list", f":fullname={escaped}")):
             return font
         raise PosedemoError(f"No font named {name!r} is installed. `fc-list : family` lists those that are.")
     try:
-        with path.open("rb") as file:
+        with open(name, "rb") as file:
             content = file.read(_LARGEST_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise PosedemoError(f"The font {printable(path)} cannot be read: {reason}.") from None
+        raise PosedemoError(f"The font {printable(name)} cannot be read: {reason}.") from None
     if len(content) > _LARGEST_BYTES:
-        raise PosedemoError(f"The font {printable(path)} is over the limit of 64 MB.")
+        raise PosedemoError(f"The font {printable(name)} is over the limit of 64 MB.")
     try:
         return Font(content)
     except OSError:
-        raise PosedemoError(f"The font {printable(path)} is damaged, or no scalable .ttf or .otf font.") from None
+        raise PosedemoError(f"The font {printable(name)} is damaged, or no scalable .ttf or .otf font.") from None

@@ -135,7 +135,7 @@ def _full(sheet: Sheet, history: History, latest: list[Timing], following: list[
         sheet.text(unit, right - 15, y, _FONT, palette.muted)
 
     def rule(y: float) -> float:
-        sheet.panel(left, y + 6, right - left, 0.7, 0, palette.ink, 0.14)
+        sheet.panel(left, y + 6, right - left, 0.7, 0, palette.ink, 0.07)
         return y + 7
 
     y: float = MARGIN + 23
@@ -148,7 +148,7 @@ def _full(sheet: Sheet, history: History, latest: list[Timing], following: list[
     graph = GraphBox(left, y + 28, right - left, _GRAPH, _graph_top_ms(history))
     sheet.text(f"{graph.top_ms:g} ms", left, graph.y - 2, 9, palette.muted)
     sheet.text(f"last {GRAPH_FRAMES} frames", right, graph.y - 2, 9, palette.muted, align=1)
-    sheet.panel(*graph[:4], 0, palette.ink, 0.07)
+    sheet.panel(*graph[:4], 0, palette.ink, 0.035)
     y = graph.y + _GRAPH + 2
     for stage, colour in zip(PHASES, PHASE_COLOURS, strict=True):
         y += _ROW

@@ -21,6 +21,7 @@ _MEASURED_AT_PX = 128
 _MOST_LETTERS = 500
 _SMALLEST_PX = 9
 _LEADING = 1.36
+_STOPS = " .,:;!?-"
 _CLOSING = "、。,.!?:;)」』】〉》ーぁぃぅぇぉっゃゅょァィゥェォッャュョ々…\uff01\uff09\uff0c\uff0e\uff1a\uff1b\uff1f"
 # A line may end at a space, but not French's before ! and the like; and between CJK letters, but not at their brackets.
 _BREAK = re.compile(f"(?<= )(?<!« )(?![!?:;» ])|(?<=[{CJK}])(?<![「『【〈《\uff08])(?![{_CLOSING} ])")
@@ -59,14 +60,19 @@ def _direction(text: str) -> Direction | None:
     return None if strong is None else "ltr" if strong == "L" else "rtl"
 
 
+def _opposed(first: str, second: str) -> bool:
+    return {_direction(first), _direction(second)} == {"ltr", "rtl"}
+
+
 def _left_to_right(runs: list[Run], base: Direction) -> list[Run]:
     groups = []
     for direction, members in itertools.groupby(runs, lambda run: _direction(run.text) or base):
-        *inner, last = members
+        *inner, last = (run._replace(direction=direction) for run in members)
         # The spaces and stops that end a group belong to the line's own direction.
-        group = [*(run._replace(direction=direction) for run in inner), last._replace(direction=base)]
-        groups.append(group[::-1] if direction == "rtl" else group)
-    return [run for group in (groups[::-1] if base == "rtl" else groups) for run in group]
+        words = last.text.rstrip(_STOPS) if direction != base else last.text
+        group = [*inner, last._replace(text=words)]
+        groups += [group[::-1] if direction == "rtl" else group, [Run(last.text[len(words) :], last.font, base)]]
+    return [run for group in (groups[::-1] if base == "rtl" else groups) for run in group if run.text]
 
 
 @dataclass(frozen=True)
@@ -164,15 +170,16 @@ def _runs(typeface: Typeface, text: str) -> list[Run]:
         warn_once("Text cannot be shaped or set right to left. On Debian or Ubuntu: apt install libfribidi0")
     fonts = _fonts_for(typeface, text)
     runs: list[Run] = []
+    whole = fonts[0].has(text)
     for cluster in _clusters(text):
-        staying = [runs[-1].font] if runs and not cluster[0].isalnum() else []
+        staying = [runs[-1].font] if runs and not cluster[0].isalpha() else []
         font = next((font for font in (*staying, *fonts) if font.has(cluster)), None)
         if font is None:
             warn_of_missing(cluster[0])
             font = fonts[0]
         if not (_SHAPING and font.file):  # the plain layout would draw boxes for these
             cluster = "".join(" " * x.isspace() if unseen(x) else x for x in cluster)
-        if runs and runs[-1].font is font:
+        if runs and runs[-1].font is font and (whole or not _opposed(runs[-1].text, cluster)):
             runs[-1] = Run(runs[-1].text + cluster, font, None)
         else:
             runs.append(Run(cluster, font, None))

@@ -30,7 +30,7 @@ class Shades(NamedTuple):
 
     @staticmethod
     def around(colour: Colour) -> Shades:
-        return Shades(_mix(colour, (1, 1, 1), 0.42), colour, _mix(colour, (0, 0, 0), 0.16))
+        return Shades(_mix(colour, (1, 1, 1), 0.3), colour, _mix(colour, (0, 0, 0), 0.12))
 
 
 PEOPLE = tuple(

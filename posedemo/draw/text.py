@@ -75,7 +75,7 @@ class Atlas:
         """With a solid cross of two pixels through its middle, which panels stretch."""
         if ("", radius_px) not in self._cuts:
             offset = np.maximum(np.abs(np.arange(2 * radius_px + 2) - radius_px - 0.5) - 1, 0)
-            cover = np.clip(radius_px + 0.5 - np.hypot(offset, offset[:, None]), 0, 1)
+            cover = np.clip(max(radius_px + 0.5, 1) - np.hypot(offset, offset[:, None]), 0, 1)
             self._cuts["", radius_px] = [self._place(cover * 255)]
         return self._cuts["", radius_px][0]
 

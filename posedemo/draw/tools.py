@@ -46,12 +46,19 @@ class Tools(Owner):
         self.fill(canvas, self._picture, place, tint=tint)
 
     def ring(
-        self, canvas: Canvas, centre: complex, radius_px: float, share: float, colour: Colour, ground: Colour
+        self,
+        canvas: Canvas,
+        centre: complex,
+        radius_px: float,
+        share: float,
+        colour: Colour,
+        ground: Colour,
+        ticked: bool = False,
     ) -> None:
         """A disc of `ground`, with that share of its edge lit, clockwise from the top."""
         place = rectangle(centre.real - radius_px, centre.imag - radius_px, 2 * radius_px, 2 * radius_px)
-        thickness = min(0.04 + 2.4 * canvas.unit_px / radius_px, 0.3)
-        shape = (float(share), thickness, 1 / radius_px)
+        thickness = min(0.02 + 4.4 * canvas.unit_px / radius_px, 0.3)
+        shape = (float(share), thickness, 1 / radius_px, float(ticked))
         self.fill(canvas, self._ring, place, shape=shape, colour=colour, ground=ground)
 
     def sheet(self, canvas: Canvas, sheet: Sheet) -> None:

@@ -138,6 +138,7 @@ def gallery(studio):
         pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **scene)
     studio.start()
     pictures["attract"] = studio.play(frame, lambda _: [], attract=True, keys={"q": "quit"})
+    pictures["countdown"] = studio.shot(frame, countdown_s=1.6, flash=0.2)
     studio.start()
     pictures["large"] = studio.shot(frame, [person()], Size(1440, 1080))
     return pictures

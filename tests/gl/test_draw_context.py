@@ -101,5 +101,6 @@ def test_text_survives_the_atlas_filling_up(monkeypatch):
         before = studio.shot(flat(), **scene)
         letters = np.random.default_rng(0).choice(list("MWQGDHKB"), (8, 40, 6))
         for words in letters:
-            studio.shot(flat(), notice=" ".join(map("".join, words)), **scene)
+            studio.shot(flat(), keys={str(row): " ".join(map("".join, words[row::8])) for row in range(8)}, **scene)
+        assert studio._renderer._tools.atlas.edition > 1
         assert (studio.shot(flat(), **scene) == before).all()

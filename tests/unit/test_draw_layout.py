@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -44,10 +45,17 @@ def test_the_full_hud_has_every_figure():
         assert expected in text
 
 
+def test_finding_and_following_are_shown_apart():
+    sheet, scene = ReadableSheet(), scene_with({}, find_ms=52.0, follow_ms=9.0, followed=1)
+    scene.history.recent.extend([replace(scene.history.recent[0], find_ms=None, follow_ms=17.0, followed=2)] * 20)
+    hud.lay_out(sheet, scene, "full")
+    assert "find|52.0|ms|follow|17.0|ms|followed|2" in "|".join(sheet.written)
+
+
 def test_what_is_unknown_is_left_out():
     sheet = ReadableSheet()
     hud.lay_out(sheet, scene_with({}), "full")
-    assert "pose age" in sheet.written and not {"latency", "temperature"} & set(sheet.written)
+    assert "pose age" in sheet.written and not {"latency", "temperature", "find"} & set(sheet.written)
 
 
 @pytest.mark.parametrize("mode", ["brief", "full"])

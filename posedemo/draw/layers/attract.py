@@ -19,7 +19,7 @@ _MIDDLE = 0.43  # of the height
 
 
 def _reach_px(size: Size) -> tuple[float, float]:
-    return min(0.43 * size.width, 0.66 * min(size)), min(0.29 * size.height, 0.48 * min(size))
+    return min(0.43 * size.width, 0.72 * min(size)), min(0.32 * size.height, 0.52 * min(size))
 
 
 def _orbit(times_s: Array, comet: int, size: Size, radius: float, strength: float) -> Array:
@@ -28,7 +28,7 @@ def _orbit(times_s: Array, comet: int, size: Size, radius: float, strength: floa
     sway = np.sin(times_s * 0.53 + comet * 2.1)
     swell = radius + (1 - radius) * 0.8 * np.sin(times_s * 2.3 + comet)  # the strands fan out and twist
     x = np.cos(angle) * wide_px * swell
-    y = (np.sin(angle) + 0.14 * np.sin(3 * angle + times_s)) * tall_px * swell + 0.2 * sway * x
+    y = (np.sin(angle) + 0.1 * np.sin(3 * angle + times_s)) * tall_px * swell + 0.16 * sway * np.cos(angle) * tall_px
     ones = np.ones_like(x)
     return np.column_stack([x + size.width / 2, y + size.height * _MIDDLE, ones * strength, ones * short_px * 0.9])
 
@@ -63,10 +63,10 @@ class Attract(Layer):
 
     def _words(self, drawing: Drawing, opacity: float) -> None:
         canvas, palette, theme = drawing.canvas, drawing.palette, drawing.scene.look.theme
-        short_px, wide_px = min(canvas.size), 1.72 * _reach_px(canvas.size)[0]
+        short_px, wide_px = min(canvas.size), min(1.62 * _reach_px(canvas.size)[0], 0.98 * min(canvas.size))
         title, subtitle, shadow = self._title, self._subtitle, is_light(palette.ink)
-        title.set(drawing.typeface, theme.title, 0.17 * short_px, complex(wide_px, 0.33 * short_px), shadow)
-        subtitle.set(drawing.typeface, theme.subtitle, 0.042 * short_px, complex(wide_px, 0.2 * short_px), shadow)
+        title.set(drawing.typeface, theme.title, 0.17 * short_px, complex(wide_px, 0.27 * short_px), shadow)
+        subtitle.set(drawing.typeface, theme.subtitle, 0.042 * short_px, complex(wide_px, 0.14 * short_px), shadow)
         gap_px, middle = 0.025 * short_px, complex(canvas.size.width / 2, canvas.size.height * _MIDDLE)
         title.draw(canvas, middle - 0.5j * (gap_px + subtitle.height_px), palette.ink, opacity)
         subtitle.draw(canvas, middle + 0.5j * (gap_px + title.height_px), palette.accent, opacity)

@@ -1,23 +1,34 @@
-"""A ring over the head that fills while a gesture is held."""
+"""A ring over the head that fills while a gesture is held, and is ticked once it has fired."""
 
 from __future__ import annotations
 
+from posedemo.config import Config
+from posedemo.config.analysis import GESTURES
 from posedemo.draw.layer import Drawing, Layer
 from posedemo.draw.palette import against
 
 _BADGE = 21  # its height, in units of layout
 
 
+def _heeded(gesture: str, config: Config) -> bool:
+    """Where the config gives some gestures a use, a ring for another would promise what never comes."""
+    named = {*config.actions.on, *(rule.gesture for rule in config.outputs.midi_map)}
+    return gesture in named or named.isdisjoint(GESTURES)
+
+
 class Holds(Layer):
     def draw(self, drawing: Drawing) -> None:
         scene, canvas = drawing.scene, drawing.canvas
-        holds = scene.update.holds if scene.update and scene.countdown_s is None else {}
+        if not (scene.update and scene.look.theme.rings and scene.countdown_s is None):
+            return
         for figure in drawing.people:
-            if hold := holds.get(figure.id):
-                radius_px = min(max(0.045 * figure.height_px, 12 * canvas.unit_px), 30 * canvas.unit_px)
+            hold = scene.update.holds.get(figure.id)
+            if hold and (scene.look.hud == "full" or _heeded(hold.name, scene.update.config)):
+                radius_px = min(max(0.06 * figure.height_px, 16 * canvas.unit_px), 34 * canvas.unit_px)
                 top = figure.top(drawing.masked) - 1j * canvas.unit_px * (6 + _BADGE * scene.look.theme.badges)
                 x = min(max(top.real, radius_px), canvas.size.width - radius_px)
                 y = max(top.imag - radius_px, 1.2 * radius_px)
                 colour = figure.shades.left
-                ground = figure.shades.middle if hold.progress >= 1 else against(colour)
-                self.tools.ring(canvas, complex(x, y), radius_px, hold.progress, colour, ground)
+                self.tools.ring(
+                    canvas, complex(x, y), radius_px, hold.progress, colour, against(colour), hold.progress >= 1
+                )

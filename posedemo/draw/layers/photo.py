@@ -17,7 +17,7 @@ class Photo(Layer):
         scene, canvas, palette = drawing.scene, drawing.canvas, drawing.palette
         if scene.countdown_s is not None:
             self._caption.show(drawing, scene.look.theme.countdown)
-            radius_px, seconds = 0.13 * min(canvas.size), max(math.ceil(scene.countdown_s), 1)
+            radius_px, seconds = 0.115 * min(canvas.size), max(math.ceil(scene.countdown_s), 1)
             centre = complex(canvas.size.width / 2, drawing.floor_px - 1.2 * radius_px)
             left = max(scene.countdown_s - (seconds - 1), 0)
             self.tools.ring(canvas, centre, radius_px, left, palette.accent, palette.panel)

@@ -21,6 +21,6 @@ class Zones(Layer):
             self.tools.strokes.outline(canvas, points, canvas.unit_px * (1.5 if count else 0.9), colour)
             seen = np.clip(points, 0, canvas.size) / canvas.unit_px
             if np.ptp(seen, axis=0).all():  # --fit cover may crop all of it away
-                x, y = seen.mean(axis=0)
+                x, y = seen[seen[:, 1].argsort()[:2]].mean(axis=0)  # on its top edge, clear of most people
                 cards.zone(sheet, zone.name, count, x, y, colour)
         self.tools.sheet(canvas, sheet)

@@ -1,0 +1,114 @@
+"""The look's settings and files, and the shaders' text. No GL."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from PIL import Image
+
+from posedemo.config.layers import EFFECT_KEYS, LAYERS
+from posedemo.config.loading import load
+from posedemo.config.look import Look, Theme
+from posedemo.draw import assets
+from posedemo.draw.fonts import read_font
+from posedemo.errors import PosedemoError
+from tests.data import ROOT
+
+
+@pytest.fixture
+def look(tmp_path):
+    def loaded(text):
+        (tmp_path / "venue.toml").write_text(text, "utf-8")
+        return load({"config": tmp_path / "venue.toml"}).look
+
+    return loaded
+
+
+def test_each_effect_has_its_own_key_and_the_released_ones_stay():
+    assert list(EFFECT_KEYS.items())[:4] == [("1", "particles"), ("2", "trails"), ("3", "glow"), ("4", "mask")]
+    assert len(EFFECT_KEYS) == sum(bool(entry.key and entry.help) for entry in LAYERS.values())
+
+
+def test_the_table_needs_no_numpy_or_gl():
+    code = "import sys, posedemo.config.look; sys.exit(bool({'OpenGL', 'numpy', 'PIL'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_a_partial_theme_keeps_the_kiosks_preset(look):
+    kiosk = look('kiosk = true\n[theme]\ntitle = """\n  Entrez\n  どうぞ\n"""')
+    assert (kiosk.faces, kiosk.hud, kiosk.mirror) == (False, "off", True)
+    assert kiosk.theme == Theme(title="Entrez\nどうぞ")
+    assert look("kiosk = true\nfaces = true").faces and look("").faces
+
+
+@pytest.mark.parametrize("written", ["#00FF00", "00ff00", "#0f0", " Lime", "rgb(0, 255, 0)", "0x00ff00"])
+def test_a_colour_however_it_is_written(look, written):
+    assert look(f"background = '{written}'").background == "#00ff00"
+    assert look(f"[theme]\ncolours = ['{written}', 'red']").theme.colours == ("#00ff00", "#ff0000")
+
+
+def test_files_start_from_the_configs_folder(look, tmp_path):
+    found = look("background = 'wall.jpg'\n[theme]\nlogo = 'art/logo.png'\nfont = 'Brand.otf'")
+    assert (found.background, found.theme.logo) == (tmp_path / "wall.jpg", tmp_path / "art/logo.png")
+    assert Path(found.theme.font) == tmp_path / "Brand.otf"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("background = 'blak'", "Did you mean black?"),
+        ("background = '#12345'", "not a colour"),
+        ("[theme]\nink = 'rgb(300, 0, 0)'", "not a colour"),
+        ("[theme]\naccent = '#ff000080'", "not a colour"),
+        ("[theme]\ncolors = ['red']", "Did you mean colours?"),
+        (f"[theme]\ntitle = '{'x' * 301}'", "at most 300"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_mistake_is_named(look, text, words):
+    with pytest.raises(click.UsageError, match=re.escape(words)):
+        look(text)
+
+
+@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), (b"", "empty|damaged"), (b"<svg/>", "damaged")])
+@pytest.mark.parametrize("role", ["logo", "font", "background"])
+def test_a_bad_file_is_refused_with_its_role_and_cause(tmp_path, role, content, cause):
+    path = tmp_path / "bad.file"
+    if content is not None:
+        path.write_bytes(content)
+    looks = {"logo": Look(theme=Theme(logo=path)), "font": Look(theme=Theme(font=str(path)))}
+    with pytest.raises(PosedemoError, match=f"The {role} .*bad.file.*({cause})"):
+        assets.check_assets(looks.get(role, Look(background=path)))
+
+
+def test_a_font_that_is_cut_short_or_not_installed_is_refused(tmp_path):
+    (tmp_path / "cut.ttf").write_bytes(Path(read_font("DejaVu Sans").file).read_bytes()[:90_000])
+    for font, words in ((tmp_path / "cut.ttf", "damaged"), ("Nonesuch Sans", "No font named"), ("/dev/zero", "64 MB")):
+        with pytest.raises(PosedemoError, match=words):
+            assets.check_assets(Look(theme=Theme(font=str(font))))
+
+
+def test_a_picture_in_use_outlives_its_file_and_refusals_but_follows_an_edit(tmp_path):
+    def checked(path, colour=None):
+        if colour:
+            Image.new("RGB", (len(colour),) * 2, colour).save(path)
+        assets.check_assets(Look(theme=Theme(logo=path)))
+
+    checked(path := tmp_path / "logo.png", "red")
+    assert assets.logo(path).getpixel((0, 0)) == (255, 0, 0, 255)
+    checked(path, "blue")
+    path.unlink()
+    for other in "abc":
+        checked(tmp_path / f"{other}.png", "white")
+    checked(path)
+    assert assets.logo(path).getpixel((0, 0)) == (0, 0, 255, 255)
+
+
+def test_every_smoothstep_has_rising_edges():
+    """GLSL ES leaves the others undefined, and llvmpipe does not show it. Only numbers can be checked, so use those."""
+    text = "".join(path.read_text() for path in (ROOT / "shaders").rglob("*.*"))
+    edges = re.findall(r"smoothstep\(([^,]*),([^,]*),", text)
+    assert len(edges) > 10 and [pair for pair in edges if not float(pair[0]) < float(pair[1])] == []
