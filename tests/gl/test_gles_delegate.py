@@ -19,7 +19,7 @@ from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DisplayError
 from posedemo.frame import Frame
-from posedemo.geometry import Size, crop, letterbox
+from posedemo.geometry import Excerpt, Size, crop, letterbox
 from posedemo.gl import driver, frames
 from posedemo.gl.api import gl
 from posedemo.gl.objects import GlObject, Texture
@@ -34,6 +34,7 @@ from tests.graphs import Builder, random_inputs, run, small_posenet
 pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
 SMALL = next(iter(VARIANTS))
 SETTINGS = InferenceConfig(delegate="gles", options={"variant": SMALL})
+WHOLE = letterbox(sample.SIZE, Size(97, 65))
 
 
 @pytest.fixture
@@ -112,7 +113,9 @@ def test_the_variant_is_chosen_by_timing_and_remembered(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("smear", [False, True])
-@pytest.mark.parametrize("to_input", [letterbox(sample.SIZE, Size(97, 65)), crop((90, 400), 0.3, Size(97, 65), 0.7)])
+@pytest.mark.parametrize(
+    "to_input", [WHOLE, crop((90, 400), 0.3, Size(97, 65), 0.7), Excerpt(WHOLE.matrix, (100, 50, 400, 300))]
+)
 def test_the_shader_prepares_what_the_cpu_would(host, to_input, smear):
     stage, frame = Stage(small_posenet(), -1, 1, smear), Frame.of(sample.render(0))
     expected = np.empty((65, 97, 3), np.float32)

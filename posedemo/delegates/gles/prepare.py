@@ -5,7 +5,7 @@ from __future__ import annotations
 from posedemo.delegates.gles.device import Device
 from posedemo.delegates.gles.kernels import Step
 from posedemo.frame import Frame
-from posedemo.geometry import Transform
+from posedemo.geometry import Transform, taken_box
 from posedemo.gl.frames import FrameTextures
 from posedemo.gl.objects import Buffer, Texture
 from posedemo.networks.base import Stage
@@ -19,7 +19,10 @@ def prepare_on_gpu(
     to_input: Transform,
     into: Texture | Buffer,
 ) -> None:
+    left, top, right, bottom = map(float, taken_box(to_input, frame.size))
     parameters = {
+        "taken_from": (left, top),
+        "taken_to": (right, bottom),
         "frame_size": (float(frame.size.width), float(frame.size.height)),
         "to_frame": to_input.inverse().matrix,
         "range": (float(stage.black), float(stage.white)),
