@@ -14,7 +14,7 @@ from posedemo.errors import ModelError
 from posedemo.geometry import Array, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
+from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
 from posedemo.networks.body import SEEN, evidence
 from posedemo.pose import ALL_KEYPOINTS, LANDMARKS, Pose
 
@@ -88,8 +88,8 @@ class BlazePose:
         poses = [replace(seen.pose, score=seen.evidence) for seen in closeups if seen.evidence >= config.threshold]
         return Estimate(poses, closeups[0].heatmaps if closeups else None)
 
-    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
-        return self._landmarks(run, hint or self._around(expected))
+    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
+        return self._landmarks(run, aim.hint or self._around(aim.expected))
 
     def _around(self, pose: Pose) -> Transform:
         """The crop that the helper points would give, guessed from COCO's joints."""

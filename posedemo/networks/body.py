@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,22 +15,18 @@ _COCO = len(KEYPOINTS)
 _BUST = 7  # head and shoulders
 
 
-def _box(pose: Pose) -> tuple[Array, Array]:
+@lru_cache(maxsize=128)  # everybody is compared with everybody, in every frame
+def box(pose: Pose) -> tuple[Array, Array]:
+    """The corners around the joints that were seen."""
     joints = pose.keypoints[:_COCO]
     points = joints[joints[:, 2] >= min(SEEN, np.sort(joints[:, 2])[-4]), :2]
     return points.min(axis=0), points.max(axis=0)
 
 
+@lru_cache(maxsize=128)
 def extent_px(pose: Pose) -> float:
-    low, high = _box(pose)
+    low, high = box(pose)
     return max(float((high - low).max()), 8.0)
-
-
-def square_around(pose: Pose) -> tuple[tuple[float, float], float]:
-    """The centre and side of a crop with room for limbs that were not seen."""
-    (low, high), bust = _box(pose), pose.keypoints[:_BUST, :2]
-    x, y = ((low + high) / 2).tolist()
-    return (x, y), max(1.4 * float((high - low).max()), 2.5 * float((bust.max(axis=0) - bust.min(axis=0)).max()), 16.0)
 
 
 def with_names(pose: Pose, names: tuple[str, ...]) -> Pose:

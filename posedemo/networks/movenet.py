@@ -8,17 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from posedemo.config import InferenceConfig
-from posedemo.geometry import Array, Size, Transform, crop, letterbox
+from posedemo.geometry import Array, Excerpt, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
-from posedemo.networks.body import evidence, square_around
+from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
+from posedemo.networks.body import box, evidence
 from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
+_MARGIN = 1.3  # of a closeup, over the joints' extent
+_ROOM = 0.1  # of its side: kept beyond the joints, also next to someone else
 _MULTIPOSE_SIZE = Size(256, 256)
 
 
@@ -63,10 +65,8 @@ class SinglePose:
         pose = replace(pose, score=evidence(pose.keypoints[:, 2]))
         return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
 
-    def closeup(self, run: Run, size: Size, expected: Pose, hint: Transform | None) -> Closeup:
-        input_size = self.stages[0].size
-        centre, side_px = square_around(expected)
-        pose, heatmaps = self._read(run, crop(centre, input_size.width / side_px, input_size), expected)
+    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
+        pose, heatmaps = self._read(run, _closeup_crop(aim, size, self.stages[0].size), aim.expected)
         return Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)
 
     def _read(self, run: Run, to_input: Transform, expected: Pose | None = None) -> tuple[Pose, Heatmaps | None]:
@@ -77,6 +77,21 @@ class SinglePose:
             rows = self._heads.decode(outputs, prior)
         heatmaps = heatmaps_over(outputs[1][0], KEYPOINTS, size, to_input) if outputs[1:] else None
         return _pose(rows, rows[..., 2].mean(), size, to_input), heatmaps
+
+
+def _closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
+    """A square around the joints. The sides where others stand are black, or it would answer for them."""
+    (low, high), bust = box(aim.expected), aim.expected.keypoints[:7, :2]
+    (x, y), bust_px = (low + high) / 2, (bust.max(axis=0) - bust.min(axis=0)).max()
+    side_px = max(_MARGIN * (high - low).max(), 2.5 * bust_px, 16.0)  # the bust stands in for limbs not yet seen
+    to_input = crop((x, y), input_size.width / side_px, input_size)
+    start, end = np.zeros(2), np.array(size, float)
+    for other_low, other_high in map(box, aim.others):
+        if (other_low < np.add((x, y), side_px / 2)).all() and (other_high > np.subtract((x, y), side_px / 2)).all():
+            start = np.where(other_low < low - _ROOM * side_px, np.maximum(low - _ROOM * side_px, 0), start)
+            end = np.where(other_high > high + _ROOM * side_px, np.minimum(high + _ROOM * side_px, size), end)
+    left, top, right, bottom = (*map(int, start), *map(int, end))
+    return Excerpt(to_input.matrix, (left, top, right, bottom)) if left < right and top < bottom else to_input
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -19,7 +19,10 @@ from posedemo.networks.base import Stage, sigmoid
 
 _JOINTS = np.arange(17)
 _NEAR_CELLS = 1.8  # a score is divided by this plus its distance from where it is expected, as in the graph
+_COLD = -4.0  # as a logit
 _MOST_CENTRES = 6
+# How far each joint may well be from where it is expected, as a share of the input; and what is left of a score beyond.
+_LEEWAY, _UNEXPECTED = np.array([3] * 7 + [5, 5, 8, 8, 3, 3, 4, 4, 6, 6]) / 48, 0.01
 _RANGES = {NO_ACTIVATION: (-np.inf, np.inf), RELU: (0, np.inf), RELU6: (0, 6)}
 _ARITHMETIC = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
 _AROUND = np.mgrid[:3, :3].reshape(2, 1, 9)
@@ -47,7 +50,6 @@ class Heads:
     def __init__(self, stage: Stage, ways: list[_Layer], offsets: list[_Layer]) -> None:
         self.stage, self._ways, self._offsets = stage, ways, offsets
         self._side = stage.graph.tensors[stage.graph.outputs[0]].shape[1]
-        self._line = np.arange(self._side, dtype=np.float32)
         self._from_middle = np.hypot(*np.mgrid[: self._side, : self._side] - self._side // 2) + _NEAR_CELLS
 
     def decode(self, outputs: list[Array], expected: Array | None = None) -> Array:
@@ -55,12 +57,21 @@ class Heads:
         centres, logits, features = (output[0] for output in outputs)
         padded = cv2.copyMakeBorder(features, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
         guess = self._guess(sigmoid(centres[..., 0]), padded, expected)
-        heat = sigmoid(np.ascontiguousarray(logits.transpose(2, 0, 1)))
-        down, across = (self._line - guess.T[..., None].astype(np.float32)) ** 2
-        weighed = heat / (np.sqrt(down[:, :, None] + across[:, None]) + np.float32(_NEAR_CELLS))
-        rows, columns = np.divmod(weighed.reshape(17, -1).argmax(axis=1), self._side)
+        # Few cells are warm at all. The guessed ones go in too, so that each joint has one.
+        side, guessed = self._side, np.rint(np.nan_to_num(guess)).clip(0, self._side - 1).astype(int)
+        warm = np.concatenate([np.flatnonzero(logits > _COLD), (guessed @ (side, 1)) * 17 + _JOINTS])
+        rows, columns, joints = np.unravel_index(warm, logits.shape)
+        heat = sigmoid(logits.take(warm))
+        weighed = heat / (np.hypot(rows - guess[joints, 0], columns - guess[joints, 1]) + _NEAR_CELLS)
+        if expected is not None:
+            y, x, sureness = (expected * (side, side, 1))[joints].T
+            apart = np.hypot(rows - y, columns - x) * sureness / (_LEEWAY[joints] * side)
+            weighed *= np.exp(apart**2 / -2) + _UNEXPECTED
+        order = np.lexsort((-weighed, joints))
+        best = order[np.searchsorted(joints[order], _JOINTS)]
+        rows, columns = rows[best], columns[best]
         points = np.column_stack([rows, columns]) + _at(self._offsets, padded, rows, columns)[_JOINTS, _JOINTS]
-        return np.column_stack([points / self._side, heat[_JOINTS, rows, columns]])
+        return np.column_stack([points / side, heat[best]])
 
     def _guess(self, centres: Array, padded: Array, expected: Array | None) -> Array:
         """Roughly where the chosen person's joints are, in cells."""

@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 
 from posedemo.delegates.base import Host, Session
 from posedemo.frame import Frame
-from posedemo.geometry import Transform
 from posedemo.inference.engine import Engine, Passes
 from posedemo.inference.following.finder import Search
 from posedemo.inference.following.people import Find, Look, People, in_picture
-from posedemo.networks.base import Closeup, Follower
-from posedemo.pose import Pose
+from posedemo.networks.base import Aim, Closeup, Follower
 from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
@@ -143,12 +141,12 @@ class Following:
         return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
 
     def _look(self, frame: Frame, turn: _Turn) -> Look:
-        def look(expected: Pose, hint: Transform | None) -> Closeup:
+        def look(aim: Aim) -> Closeup:
             engine, turn.closeups = self.follower, turn.closeups + 1
             if self._search:
                 self._search.closeups += 1
                 engine = engine if self._search.future.done() else self._side_by_side[1]
-            return self._network.closeup(turn.passes.of(engine, frame), frame.size, expected, hint)
+            return self._network.closeup(turn.passes.of(engine, frame), frame.size, aim)
 
         return look
 

@@ -11,12 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from posedemo.geometry import Transform
-from posedemo.networks.base import Closeup
+from posedemo.networks.base import Aim, Closeup
 from posedemo.networks.body import extent_px, likeness, with_names
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Ask
 
-Look = Callable[[Pose, Transform | None], Closeup]
+Look = Callable[[Aim], Closeup]
 
 # Evidence. The worst ghosts seen have 0.6 with a finder, 0.45 with a follower, and 0.9 with both together.
 _FINDER_SURE, _FOLLOWER_SURE, _BOTH_SURE = 0.85, 0.6, 1.05
@@ -47,6 +47,7 @@ class _Person:
     pose: Pose
     seen_s: float
     hint: Transform | None = None
+    mended: Pose | None = None  # with the joints that only the finder saw, for the next closeup
     held: bool = False  # by the follower, in the last frame
     shown: bool = True
     unfound: int = 0  # runs of the finder in a row that did not speak for them
@@ -83,14 +84,18 @@ class People:
             (person for person in self._people if ask.counts(person.pose)),
             key=lambda p: (not p.shown, -extent_px(p.pose) * (_STAYS_NEAREST if p.held else 1)),
         )
-        seen = {person: look(person.pose, person.hint) for person in nearest[:most]}
+        seen = {person: look(self._aim(person)) for person in nearest[:most]}
         held = [person for person in seen if self._holds(person, seen[person], ask)]
         for person in self._people:
-            person.held, person.hint = person in held, None
+            person.held, person.hint, person.mended = person in held, None, None
         for person in held:
             person.pose = replace(seen[person].pose, score=seen[person].evidence)
             person.hint, person.shown, person.seen_s = seen[person].hint, True, time_s
         return [seen[person] for person in held]
+
+    def _aim(self, person: _Person) -> Aim:
+        others = [other.pose for other in self._people if other is not person and other.shown]
+        return Aim(person.mended or person.pose, others, person.hint)
 
     def _holds(self, person: _Person, seen: Closeup, ask: Ask) -> bool:
         least = _KEEPS if person.shown and person.unfound < 2 else _KEEPS_ALONE
@@ -112,6 +117,8 @@ class People:
                 person.shown = bool(find and find.pose.score >= ask.config.threshold and person.unfound < 2)
                 if find and person.shown:
                     person.pose, person.seen_s = find.pose, time_s
+            elif find and find.sure:
+                person.mended = _mended(person, find.pose)
         self._drop_doubles()
         self._admit([find for find in finds if find not in matches.values()], look, time_s, ask)
 
@@ -135,7 +142,7 @@ class People:
             if find.sure and is_new(find.pose, _SAME):
                 pose = find.pose
             elif counts and doubtful < _MOST_DOUBTFUL and is_new(replace(find.pose, score=1), _RELATED):
-                doubtful, seen = doubtful + 1, look(find.pose, None)
+                doubtful, seen = doubtful + 1, look(Aim(find.pose, known))
                 pose = replace(seen.pose, score=seen.evidence)
                 if not (find.confirmed_by(seen) and is_new(pose, _RELATED)):
                     continue
@@ -143,6 +150,14 @@ class People:
                 continue
             known.append(pose)
             self._people.append(_Person(pose, time_s))
+
+
+def _mended(person: _Person, found: Pose) -> Pose:
+    """A limb that has left the crop, or that the follower has taken from a neighbour, would not come back by itself."""
+    keypoints, theirs = person.pose.keypoints.copy(), found.keypoints
+    lost = (keypoints[:, 2] < _KEEPS) & (theirs[:, 2] > _VOUCHES)
+    keypoints[lost] = theirs[lost] * (1, 1, _KEEPS)
+    return replace(person.pose, keypoints=keypoints)
 
 
 def _matched(people: list[_Person], finds: Sequence[Find]) -> dict[_Person, Find]:
@@ -161,8 +176,9 @@ def in_picture(finds: Sequence[Find], look: Look, names: tuple[str, ...], ask: A
     for find in finds:
         seen = None
         if ask.counts(find.pose):
-            first = look(find.pose, None)
-            seen = max(first, look(first.pose, first.hint), key=lambda seen: seen.evidence)
+            others = [other.pose for other in finds if other.sure and likeness(other.pose, find.pose) < _RELATED]
+            first = look(Aim(find.pose, others))
+            seen = max(first, look(Aim(first.pose, others, first.hint)), key=lambda seen: seen.evidence)
         if seen and find.confirmed_by(seen) and (not find.sure or likeness(find.pose, seen.pose) >= _RELATED):
             poses.append((replace(seen.pose, score=seen.evidence * math.sqrt(find.evidence)), seen))
         elif find.sure:
