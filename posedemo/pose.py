@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from posedemo.geometry import Array, Transform
 
@@ -55,6 +56,7 @@ class Pose:
     score: float
     id: int = 0
     names: tuple[str, ...] = KEYPOINTS
+    measures: Mapping[str, float] = field(default_factory=dict)  # from Estimator; inside, Update.measures has them
 
     def __getitem__(self, name: str) -> tuple[float, float, float]:
         if name not in self.names:

@@ -129,7 +129,8 @@ class Estimator:
         frame = replace(
             Frame.of(np.ascontiguousarray(image), time_s or 0.0), file="picture" if time_s is None else None
         )
-        return list(self._analysis(Update(self._engine.run(frame), self._config)).people)
+        update = self._analysis(Update(self._engine.run(frame), self._config))
+        return [replace(pose, measures=update.measures[pose.id]) for pose in update.people]
 
     def close(self) -> None:
         if self._stack:

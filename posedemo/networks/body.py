@@ -29,6 +29,20 @@ def extent_px(pose: Pose) -> float:
     return max(float((high - low).max()), 8.0)
 
 
+def overlap(a: Pose, b: Pose) -> float:
+    """How far their trunks cover each other, as a share of the smaller one, from 0 to 1."""
+    ours, theirs = _trunk(a), _trunk(b)
+    width, height = (max(0.0, min(ours[i + 2], theirs[i + 2]) - max(ours[i], theirs[i])) for i in (0, 1))
+    return width * height / min((right - left) * (bottom - top) for left, top, right, bottom in (ours, theirs))
+
+
+@lru_cache(maxsize=128)
+def _trunk(pose: Pose) -> list[float]:
+    """Left, top, right and bottom, around head, shoulders and hips."""
+    points, margin_px = pose.keypoints[[0, 5, 6, 11, 12], :2], 0.1 * extent_px(pose)
+    return [*(points.min(axis=0) - margin_px).tolist(), *(points.max(axis=0) + margin_px).tolist()]
+
+
 def with_names(pose: Pose, names: tuple[str, ...]) -> Pose:
     """With another model's keypoints. One that the pose lacks lies at the joint next to it, and scores 0."""
     if pose.names == names:

@@ -30,6 +30,10 @@ class Handover:
         """How long the calling thread's work has stood in line so far, which is no part of its own time."""
         return self._waits.total_s * 1000
 
+    def excuse(self, waited_ms: float) -> None:
+        """Counts time that the calling thread's work stood in another line: the GPU's own."""
+        self._waits.total_s += waited_ms / 1000
+
     @property
     def crosses(self) -> bool:
         """Whether work can come from another thread than the context's."""

@@ -12,11 +12,12 @@ from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes
 from posedemo.inference.following.finder import Search
 from posedemo.inference.following.people import Find, Look, People, in_picture
+from posedemo.inference.following.room import View
 from posedemo.networks.base import Aim, Closeup, Follower
 from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
-_FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.36, 0.11, 0.135
+_FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.34, 0.11, 0.14
 _ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
 _BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
 _BUDGET_PX = 6 * 192 * 192  # for a file's, whose poses must not depend on the load
@@ -53,7 +54,7 @@ class Following:
         self._found = Result(Frame(finder.model.network.stages[0].size, None), [])
         self._people, self._searched_s, self._time_s = People(network.names), -math.inf, -math.inf
         self._shot: Hashable = None
-        self._closeup_ms = 0.0
+        self._step_s = self._closeup_ms = 0.0
 
         # Two pools of threads that want the same cores stall each other, so side by side each gets its share.
         self._side_by_side = finder, follower
@@ -92,6 +93,7 @@ class Following:
         turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input))
         if frame.still or frame.shot != self._shot or frame.time_s < self._time_s:
             self.forget()
+        self._step_s = frame.time_s - self._time_s
         self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
         if frame.still:
             finds = self._answer(Search(self.finder, frame, ask, self._handover), turn)
@@ -116,7 +118,8 @@ class Following:
             self._search, self._searched_s = Search(engine, frame, ask, self._handover), frame.time_s
             people.mark()
         if (search := self._search) and self._has_answer(search, frame, starts):
-            people.take(self._answer(search, turn), self._look(search.frame, turn), frame.time_s, ask)
+            finds = self._answer(search, turn)
+            people.take(finds, View(search.frame), self._look(search.frame, turn), frame.time_s, ask)
         closeups = people.follow(self._look(frame, turn), frame.time_s, self._most(), ask)
         if starts:
             people.mark()
@@ -127,7 +130,7 @@ class Following:
             return True
         if self._live:
             return search.future.done() and not starts
-        return frame.time_s - search.frame.time_s >= _ANSWER_WITHIN_S or search.closeups >= _ANSWER_AFTER
+        return frame.time_s + self._step_s - search.frame.time_s > _ANSWER_WITHIN_S or search.closeups >= _ANSWER_AFTER
 
     def _answer(self, search: Search, turn: _Turn) -> list[Find]:
         turn.waited_ms = turn.passes.wait(search.wait)

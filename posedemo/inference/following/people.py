@@ -6,13 +6,15 @@ and much less to keep them, since two networks often disagree about real people 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from posedemo.geometry import Transform
+from posedemo.inference.following.room import Room, View
 from posedemo.networks.base import Aim, Closeup
-from posedemo.networks.body import extent_px, likeness, with_names
+from posedemo.networks.body import extent_px, likeness, overlap, with_names
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Ask
 
@@ -20,10 +22,12 @@ Look = Callable[[Aim], Closeup]
 
 # Evidence. The worst ghosts seen have 0.6 with a finder, 0.45 with a follower, and 0.9 with both together.
 _FINDER_SURE, _FOLLOWER_SURE, _BOTH_SURE = 0.85, 0.6, 1.05
-_VOUCHES = 0.65  # with this much, the finder speaks for someone who is followed
+_STANDS_OUT = 0.25  # more, for a find that is not part of the room
+_VOUCHES, _BOTH_KEEP = 0.65, 0.93  # with this much, the finder speaks for someone who is followed
 _KEEPS, _KEEPS_ALONE = 0.3, 0.48
 # Likeness.
-_RELATED, _SAME = 0.25, 0.6
+_RELATED, _APART, _SAME = 0.25, 0.45, 0.6
+_OVERLAP = 0.2
 _MOST_DOUBTFUL = 3  # faint finds that get a closer look, of each run of the finder
 _STAYS_NEAREST = 1.25  # or two of one size would take turns
 
@@ -56,11 +60,8 @@ class _Person:
 
 class People:
     def __init__(self, names: tuple[str, ...]) -> None:
-        self._names = names
+        self._names, self._room = names, Room()
         self._people: list[_Person] = []
-
-    def __len__(self) -> int:
-        return len(self._people)
 
     def poses(self) -> list[Pose]:
         return sorted((person.pose for person in self._people if person.shown), key=lambda pose: -pose.score)
@@ -69,8 +70,10 @@ class People:
         return any(person.held for person in self._people)
 
     def need_finder(self, ask: Ask) -> bool:
-        """Whether someone's pose rests on the finder alone."""
-        return any(person.shown and not person.held and ask.counts(person.pose) for person in self._people)
+        """Whether someone's pose rests on the finder alone, or two overlap, when a follower is apt to go astray."""
+        shown = [person for person in self._people if person.shown and ask.counts(person.pose)]
+        pairs = itertools.combinations([person.pose for person in shown], 2)
+        return not all(person.held for person in shown) or any(overlap(a, b) > _OVERLAP for a, b in pairs)
 
     def mark(self) -> None:
         """The finder gets this frame."""
@@ -106,21 +109,30 @@ class People:
         others = [likeness(seen.pose, other.pose) for other in self._people if other is not person and other.shown]
         return max(others, default=0) < max(own, _RELATED) if person.shown else max(others, default=0) < _RELATED
 
-    def take(self, finds: Sequence[Find], look: Look, time_s: float, ask: Ask) -> None:
+    def take(self, finds: Sequence[Find], view: View, look: Look, time_s: float, ask: Ask) -> None:
         """The finder's answer, for the frame that was marked and that `look` sees. `time_s` is the present."""
-        finds = [replace(find, pose=with_names(find.pose, self._names)) for find in finds]
+        least = ask.config.threshold
+        finds = [
+            Find(
+                with_names(find.pose, self._names),
+                find.evidence + _STANDS_OUT * (find.pose.score >= least and self._room.stands_out(view, find.pose)),
+            )
+            for find in finds
+        ]
         matches = _matched(self._people, finds)
         for person in self._people:
             find = matches.get(person)
-            person.unfound = 0 if find and find.evidence >= _VOUCHES else person.unfound + 1
+            together = find.evidence + person.held * person.pose.score if find else 0
+            person.unfound = 0 if find and (find.evidence >= _VOUCHES or together >= _BOTH_KEEP) else person.unfound + 1
             if not person.held:
-                person.shown = bool(find and find.pose.score >= ask.config.threshold and person.unfound < 2)
+                person.shown = bool(find and find.pose.score >= least and person.unfound < 3)
                 if find and person.shown:
                     person.pose, person.seen_s = find.pose, time_s
             elif find and find.sure:
                 person.mended = _mended(person, find.pose)
         self._drop_doubles()
         self._admit([find for find in finds if find not in matches.values()], look, time_s, ask)
+        self._room.learn(view, [person.then or person.pose for person in self._people if person.shown])
 
     def _drop_doubles(self) -> None:
         kept: list[_Person] = []
@@ -139,12 +151,13 @@ class People:
             counts = ask.counts(find.pose)
             if sum(ask.counts(person.pose) == counts for person in self._people) >= ask.config.max_poses:
                 continue
+            apart = _APART if find.pose.score >= ask.config.threshold else _RELATED
             if find.sure and is_new(find.pose, _SAME):
                 pose = find.pose
-            elif counts and doubtful < _MOST_DOUBTFUL and is_new(replace(find.pose, score=1), _RELATED):
+            elif counts and doubtful < _MOST_DOUBTFUL and is_new(replace(find.pose, score=1), apart):
                 doubtful, seen = doubtful + 1, look(Aim(find.pose, known))
                 pose = replace(seen.pose, score=seen.evidence)
-                if not (find.confirmed_by(seen) and is_new(pose, _RELATED)):
+                if not (find.confirmed_by(seen) and is_new(pose, apart)):
                     continue
             else:
                 continue

@@ -1,0 +1,65 @@
+"""What the room looks like without its people. Coats and furniture are part of that, and a newcomer is not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from posedemo.frame import Frame
+from posedemo.geometry import Array
+from posedemo.networks.body import box, extent_px
+from posedemo.pose import Pose
+
+_CELLS = (48, 36)
+_CHANGED = 20  # levels, in any colour
+_MEMORY_S, _MEMORY_BEHIND_S = 3.0, 30.0  # behind people too it fades, or a ghost that got in would stay for good
+_MOST_CHANGED = 0.3  # of the cells; with more, the camera has moved or the light has changed
+
+
+class View:
+    """A frame in cells, each the mean of 16 pixels, which is enough to tell change from noise."""
+
+    def __init__(self, frame: Frame) -> None:
+        assert frame.image is not None
+        samples = cv2.resize(frame.image, (_CELLS[0] * 4, _CELLS[1] * 4), interpolation=cv2.INTER_NEAREST)
+        self.cells = cv2.resize(samples, _CELLS, interpolation=cv2.INTER_AREA).astype(np.float32)
+        self.time_s, self._scale = frame.time_s, np.divide(_CELLS, frame.size)
+
+    def cells_at(self, points: Array) -> tuple[Array, Array]:
+        """Their rows and columns."""
+        columns, rows = (points * self._scale).clip(0, np.subtract(_CELLS, 1)).astype(int).T
+        return rows, columns
+
+    def outside(self, poses: Sequence[Pose]) -> Array:
+        free = np.ones(self.cells.shape[:2], bool)
+        for pose in poses:
+            (low, high), margin_px = box(pose), 0.15 * extent_px(pose)
+            (top, bottom), (left, right) = self.cells_at(np.array([low - margin_px, high + margin_px]))
+            free[top : bottom + 1, left : right + 1] = False
+        return free
+
+
+class Room:
+    def __init__(self) -> None:
+        self._cells = np.zeros((_CELLS[1], _CELLS[0], 3), np.float32)
+        self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front
+        self._time_s = -math.inf
+
+    def _changed(self, view: View) -> Array:
+        changed: Array = self._known & (abs(view.cells - self._cells).max(axis=2) > _CHANGED)
+        return changed
+
+    def stands_out(self, view: View, pose: Pose) -> bool:
+        """Whether most of the pose lies where the room looks different."""
+        changed, weights = self._changed(view), pose.keypoints[:, 2] ** 2
+        still = changed.sum() <= _MOST_CHANGED * self._known.sum()
+        return bool(still and changed[view.cells_at(pose.keypoints[:, :2])] @ weights > weights.sum() / 2)
+
+    def learn(self, view: View, people: Sequence[Pose]) -> None:
+        free, step_s = view.outside(people), view.time_s - self._time_s
+        shares = np.where(self._known, -np.expm1(-step_s / np.where(free, _MEMORY_S, _MEMORY_BEHIND_S)), 1)
+        self._cells += (view.cells - self._cells) * shares[..., None]
+        self._known, self._time_s = self._known | free, view.time_s
