@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from posedemo.errors import ModelError
 from posedemo.geometry import Array, Size
 
 # The file format's numbers.
@@ -15,6 +16,8 @@ SAME, VALID = 0, 1
 NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6 = 0, 1, 2, 3
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 EDGE_TPU_OPERATOR = "edgetpu-custom-op"
+_INTEGERS = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
+PLAIN_DTYPES = {"float16", "float32", "float64", "bool", *_INTEGERS}  # those that NumPy holds as they are stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Tensor:
 
     @property
     def quantized(self) -> bool:
-        return self.quantization is not None and "int" in self.dtype
+        return self.quantization is not None and self.dtype in _INTEGERS
 
     @property
     def range(self) -> tuple[float, float]:
@@ -73,7 +76,7 @@ class Tensor:
     def stored(self, real: Array) -> Array:
         if self.quantization and self.quantized:
             real = real / self.quantization.scale[0] + self.quantization.zero[0]
-        if "int" in self.dtype:
+        if self.dtype in _INTEGERS:
             limits = np.iinfo(self.dtype)
             real = np.clip(np.rint(real), limits.min, limits.max)
         return real.astype(self.dtype, copy=False)
@@ -85,6 +88,8 @@ class Tensor:
     def dense(self) -> Array:
         """A constant as stored, but dense and in shape."""
         assert self.data is not None
+        if self.dtype not in PLAIN_DTYPES:
+            raise ModelError(f"The model has a constant of a type, {self.dtype}, that posedemo cannot compute with.")
         return _densify(self.data, self.shape, self.sparsity)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ import numpy as np
 import tflite
 
 from posedemo.errors import ModelError
-from posedemo.graph import Graph, Operator, Quantization, Sparsity, Tensor, schema
+from posedemo.graph import PLAIN_DTYPES, Graph, Operator, Quantization, Sparsity, Tensor, schema
+from posedemo.graph.checks import check
 
 LARGEST_BYTES = 10**9
-_PLAIN_DTYPES = {"float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"}
 
 
 def read_file(path: Path) -> bytes:
@@ -87,10 +86,7 @@ def _graph(subgraph: Any, codes: list[tuple[str, bool, int]], buffers: list[Any]
     tensors = [_tensor(tensor, buffers[tensor.Buffer()]) for tensor in _each(subgraph, "Tensors")]
     operators = [_operator(op, *codes[op.OpcodeIndex()]) for op in _each(subgraph, "Operators")]
     graph = Graph(tensors, operators, _numbers(subgraph, "Inputs"), _numbers(subgraph, "Outputs"))
-    for user in (graph, *operators):
-        assert isinstance(user, Graph | Operator)
-        if any(not -1 <= index < len(tensors) for index in user.inputs + user.outputs):
-            raise ValueError("no such tensor")
+    check(graph)
     return graph
 
 
@@ -104,9 +100,7 @@ def _tensor(tensor: Any, raw: Any) -> Tensor:
         levels = tuple(_level(level) for level in _each(table, "DimMetadata"))
         sparsity = Sparsity(_numbers(table, "TraversalOrder"), _numbers(table, "BlockMap"), levels)
     if raw.size:
-        data = raw.view(dtype) if dtype in _PLAIN_DTYPES else raw
-        if dtype in _PLAIN_DTYPES and not sparsity and data.size != math.prod(shape):
-            raise ValueError("the data does not fill the shape")
+        data = raw.view(dtype) if dtype in PLAIN_DTYPES else raw
     return Tensor(_text(tensor.Name()), shape, dtype, quantization, data, sparsity)
 
 

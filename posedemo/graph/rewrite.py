@@ -11,6 +11,8 @@ from posedemo.errors import ModelError
 from posedemo.geometry import Size
 from posedemo.graph import CONVOLUTIONS, RELU, RELU6, Graph, Operator, Tensor, window_span
 
+_NO_SHAPES = "This model does not state the shapes that resizing needs. Leave out --input-size."
+
 
 def with_outputs(graph: Graph, outputs: Sequence[int]) -> Graph:
     """The part of the graph that these outputs need."""
@@ -43,7 +45,8 @@ def resized(graph: Graph, size: Size) -> Graph:
     changed = set()
 
     def set_size(index: int, width: int, height: int) -> None:
-        shape = tensors[index].shape
+        if len(shape := tensors[index].shape) != 4:
+            raise ModelError(_NO_SHAPES)
         tensors[index] = replace(tensors[index], shape=(shape[0], height, width, shape[3]))
         changed.add(index)
 
@@ -51,13 +54,15 @@ def resized(graph: Graph, size: Size) -> Graph:
     for op in graph.operators:
         if not changed.intersection(op.inputs):
             continue
+        if any(len(tensors[index].shape) != 4 for index in op.inputs[: 1 + (op.name in CONVOLUTIONS)]):
+            raise ModelError(_NO_SHAPES)
         width, height = tensors[op.inputs[0]].size
         if op.name in CONVOLUTIONS:
             kernel, o = tensors[op.inputs[1]].size, op.options
             width, _ = window_span(width, kernel.width, o["StrideW"], o["DilationWFactor"], o["Padding"])
             height, _ = window_span(height, kernel.height, o["StrideH"], o["DilationHFactor"], o["Padding"])
-        elif op.name == "PAD":
-            _, rows, columns, _ = tensors[op.inputs[1]].constant().sum(axis=1).astype(int).tolist()
+        elif op.name == "PAD" and (amounts := tensors[op.inputs[-1]]).data is not None and amounts.shape == (4, 2):
+            _, rows, columns, _ = amounts.constant().sum(axis=1).astype(int).tolist()
             width, height = width + columns, height + rows
         elif op.name not in (
             "QUANTIZE",
@@ -84,7 +89,7 @@ def to_float(graph: Graph) -> Graph:
             if op.outputs[0] in graph.outputs:  # outputs are recognised by name
                 tensors[aliases[op.outputs[0]]] = tensors[op.outputs[0]]
         else:
-            operators.append(_with_implied_activation(op, graph.tensors[op.outputs[0]]))
+            operators.append(_with_implied_activation(op, graph.tensors[op.outputs[0]]) if op.outputs else op)
     floating = _renumbered(replace(graph, tensors=tensors, operators=operators), aliases)
     return with_outputs(floating, floating.outputs)
 
@@ -95,7 +100,8 @@ def with_plain_constants(graph: Graph) -> Graph:
     for op in graph.operators:
         if op.name in ("DEQUANTIZE", "DENSIFY") and (source := tensors[op.inputs[0]]).data is not None:
             values = source.constant() if op.name == "DEQUANTIZE" else source.dense()
-            tensors[op.outputs[0]] = replace(tensors[op.outputs[0]], data=values.ravel(), sparsity=None)
+            result = tensors[op.outputs[0]]
+            tensors[op.outputs[0]] = replace(result, shape=source.shape, data=values.ravel(), sparsity=None)
         else:
             operators.append(op)
     return graph if len(operators) == len(graph.operators) else replace(graph, tensors=tensors, operators=operators)

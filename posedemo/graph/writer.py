@@ -81,6 +81,8 @@ class _Writer:
         )
 
     def _tensor(self, tensor: Tensor) -> int:
+        if (dtype := getattr(tflite.TensorType, tensor.dtype.upper(), None)) is None:
+            raise ModelError(f"The model has a tensor of an unknown {tensor.dtype}: it is damaged, or too new.")
         quantization = sparsity = None
         if q := tensor.quantization:
             quantization = self._table(
@@ -102,7 +104,7 @@ class _Writer:
             "Tensor",
             Name=tensor.name,
             Shape=_ints(tensor.shape),
-            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Type=dtype,
             Buffer=0 if tensor.data is None else len(self._buffers) - 1,
             Quantization=quantization,
             Sparsity=sparsity,

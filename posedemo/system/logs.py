@@ -33,10 +33,11 @@ log = logging.getLogger("posedemo")
 _native_log = logging.getLogger("posedemo.native")
 
 
-def explanation(lines: list[str], message: str = "") -> str:
+def explanation(lines: list[str], message: str = "", crashed: bool = False) -> str:
     """What native libraries last said that bears on a failure, to follow `message` without repeating it."""
     lines = [line for line in lines if line[-30:].strip() not in message]
     trouble = [line for line in dict.fromkeys(lines) if _TROUBLE.search(line) and not line.startswith(_ROUTINE)]
+    trouble = trouble or [line for line in lines if crashed and not line.startswith(_ROUTINE)]  # any last words
     return "".join(f"\n  {hidden(line, foreign=True)[:240]}" for line in trouble[-2:])
 
 

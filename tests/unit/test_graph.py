@@ -1,12 +1,16 @@
+import random
+from collections import Counter
+
 import numpy as np
 import pytest
+import tflite
 from hypothesis import given
 from hypothesis import strategies as st
 
 from posedemo.errors import ModelError
 from posedemo.geometry import Size
 from posedemo.graph.reader import read_file, read_graphs
-from posedemo.graph.rewrite import resized, to_float, with_outputs
+from posedemo.graph.rewrite import resized, to_float, with_dead_end_outputs, with_outputs, with_plain_constants
 from posedemo.graph.writer import write_graph
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
@@ -44,15 +48,41 @@ def test_a_cut_file_is_refused(length):
         read_graphs(CONTENT[:length], "model")
 
 
-@given(st.lists(st.tuples(st.integers(8, 600), st.integers(0, 255)), min_size=1, max_size=8))
-def test_a_damaged_file_is_read_or_refused_but_raises_nothing_else(damage):
-    content = bytearray(CONTENT)
-    for at, value in damage:
-        content[at] = value
-    try:
-        assert read_graphs(bytes(content), "model")
-    except ModelError as error:
-        assert "damaged" in str(error)
+def sparse_graph():
+    b = Builder()
+    x = b.pad(b.input(1, 6, 8, 3), (0, 0), (1, 1), (1, 1), (0, 0))
+    b.conv(x, 4, weights=(b.sparse_half(np.ones((4, 1, 1, 3)), 3), b.raw(np.ones(4), "float32")))
+    return b.graph()
+
+
+@pytest.mark.parametrize("whole", [small_posenet("int8"), sparse_graph()], ids=["int8", "sparse"])
+def test_a_damaged_file_is_rewritten_or_refused_but_raises_nothing_else(whole):
+    content, chance, outcomes = write_graph(whole), random.Random(0), Counter()
+    structure = np.ones(len(content), bool)
+    for weights in (tensor.data.tobytes() for tensor in whole.tensors if tensor.data is not None):
+        structure[content.find(weights) :][: len(weights) * (len(weights) > 64)] = False
+    for _ in range(200):
+        damaged = bytearray(content)
+        for at in chance.choices(np.flatnonzero(structure), k=2):
+            damaged[at] = chance.choice([0, 255, damaged[at] ^ 1 << chance.randrange(8)])
+        try:
+            graph = read_graphs(bytes(damaged), "model")[0]
+            with np.errstate(all="ignore"):
+                graph = to_float(resized(graph, Size(33, 17)) if graph.inputs else graph)
+                outcomes[write_graph(with_dead_end_outputs(with_plain_constants(graph)))[4:8]] += 1
+        except ModelError:
+            outcomes["refused"] += 1
+    assert min(outcomes[b"TFL3"], outcomes["refused"]) > 20
+
+
+def test_a_tensor_of_an_unknown_type_can_be_listed_but_not_rewritten(monkeypatch):
+    graph = small_posenet()
+    with monkeypatch.context() as patch:
+        patch.setattr(tflite.TensorType, "FLOAT32", 99)
+        (graph,) = read_graphs(write_graph(graph), "model")
+    assert graph.input.dtype == "type 99"
+    with pytest.raises(ModelError, match="unknown type 99"):
+        write_graph(with_outputs(graph, graph.outputs))
 
 
 def test_a_file_over_a_gigabyte_is_refused_unread(tmp_path):
