@@ -18,7 +18,8 @@ def environment(tmp_path_factory):
         patch.setenv("POSEDEMO_OFFLINE", "1")
         patch.setenv("POSEDEMO_MODEL_DIR", str(MODEL_DIR))
         patch.setenv("POSEDEMO_CACHE_DIR", str(cache))
-        for name in ("DISPLAY", "WAYLAND_DISPLAY", "NOTIFY_SOCKET"):
+        patch.setenv("XDG_STATE_HOME", str(cache / "state"))
+        for name in ("DISPLAY", "WAYLAND_DISPLAY", "NOTIFY_SOCKET", "STATE_DIRECTORY", "POSEDEMO_WEB_TOKEN"):
             patch.delenv(name, raising=False)
         yield
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import cv2
 
+from posedemo.app.actions import Actions
 from posedemo.app.commands import Inbox
 from posedemo.app.controls import Controls
 from posedemo.app.engines import Engines
@@ -23,6 +24,7 @@ from posedemo.config.backends import IN_CONTEXT
 from posedemo.config.guard import refuse_overwriting_in
 from posedemo.delegates.base import Host
 from posedemo.errors import DisplayError
+from posedemo.inference.placement import follower_settings, load_follower
 from posedemo.networks.catalogue import Progress
 from posedemo.networks.loading import Model, load_model, model_paths
 from posedemo.outputs import SINKS
@@ -31,6 +33,7 @@ from posedemo.outputs.screenshot import Screenshot
 from posedemo.sources import open_source
 from posedemo.system.handover import Handover
 from posedemo.system.service import Service, Stop
+from posedemo.system.streams import wait_for_no_reader
 from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system, open_window
 from posedemo.windows.base import NoScreen
@@ -38,7 +41,7 @@ from posedemo.windows.base import NoScreen
 if TYPE_CHECKING:
     from posedemo.app.display import Display
 
-_NOT_FOR_REPLAYS = ("model", "input-size", "max-poses", "precision", "threads", "smooth")
+_NOT_FOR_REPLAYS = ("model", "follow", "follow-delegate", "input-size", "max-poses", "precision", "threads", "smooth")
 log = logging.getLogger(__name__)
 
 
@@ -89,13 +92,22 @@ class Show:
     def _open(self, stack: ExitStack) -> Controls:
         config, outputs = self.config, self.config.outputs
         source = stack.enter_context(closing(open_source(config.source.spec, config.source)))
-        model_files: list[Path] = [] if source.replay else model_paths(config.inference, self._progress)
-        refuse_overwriting_in(config, [*source.paths, *model_files])
+        if source.live:
+            wait_for_no_reader()
+        wanted = [] if source.replay else [config.inference]
+        wanted += [follower_settings(config.inference)] if wanted and config.inference.follower else []
+        refuse_overwriting_in(
+            config, [*source.paths, *(path for each in wanted for path in model_paths(each, self._progress))]
+        )
         model = None if source.replay else load_model(config.inference)
+        follower = None if source.replay else load_follower(config.inference)
         _warn_of_idle_options(config, model)
 
         stack.callback(self.sinks.close)
-        self.sinks.updates.extend(make(config) for key, make in SINKS.items() if config[key])
+        told = replace(config, outputs=replace(outputs, live=source.live))
+        self.sinks.updates.extend(make(told) for key, make in SINKS.items() if config[key])
+        if config.actions.on:
+            self.sinks.updates.append(Actions(config, self.inbox, self.presenter))
         if outputs.screenshot:
             self._screenshot = stack.enter_context(closing(Screenshot(outputs.screenshot)))
         if outputs.record:
@@ -109,11 +121,12 @@ class Show:
             watched=bool(display and display.visible),
         )
         batch = not source.live and source.length != 1
-        engines = stack.enter_context(closing(Engines(model, config.inference, host, self.inbox.wake, batch)))
+        engines = stack.enter_context(closing(Engines(model, config.inference, host, self.inbox.wake, batch, follower)))
         self._bar.close()
         log.info("%-9s %s", "source", source.name)
-        self.presenter.describe(engines.facts, engines.software, source)
-        if not source.live and str(outputs.poses) != "-":
+        engines.changed = lambda: self.presenter.describe(engines.facts, engines.software, source)
+        engines.changed()
+        if not source.live and Path("-") not in (outputs.poses, outputs.table, outputs.visits):
             length = min(filter(None, (source.length, config.run.frames)), default=None)
             self.sinks.updates.append(FileProgress(self._bar, source.name, length))
         return Controls(config, source, engines, self.presenter, self.sinks)
@@ -125,14 +138,17 @@ def _warn_of_idle_options(config: Config, model: Model | None) -> None:
             log.warning("--%s does nothing on a replay, whose poses are given.", key)
         if config.gives("threshold"):
             log.warning("--threshold leaves nobody out of a replay. It only decides which joints are drawn.")
+    elif config.inference.follower:
+        return
     elif config.gives("max-poses") and config.inference.max_poses > 1 and model.network.one_person:
         log.warning("--max-poses does nothing: %s sees one person. --model posenet sees several.", model.name)
 
 
 def _open_display(config: Config, sinks: Sinks, progress: Progress, stack: ExitStack) -> Display | None:
-    window, delegate = config.window, config.inference.delegate
-    needed = not window.headless or config.outputs.screenshot or sinks.pictures or delegate in IN_CONTEXT
-    if not needed and delegate != "auto":
+    window, delegates = config.window, config.inference.delegates
+    pictures = config.outputs.screenshot or config.actions.takes_photos or sinks.pictures
+    needed = not window.headless or pictures or delegates & {*IN_CONTEXT}
+    if not needed and "auto" not in delegates:
         return None
     while True:
         try:

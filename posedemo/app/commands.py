@@ -33,7 +33,7 @@ class Toggle:
 class Switch:
     """Needs another engine, so it waits until the one in use is idle."""
 
-    key: str  # "delegate" or "model"
+    key: str  # "delegate", "model" or "follow"
     name: str | None = None  # None for the next
 
 

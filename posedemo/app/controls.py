@@ -100,6 +100,10 @@ class Controls:
         return ""
 
     def _apply(self, config: Config) -> str:
+        try:
+            config.check()
+        except click.UsageError as error:
+            raise PosedemoError(error.message) from error
         self.presenter.configure(config)  # first, since it may refuse a picture or font
         before, self.config = self.config.look, config
         if config.look.view != before.view:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from posedemo.app.commands import Act, Command, Next, Quit, Switch, Toggle
-from posedemo.config.look import EFFECTS
+from posedemo.config.layers import EFFECT_KEYS
 
-_EFFECTS = {str(number): Toggle(effect) for number, effect in enumerate(EFFECTS, 1)}
+_EFFECTS = {key: Toggle(effect) for key, effect in EFFECT_KEYS.items()}
 # The first of a row's keys is the one that the help names.
 _TABLE: tuple[tuple[str, Command | None, str], ...] = (
     ("v", Next("view"), "view: camera, skeleton, heatmap, input"),
     ("j", Next("joint"), "heatmap: all joints, or each in turn"),
     ("e", Next("effect"), "next effect"),
-    (" ".join(_EFFECTS), None, ", ".join(EFFECTS)),
+    (" ".join(_EFFECTS), None, ", ".join(EFFECT_KEYS.values())),
     ("i", Next("hud"), "HUD: full, off, brief"),
     ("m", Next("mirror"), "mirror"),
     ("f,f11", Next("fullscreen"), "fullscreen"),
     ("d", Switch("delegate"), "next delegate"),
     ("n", Switch("model"), "next model"),
+    ("o", Switch("follow"), "following on or off"),
     ("space,p", Act.PAUSE, "pause"),
     ("s", Act.SCREENSHOT, "screenshot"),
     ("r", Act.RECORD, "record"),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from posedemo.analysis import Analysis
+from posedemo.analysis.scope import worth_following
 from posedemo.app.commands import Inbox
 from posedemo.app.controls import Controls
 from posedemo.app.limits import Limits
@@ -86,13 +87,16 @@ class Loop:
         self._limits.took_frame(self._now_s())
         if not self._source.paused:
             config = self._controls.config
-            ask = Ask(config.inference, keep_input=config.look.view == "input")
+            counts = worth_following(config, frame.size, self._presenter.visible(frame))
+            ask = Ask(config.inference, config.look.view == "input", counts)
             skipped = bool(self._controls.switches) or self._engines.runner.offer(frame, ask)
             self._presenter.next_frame(frame, skipped)
 
     def _publish(self, result: Result) -> None:
-        update = self._analysis(Update(result, self._controls.config, self._count))
-        self._presenter.next_update(update, in_step=not self._source.live)
+        update = self._analysis(
+            Update(result, self._controls.config, self._count, self._presenter.visible(result.frame))
+        )
+        self._presenter.next_update(update, self._source)
         timing = self._meter.time(update, self._engines.name, self._presenter, self._source, self._now_s())
         self.last, self._count, self._vacated = replace(update, timing=timing), self._count + 1, False
         self._sinks.write(self.last)

@@ -1,30 +1,43 @@
-"""What the screen tells its viewer: a passing message, a missing camera, or a kiosk's invitation."""
+"""What the screen tells its viewer: a message, a missing camera, a countdown, or an invitation."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
-from posedemo.config import Config
+from posedemo.draw.scene import Scene
 from posedemo.sources.base import Source
 
 _MESSAGE_S = 2.5
 _ATTRACT_AFTER_S = 3.0
+_FLASH_S = 0.4
 _FADE_IN_S, _FADE_OUT_S = 1.0, 0.4
 
 
 class Notices:
     def __init__(self) -> None:
         self.inviting = False
-        self._message, self._until_s = "", -math.inf
+        self.photo_s: float | None = None  # when one is due, by the source's clock
+        self._message, self._until_s, self._flash_s = "", -math.inf, -math.inf
         self._somebody_s, self._faded_s, self._level = -math.inf, math.inf, 0.0
 
-    def say(self, message: str, now_s: float) -> None:
-        self._message, self._until_s = message, now_s + _MESSAGE_S
+    def say(self, message: str, time_s: float, flash: bool) -> None:
+        self._message, self._until_s = message, time_s + _MESSAGE_S
+        self._flash_s = time_s if flash else self._flash_s
 
-    def notice(self, source: Source, config: Config, now_s: float) -> str:
+    def added_to(self, scene: Scene, source: Source, kiosk: bool) -> Scene:
+        theme, time_s, frame = scene.look.theme, scene.time_s, scene.frame
+        notice = self._message if time_s < self._until_s else theme.paused if source.paused else ""
         if source.lost:  # visitors need not read the camera's address
-            return config.look.theme.waiting if config.window.kiosk else source.notice
-        return self._message if now_s < self._until_s else config.look.theme.paused if source.paused else ""
+            notice = theme.waiting if kiosk else source.notice
+        return replace(
+            scene,
+            notice=notice,
+            remark="" if source.lost or kiosk else source.notice,
+            attract=self.attract(kiosk and frame is not None and self.photo_s is None, time_s),
+            countdown_s=max(self.photo_s - frame.time_s, 0.0) if frame and self.photo_s is not None else None,
+            flash=max(1 - (time_s - self._flash_s) / _FLASH_S, 0.0),
+        )
 
     def saw_somebody(self, time_s: float) -> None:
         self._somebody_s = time_s

@@ -13,6 +13,7 @@ from posedemo.app.notices import Notices
 from posedemo.app.sinks import Sinks
 from posedemo.config import Config
 from posedemo.draw.assets import check_assets
+from posedemo.draw.framing import visible_share
 from posedemo.draw.scene import Scene
 from posedemo.frame import Frame
 from posedemo.geometry import Array
@@ -36,7 +37,7 @@ class Presenter:
         self._config, self._inbox, self._sinks, self._now_s = config, inbox, sinks, inbox.clock.now_s
         self._scene = Scene(history=self.history)
         self._start_s, self._drawn_s = self._now_s(), -math.inf
-        self._unshown = False
+        self._unshown = self._in_step = False
         self.configure(config)
 
     @property
@@ -57,7 +58,17 @@ class Presenter:
 
     def say(self, message: str) -> None:
         if message and not self._config.window.kiosk:  # the public sees only the theme's words
-            self.notices.say(message, self._now_s())
+            self.tell(message)
+
+    def tell(self, words: str, flash: bool = False) -> None:
+        self.notices.say(words, self._scene.time_s if self._in_step else self._age_s, flash)
+
+    def visible(self, frame: Frame) -> tuple[float, float]:
+        """The share of its width and height that is on screen."""
+        if self.display:
+            return visible_share(frame.size, self.display.window.size, self._config.look)
+        sized = self._config.gives("size")
+        return visible_share(frame.size, self._config.window.size, self._config.look) if sized else (1.0, 1.0)
 
     def poll(self) -> None:
         for key in self.display.poll() if self.display else ():
@@ -82,16 +93,18 @@ class Presenter:
         self.dropped += self._unshown if self.display and self.display.visible else skipped
         self._unshown, self._scene = True, replace(self._scene, frame=frame)
 
-    def next_update(self, update: Update, in_step: bool) -> None:
-        """`in_step` shows each update on its own frame, by the source's clock."""
-        time_s = update.frame.time_s if in_step else self._age_s
+    def next_update(self, update: Update, source: Source) -> None:
+        """A file that is processed once shows each update on its own frame, by the file's clock."""
+        self._in_step = not source.live
+        time_s = update.frame.time_s if self._in_step else self._age_s
         self._scene = replace(self._scene, update=update)
         if update.people:
             self.notices.saw_somebody(time_s)
-        if in_step and self.display:
-            self._unshown, attract = False, self.notices.attract(self._config.window.kiosk, time_s)
-            self._scene = replace(self._scene, time_s=time_s, frame=update.frame, poses=update.people, attract=attract)
-            self._draw(self._scene) if self._watched else self.display.follow(self._scene)
+        if self._in_step and self.display:
+            scene = replace(self._scene, time_s=time_s, frame=update.frame, poses=update.people)
+            self._unshown, self._scene = False, self.notices.added_to(scene, source, self._config.window.kiosk)
+            if not (self._watched and self._draw(self._scene)):
+                self.display.follow(self._scene)
 
     def show_live(self, source: Source, yielding: bool) -> None:
         """The newest frame, with the newest poses carried forward to it.
@@ -116,26 +129,19 @@ class Presenter:
                 self.history.shown.tick(self._drawn_s, self.frame_age_ms / 1000)
         self.due_s = self._now_s() + _IDLE_FRAME_S
 
-    def picture(self, update: Update | None = None) -> Array:
+    def picture(self, update: Update | None = None, photo: bool = False) -> Array:
         """What the window shows, or else that update on its own frame, with the attract scene settled."""
         assert self.display
         if update is None:
             return self.display.picture(self._scene)
-        attract = float(self.notices.inviting)
-        return self.display.picture(replace(self._scene, frame=update.frame, poses=update.people, attract=attract))
+        scene = replace(self._scene, frame=update.frame, poses=update.people, photo=photo)
+        return self.display.picture(replace(scene, attract=float(self.notices.inviting)))
 
     def _live_scene(self, source: Source) -> Scene:
         frame, update = None if source.lost else self._scene.frame, self._scene.update
-        return replace(
-            self._scene,
-            time_s=self._age_s,
-            frame=frame,
-            poses=update.carried(frame.time_s) if frame and update and frame.shot == update.frame.shot else (),
-            attract=self.notices.attract(self._config.window.kiosk and frame is not None, self._age_s),
-            notice=self.notices.notice(source, self._config, self._now_s()),
-            remark="" if source.lost else source.notice,
-            keys=HELP if self.helping else {},
-        )
+        poses = update.carried(frame.time_s) if frame and update and frame.shot == update.frame.shot else ()
+        scene = replace(self._scene, time_s=self._age_s, frame=frame, poses=poses, keys=HELP if self.helping else {})
+        return self.notices.added_to(scene, source, self._config.window.kiosk)
 
     @property
     def _age_s(self) -> float:

@@ -42,9 +42,12 @@ def show(config: Config) -> int:
     inbox = Inbox()  # before the slow imports, so that an early signal ends it cleanly too
     service = Service(stop=partial(inbox.put, Quit()), reload=partial(inbox.put, Act.RELOAD))
     refuse_misspelt_model(config.inference.model)
+    refuse_misspelt_model(config.inference.follower)
     from posedemo.app.build import Show
+    from posedemo.web import serve
 
-    return Show(config, inbox, service).run()
+    with serve(run := Show(config, inbox, service)):
+        return run.run()
 
 
 @command(click.Argument(["model"]), _JSON, *settings((*_LIBRARY, *_FOLDER)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -49,7 +50,7 @@ class Model:
 def model_paths(settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:
     if settings.model in catalogue():
         return obtain(catalogue()[settings.model], settings, progress)
-    path = Path(settings.model).expanduser()
+    path = Path(os.path.expanduser(settings.model))
     if not path.exists() and settings.model_dir and (settings.model_dir / path).exists():
         path = settings.model_dir / path
     if path.is_dir():

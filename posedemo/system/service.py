@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from posedemo.system.logs import leave
+
 _GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
 _TRIM_EVERY_S = 5.0
 _LIBC = ctypes.CDLL(None)
@@ -62,7 +64,7 @@ class Service:
         self._stop()
         # For when the main thread is deep in a driver. Outputs are whole after every write.
         time.sleep(_GRACE_S[signal.Signals(number) if self._ready else signal.SIGTERM])
-        os._exit(self.status)
+        leave(self.status)
 
     def _notify(self, message: str) -> None:
         if self._address:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, c_int, c_ubyte, c_ulong, c_void_p
 from typing import Any
+
+from posedemo.system.logs import leave
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Guard:
         self.fault, self.lost = _LOST, True
         if not self._survives:
             log.error(_LOST)
-            os._exit(1)
+            leave(1)
         return 0
 
     @contextmanager

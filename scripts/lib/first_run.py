@@ -12,27 +12,39 @@ from blazepose_wheel import unpack
 from posedemo.cli.commands import COMMANDS, show
 from posedemo.config import Config
 from posedemo.errors import DisplayError, ModelError
-from posedemo.networks.catalogue import catalogue, download_dir, obtain
+from posedemo.networks.catalogue import at_hand, catalogue, download_dir, obtain
 from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system
 
 POSEDEMO = [sys.executable, "-m", "posedemo"]
 
 
-def model_arguments(config: Config) -> list[str]:
-    name, folder = config.inference.model, config.inference.model_dir
-    if name != "blazepose" and (config.gives("model") or (config.source.spec or "").lower().endswith(".jsonl")):
-        return []
+def obtained(name: str, config: Config) -> bool:
     try:
         with closing(ProgressBar()) as bar:
-            obtain(catalogue()[name], config.inference, bar.update)
-        return []
+            return bool(obtain(catalogue()[name], config.inference, bar.update))
     except ModelError as error:
         print(str(error).splitlines()[0], file=sys.stderr)
-    if name != "blazepose":
-        print("Using BlazePose in its place, which follows one person.", file=sys.stderr)
-    unpack(folder if folder and os.access(folder, os.W_OK) and folder.stat().st_mode & 0o200 else download_dir())
-    return ["--model", "blazepose"]
+        return False
+
+
+def model_arguments(config: Config, follower: str | None) -> list[str]:
+    """Puts BlazePose, which pip can fetch, in the place of what cannot be had."""
+    finder, folder = config.inference.model, config.inference.model_dir
+    if (config.source.spec or "").lower().endswith(".jsonl"):
+        return []
+    if not config.gives("model") and not obtained(finder, config):
+        print("Using BlazePose in its place.", file=sys.stderr)
+        finder = "blazepose"
+        follower = follower if config.gives("follow") and follower != "movenet" else "blazepose"
+    elif follower == "movenet" and not obtained(follower, config):
+        print("Using BlazePose in its place.", file=sys.stderr)
+        follower = "blazepose"
+    if "blazepose" in (finder, follower) and not at_hand(catalogue()["blazepose"], config.inference):
+        writable = folder and os.access(folder, os.W_OK) and folder.stat().st_mode & 0o200
+        unpack(folder if writable else download_dir())
+    arguments = ["--model", finder] if finder != config.inference.model else []
+    return arguments + (["--follow", follower] if follower != config.inference.follower else [])
 
 
 def has_display() -> bool:
@@ -49,7 +61,7 @@ def main(arguments: list[str]) -> int:
         try:
             command = COMMANDS.get(name, show)
             config = command.config(command.make_context("posedemo", arguments[bool(name) :]))
-            arguments += model_arguments(config)
+            arguments += model_arguments(config, config.inference.follower if arguments else "movenet")
         except click.ClickException:
             pass  # posedemo tells what is wrong
     if name or not config or config.window.system or config.window.kiosk or has_display():

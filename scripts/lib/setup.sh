@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 RUN_PACKAGES=(python3-venv libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri libwayland-client0 libwayland-cursor0
-    libwayland-egl1 libxkbcommon0 libx11-6)
+    libwayland-egl1 libxkbcommon0 libx11-6 fontconfig fonts-dejavu-core libfribidi0)
 # pywayland has no wheel for Arm, and is compiled there.
 [ "$(uname -m)" = x86_64 ] ||
     RUN_PACKAGES+=(gcc python3-dev libffi-dev pkg-config libwayland-dev wayland-protocols)

@@ -59,7 +59,7 @@ def test_systemd_accepts_the_units_and_finds_the_program_at_an_odd_path(tmp_path
 def test_settings_are_written_once(tmp_path):
     checkout, config = make_checkout(tmp_path / "checkout"), tmp_path / "etc/posedemo/kiosk.toml"
     assert install(checkout, tmp_path).returncode == 0
-    assert tomli.loads(config.read_text()) == {"source": "0"}
+    assert tomli.loads(config.read_text()) == {"follow": "movenet", "append": True}
     config.write_text("rotate = 90\n")
     assert install(checkout, tmp_path, "--compositor", "cage").returncode == 0
     assert config.read_text() == "rotate = 90\n"

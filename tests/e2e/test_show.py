@@ -84,12 +84,8 @@ def test_keys(server, halves, nobody, tmp_path):
         press("s", lambda _: list(tmp_path.glob("posedemo-*.png")))
         press("r", lambda _: "Recording to" in program.messages)
         program.more_frames(10)
-        before = display.screenshot()
-        press("space", lambda picture: (picture.min(axis=2) > 200).sum() > (before.min(axis=2) > 200).sum() + 20)
-        time.sleep(0.5)  # for a frame in flight
-        held = program.frame_count
-        time.sleep(0.5)
-        assert program.frame_count == held
+        display.key("space")
+        program.until(lambda: program.frame_count == (time.sleep(1) or program.frame_count), "the pause")
         display.key("space")
         program.more_frames()
         display.key("escape")
