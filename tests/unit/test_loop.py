@@ -1,6 +1,7 @@
 """The loop, with a scripted source, engine and clock. Nothing here takes real time, or has a thread."""
 
 import math
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -179,7 +180,7 @@ def test_live_settings_reach_the_next_frame():
     assert [update.config.analysis.smooth for update in inferred(run)] == [0.5, 0]
 
 
-@pytest.mark.parametrize(("values", "words"), [({"threads": 1}, "restart"), ({"mask": "none.png"}, "none.png")])
+@pytest.mark.parametrize(("values", "words"), [({"threads": 1}, "restart"), ({"mask": Path("none.png")}, "none.png")])
 def test_a_refused_change_changes_nothing(values, words):
     run = rig([], "--seconds", 1)
     answer = run.inbox.put(Change({"hud": "off", **values}))
