@@ -69,6 +69,7 @@ class Config:
             raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
         self.analysis.check()
         self.actions.check(self.analysis.zones)
+        self.outputs.check(self.analysis)
         self.web.check()
 
 

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import codecs
-import difflib
 import errno
 import logging
 import os
-import re
 import stat
-from collections import Counter
 from pathlib import Path
-
-import tomlkit
 
 from posedemo.config import Values
 from posedemo.config.loading import assemble, checked, edited, parse_file, read_file
-from posedemo.config.saved import Changes, Saved, put, replace_file
+from posedemo.config.saved import Changes, Saved, replace_file
 from posedemo.errors import OutputError
+from posedemo.web.editing import with_changes
 
 _NOT_OURS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)  # the last is a file mounted into a container
-_STRING_OR_COMMENT = re.compile(r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^\\"])*"|'[^']*'|#[^\n]*''', re.S)
 log = logging.getLogger(__name__)
 
 
@@ -63,31 +58,3 @@ def _rewrite(path: Path, content: bytes, changes: Changes) -> bool:
             return False
         raise
     return True
-
-
-def with_changes(text: str, changes: Changes) -> str:
-    document = tomlkit.parse(text if text.endswith("\n") or not text else f"{text}\n")
-    for key, value in changes.items():
-        put(document, key, value)
-    return _with_comments_of(text, tomlkit.dumps(document))
-
-
-def _with_comments_of(old: str, new: str) -> str:
-    """tomlkit drops the comments in a list or table that is replaced. Each goes back to about where it stood."""
-    before, after = _statements(old), _statements(new)
-    lost = Counter(comment for _, comment in before) - Counter(comment for _, comment in after)
-    lines = []
-    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
-        for _, comment in before[start:end] if tag != "equal" else ():
-            if comment and lost[comment] > 0:
-                lost[comment] -= 1
-                lines.append(comment)
-        lines += [code + comment for code, comment in after[new_start:new_end]]
-    return "\n".join(lines)
-
-
-def _statements(text: str) -> list[tuple[str, str]]:
-    """Each line's code and its comment. A string of several lines stays in one."""
-    marked = _STRING_OR_COMMENT.sub(lambda m: f"\0{m[0]}" if m[0][0] == "#" else m[0].replace("\n", "\1"), text)
-    parts = (line.replace("\1", "\n").partition("\0") for line in marked.split("\n"))
-    return [(code, comment) for code, _, comment in parts]

@@ -17,6 +17,7 @@ from posedemo.app.controls import Controls
 from posedemo.config import OPTIONS, Config, Values
 from posedemo.config.backends import BACKENDS
 from posedemo.config.fields import Option, Table, key_of, read_values
+from posedemo.config.inference import NOBODY
 from posedemo.config.kinds import Choice, File, NameOrFile
 from posedemo.config.loading import assemble
 from posedemo.config.saved import Changes
@@ -134,7 +135,7 @@ class Settings:
 
 
 def _is_name(model: str) -> bool:
-    return model == "none" or model in catalogue()
+    return model == NOBODY or model in catalogue()
 
 
 def _flat(asked: Mapping[str, object]) -> dict[str, object]:

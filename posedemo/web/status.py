@@ -14,7 +14,8 @@ from posedemo import __version__
 from posedemo.app.build import Show
 from posedemo.app.controls import Controls
 from posedemo.config import Config
-from posedemo.config.kinds import File, NameOrFile
+from posedemo.config.inference import NOBODY
+from posedemo.config.kinds import NameOrFile
 from posedemo.config.secrets import hidden
 from posedemo.draw.framing import fractions_to_picture
 from posedemo.geometry import Transform
@@ -63,8 +64,8 @@ class Status:
 def without_files(message: str, config: Config) -> str:
     """The terminal and the log say which file it is about, and the web does not."""
     for key, spec, value in config.leaves():
-        named = isinstance(value, Path) or (key != "source" and value not in catalogue() and value != "none")
-        if value and isinstance(spec.kind, File | NameOrFile) and named:
+        file = isinstance(value, Path) or (isinstance(spec.kind, NameOrFile) and key != "source")
+        if file and value and value not in (NOBODY, *catalogue()):
             message = re.sub(rf"(?<![\w/.-]){re.escape(str(value))}(?![\w/-])", f"({key.split('.')[-1]})", message)
     return as_text(_PATH.sub("(a file)", hidden(message)))
 

@@ -12,6 +12,7 @@ from datetime import date
 
 from posedemo.app.build import Show
 from posedemo.outputs.poses import record
+from posedemo.outputs.visits import visits_on
 from posedemo.update import Event, Update
 from posedemo.web.feed import Feed
 
@@ -29,7 +30,8 @@ class Watch:
         self.counts: Counter[str] = Counter()  # of events, by kind
         self.inference_ms: dict[tuple[tuple[str, str], ...], float] = {}  # a running mean for each engine used
         self.started_s, self._inferred_s = time.time(), -math.inf
-        self._visits = Counter[date]()
+        file = show.config.outputs.visits  # with one, the day's count survives a restart
+        self._visits = Counter({date.today(): visits_on(file, date.today()) if file else 0})
         self._show, self._loop = show, loop
 
     @property

@@ -1,0 +1,169 @@
+"""The page and the example sketch, in Chromium."""
+
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from posedemo import sample
+from tests.data import ROOT
+from tests.servers import wait_for
+from tests.web import chromium, serving
+
+TOKEN = "sésame, ouvre-toi"
+LIGHT = ("--headless", "--delegate=cpu", "--precision=fp32", "--threads=1", "--max-fps=3")
+PICTURE = "document.querySelector('canvas').toDataURL()"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script's error, or on anything that the page's own policy blocks."""
+    faults = []
+    with browser.new_context(viewport={"width": 1100, "height": 800}) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        yield page
+    assert faults == []
+
+
+@contextmanager
+def sketch_server():
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=ROOT / "examples/sketch")
+    )
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with server:
+        yield server.server_port
+        server.shutdown()
+
+
+def until(page, condition, what):
+    return wait_for(lambda: condition() or page.wait_for_timeout(200), what)
+
+
+def at(page, x, y):
+    box = page.locator("#picture").bounding_box()
+    return box["x"] + x * box["width"], box["y"] + y * box["height"]
+
+
+def draw_zone(page, *corners):
+    page.get_by_role("button", name="Draw a zone").click()
+    for corner in (*corners, corners[0]):
+        page.mouse.click(*at(page, *corner))
+
+
+def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page, tmp_path):
+    (file := tmp_path / "show.toml").write_text(f'# The hall\nweb-token = "{TOKEN}"  # ask Ann\n')
+    name = "<img src=x onerror=alert(1)>"
+    with serving(tmp_path, "sample", *LIGHT, "--size=320x240", "--config", file) as site:
+        page.goto(site.url)
+        page.get_by_label("Token").fill("a guess")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_have_text("That is not the token.")
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        expect(page.locator("#state")).to_have_text("Live")
+        expect(page.locator("#facts")).to_contain_text("posenet")
+        expect(page.locator("#events")).to_contain_text("Person 1 came")
+        pictures = set()
+        until(page, lambda: pictures.add(page.evaluate(PICTURE)) or len(pictures) > 3, "the picture to move")
+        assert TOKEN not in page.content() + page.url + str(page.context.cookies())
+
+        page.get_by_role("radio", name="heatmap").check()
+        page.get_by_role("checkbox", name="glow").check()
+        page.get_by_role("switch", name="mirror").press("Space")
+        page.get_by_label("joint", exact=True).fill("left_writs")
+        page.keyboard.press("Enter")
+        expect(page.locator(".error:not(:empty)")).to_contain_text("Did you mean left_wrist?")
+        page.get_by_text("theme", exact=True).click()
+        page.get_by_label("title", exact=True).fill("Entrez")
+        page.keyboard.press("Enter")
+        page.evaluate("scrollTo(0, 0)")
+
+        draw_zone(page, (0.03, 0.4), (0.97, 0.4), (0.97, 0.98), (0.03, 0.98))
+        page.keyboard.type(f"{name}\n")
+        expect(page.locator("#handles .label")).to_have_text(f"{name} · 2")
+        page.get_by_role("button", name="Add a box").press("Enter")
+        page.get_by_label("Remove zone 2").press("Enter")
+        expect(page.locator("#unsaved")).to_have_text("5 unsaved changes")
+        page.get_by_role("button", name="Save").click()
+        expect(page.locator("#toast")).to_have_text("Saved in the config file.")
+        expect(page.locator("#unsaved")).to_be_empty()
+    expect(page.locator("#veil")).to_contain_text("not answering")
+    assert file.read_text().startswith(f'# The hall\nweb-token = "{TOKEN}"  # ask Ann\n')
+
+    with serving(tmp_path, "sample", *LIGHT, "--size=320x240", "--config", file, port=site.port):
+        expect(page.locator("#veil")).to_be_hidden()
+        last = page.evaluate(PICTURE)
+        until(page, lambda: page.evaluate(PICTURE) != last, "the picture to come back")
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.reload()
+        for role, label in (("radio", "heatmap"), ("checkbox", "glow"), ("switch", "mirror")):
+            expect(page.get_by_role(role, name=label)).to_be_checked()
+        expect(page.get_by_label("title", exact=True)).to_have_value("Entrez")
+        expect(page.locator("#handles .label")).to_have_text(f"{name} · 2")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_zone_lies_where_it_is_drawn_under_mirror_rotation_and_cover(page, tmp_path):
+    frame = sample.render(0).copy()
+    height, width = frame.shape[:2]
+    marks = {(0.3, 0.2): (255, 0, 0), (0.6, 0.3): (0, 255, 0), (0.4, 0.7): (0, 0, 255)}
+    for (x, y), colour in marks.items():
+        frame[round(y * height) - 8 : round(y * height) + 8, round(x * width) - 8 : round(x * width) + 8] = colour
+    Image.fromarray(frame).save(tmp_path / "marked.png")
+    framing = ("--mirror", "--rotate=90", "--fit=cover", "--size=480x400", "--hud=off", "--threshold=1")
+    with serving(tmp_path, "marked.png", *LIGHT, *framing) as site:
+        picture = site.snapshot().astype(int)
+        seen = [np.argwhere(np.abs(picture - colour).max(axis=2) < 25) for colour in marks.values()]
+        red, green, blue = (np.median(pixels, axis=0)[::-1] / (480, 400) for pixels in seen)
+
+        def corners_are(*expected):
+            zones = site.json("/api/settings")["zone"]
+            return zones and np.allclose(zones[0]["points"], expected, atol=0.008)
+
+        page.goto(site.url)
+        expect(page.locator("#video")).to_have_attribute("width", "480")
+        draw_zone(page, red, green, blue)
+        until(page, lambda: corners_are(*marks), "the zone on the marks")
+
+        start = page.locator("#handles .label").bounding_box()
+        page.mouse.move(x := start["x"] + 10, y := start["y"] + 10)
+        page.mouse.down()
+        page.mouse.move(*(np.add((x, y), at(page, *green)) - at(page, *red)))
+        page.mouse.up()
+        until(page, lambda: corners_are((0.6, 0.3), (0.9, 0.4), (0.7, 0.8)), "the zone to move")
+        page.get_by_label("Corner 1 of zone 1").press("Shift+ArrowRight")
+        until(page, lambda: corners_are((0.6, 0.25), (0.9, 0.4), (0.7, 0.8)), "a corner to move by keyboard")
+
+
+def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page, tmp_path):
+    attempts = """(url) => Promise.all([
+        fetch(`${url}/api/status`).then(() => "read", () => "refused"),
+        fetch(`${url}/api/settings`, {method: "PATCH", body: '{"mirror": true}'}).then(() => "set", () => "refused"),
+        Object.assign(new Image(), {src: `${url}/snapshot.jpg`}).decode().then(() => "seen", () => "refused"),
+        new Promise((tell) => Object.assign(new WebSocket(`${url.replace("http", "ws")}/api/poses`), {
+            onmessage: () => tell("heard"), onerror: () => tell("refused")})),
+    ])"""
+    painted = "pen.getImageData(0, 0, canvas.width, canvas.height).data.some((value, at) => at % 4 < 3 && value > 200)"
+    with sketch_server() as port, serving(tmp_path, "sample", *LIGHT, f"--web-origin=http://localhost:{port}") as site:
+        page.goto(f"http://localhost:{port}/?board=127.0.0.1:{site.port}")
+        until(page, lambda: page.evaluate(painted), "paint at the wrists")
+        assert page.evaluate(attempts, site.url) == ["read", "refused", "refused", "heard"]
+        page.goto(f"http://127.0.0.1:{port}/?board=127.0.0.1:{site.port}")
+        assert page.evaluate(attempts, site.url) == ["refused"] * 4
+        assert site.json("/api/settings")["mirror"] is False
