@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import threading
+from functools import partial
 
 from aiohttp import web
 
@@ -20,11 +21,20 @@ log = logging.getLogger(__name__)
 _unheard = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 
-class _TurnedAway(asyncio.Protocol):
+class _Door(asyncio.Protocol):
+    """Hands a new connection to aiohttp, if there is room."""
+
+    def __init__(self, server: web.Server) -> None:
+        self._server = server
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
-        transport.write(b"HTTP/1.1 503 Too many connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-        transport.close()
+        if len(self._server.connections) < MOST_CONNECTIONS:
+            transport.set_protocol(handler := self._server())
+            handler.connection_made(transport)
+        else:
+            transport.write(b"HTTP/1.1 503 Too many connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            transport.close()
 
 
 class Server:
@@ -63,13 +73,8 @@ class Server:
             auto_decompress=False,
         )
         await runner.setup()
-        listening = await self.loop.create_server(lambda: self._accept(runner), sock=self._listener)
+        assert runner.server
+        listening = await self.loop.create_server(partial(_Door, runner.server), sock=self._listener)
         await self._closing.wait()
         listening.close()
         await runner.cleanup()
-
-    def _accept(self, runner: web.AppRunner) -> asyncio.Protocol:
-        assert runner.server
-        if len(runner.server.connections) >= MOST_CONNECTIONS:
-            return _TurnedAway()
-        return runner.server()

@@ -160,16 +160,14 @@ def test_no_file_and_no_token_is_revealed_and_a_table_keeps_the_rest(site):
     folder = site.program.folder
     assert site.change({"theme": {"title": "Entrez"}})["theme"]["title"] == "Entrez"
     assert "secret-logo" not in str(site.change(site.json("/api/settings")))
-    (folder / "secret-logo.png").rename(folder / "away")
-    answer = site.ask("/api/settings", "PATCH", json={"theme": {"title": "Come in"}})
-    (folder / "away").rename(folder / "secret-logo.png")
-    assert "(logo)" in answer.text
+    (folder / "show.toml").write_text((folder / "show.toml").read_text().replace("secret-logo", "secret-gone"))
+    site.program.process.send_signal(signal.SIGUSR1)
+    site.program.until(lambda: "Nothing has changed" in site.ask("/api/status").text, "the warning")
+    assert "secret-gone.png" in site.program.messages
     with closing(socket.create_connection(("127.0.0.1", site.port))) as link:
         link.sendall(f"GET / HTTP/1.1\r\nAuthorization : Bearer {TOKEN}\r\n\r\n".encode())
         assert b" 400 " in link.recv(100)
-    said = answer.text + "".join(
-        site.ask(path).text for path in ("/api/settings", "/api/form", "/api/status", "/metrics")
-    )
+    said = "".join(site.ask(path).text for path in ("/api/settings", "/api/form", "/api/status", "/metrics"))
     assert not [word for word in ("secret-", str(folder), TOKEN) if word in said]
     assert TOKEN not in site.program.messages + (folder / "log").read_text()
 
