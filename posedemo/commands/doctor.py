@@ -7,13 +7,14 @@ import json
 import os
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
 from posedemo import __version__
 from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS, loader_of
 from posedemo.config.inference import processors
 from posedemo.errors import PosedemoError
 from posedemo.system import board
@@ -29,6 +30,14 @@ _PACKAGES = {
     "PIL": "pillow",
     "tflite": "tflite",
     "pythonosc": "python-osc",
+    "av": "av",
+}
+_EXTRAS = {  # package: the option that needs it, and the extra that brings it
+    "matplotlib": ("bench --plot", "plot"),
+    "aiohttp": ("--web", "web"),
+    "prometheus-client": ("--web", "web"),
+    "mido": ("--midi", "midi"),
+    "python-rtmidi": ("--midi PORT", "midi"),
 }
 _LIMITS = {
     "texture side": "GL_MAX_TEXTURE_SIZE",
@@ -56,6 +65,8 @@ def _board(settings: InferenceConfig) -> Iterator[Finding]:
     yield Finding("processor", f"{board.processor()}, {processors()} cores")
     yield Finding("memory", f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.1f} GiB")
     yield Finding("system", board.system())
+    if clocks := board.clocks_mhz():
+        yield Finding("clocks", ", ".join(f"{name} {mhz:.0f} MHz" for name, mhz in clocks.items()))
     if (degrees := board.temperature_c()) is not None:
         yield Finding("temperature", f"{degrees:.0f} C", "Cool the board, or set --max-fps." if degrees >= 80 else None)
 
@@ -67,18 +78,14 @@ def _packages(settings: InferenceConfig) -> Iterator[Finding]:
             yield Finding(package, version)
         except Exception as error:  # a broken build raises anything
             yield Finding(package, f"does not load: {error}", f"pip install --force-reinstall {package}")
-    for package, extra in (
-        ("pyopengl", None),
-        ("glfw", None),
-        ("pywayland", None),
-        ("av", "record"),
-        ("matplotlib", "plot"),
-    ):
+    for package in ("pyopengl", "glfw", "pywayland", *_EXTRAS):
         try:
             yield Finding(package, metadata.version(package))
         except metadata.PackageNotFoundError:
-            absent = f'not installed; --{extra} needs pip install ".[{extra}]"' if extra else "not installed"
-            yield Finding(package, absent, None if extra else f"pip install {package}")
+            if package in _EXTRAS:
+                yield Finding(package, 'not installed; {} needs pip install ".[{}]"'.format(*_EXTRAS[package]))
+            else:
+                yield Finding(package, "not installed", f"pip install {package}")
 
 
 def _runtime(settings: InferenceConfig) -> Iterator[Finding]:
@@ -98,13 +105,17 @@ def _runtime(settings: InferenceConfig) -> Iterator[Finding]:
 
 
 def _libraries(settings: InferenceConfig) -> Iterator[Finding]:
-    from posedemo.delegates.libraries import GOOGLE, PLUG_INS, locate
+    from posedemo.delegates.libraries import PLUG_INS, known_crash, locate
+    from posedemo.delegates.runtime import load_runtime
 
-    for name in filter(None, (settings.library, *GOOGLE, *PLUG_INS)):
+    unasked = (file for backend in BACKENDS.values() for file in backend.files)
+    for name in filter(None, dict.fromkeys((settings.library, *unasked, *PLUG_INS))):
         try:
             if library := locate(name):
-                flag = "external" if library.kind == "plug-in" else "gpu"
-                yield Finding(name, f"{library.path} ({library.kind}, for --delegate {flag})")
+                flag, fault = BACKENDS[loader_of(library.kind)].spelling, None
+                with suppress(PosedemoError):  # the runtime has a section of its own
+                    fault = known_crash(name, load_runtime(settings.runtime).label) or None
+                yield Finding(name, f"{library.path} ({library.kind}, for --delegate {flag})", fault)
             else:
                 yield Finding(name, "not found", "Give its full path." if name == settings.library else None)
         except PosedemoError as error:

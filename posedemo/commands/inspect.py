@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import json
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS, CPU
 from posedemo.delegates.base import Host
-from posedemo.delegates.gles.support import declined, folded
 from posedemo.errors import ModelError, PosedemoError
 from posedemo.graph import EDGE_TPU_OPERATOR, Graph, Tensor
 from posedemo.graph.reader import read_file
 from posedemo.graph.rewrite import without_operators
 from posedemo.inference import trial
-from posedemo.inference.choice import candidates
+from posedemo.inference.choice import FOR_EDGE_TPU, PLUG_IN, candidates
 from posedemo.networks.loading import graphs_in, model_paths
 from posedemo.system.child import Child
-from posedemo.system.terminal import ProgressBar, console, table
+from posedemo.system.names import printable
+from posedemo.system.terminal import ProgressBar, console, shown, table
 
 Report = dict[str, Any]
 _UNRESOLVED = "an unresolved custom operator"
@@ -41,25 +42,22 @@ def inspect(settings: InferenceConfig, as_json: bool) -> None:
 
 
 def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig], bar: ProgressBar) -> Report:
-    graph, on_cpu = graphs[0], delegates["cpu"]
+    graph, on_cpu = graphs[0], delegates[CPU]
     assert graph.file
-    try:
-        ours = {"error": None, "declined": _nodes(graph, declined(folded(graph)))}
-    except (LookupError, ValueError) as error:
-        raise ModelError(f"{name} is damaged: an operator does not fit its tensors or lacks its options.") from error
+    told = {delegate: _told(graph, name, support) for delegate in delegates if (support := BACKENDS[delegate].support)}
 
     bar.update("Loading it", None)
-    runtime, failure, unresolved = None, None, []
+    runtime, failure, unresolved = None, None, list[str]()
     with closing(Child("The runtime")) as child:
         try:
             runtime, unresolved = child.call(trial.unresolved_operators, graphs, on_cpu)
             child.call(trial.taken_operators, graph, replace(on_cpu, precision="stored"))
         except PosedemoError as error:
-            failure = str(error)
+            failure = shown(str(error))
     results = {}
     for delegate, settings in delegates.items():
         bar.update(f"Asking {delegate}", None)
-        results[delegate] = ours if delegate == "gles" else _ask(graph, settings, unresolved)
+        results[delegate] = told.get(delegate) or _ask(graph, settings, unresolved)
     return {
         "file": name,
         "bytes": len(graph.file),
@@ -77,30 +75,35 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig
     }
 
 
+def _told(graph: Graph, name: str, module: str) -> Report:
+    support = importlib.import_module(f"posedemo.delegates.{module}")
+    try:
+        return {"error": None, "declined": _nodes(graph, support.declined(support.folded(graph)))}
+    except (LookupError, ValueError) as error:
+        raise ModelError(f"{name} is damaged: an operator does not fit its tensors or lacks its options.") from error
+
+
 def _ask(graph: Graph, settings: InferenceConfig, unresolved: list[str]) -> Report:
     """Lets the delegate choose for itself, from the graph less what would stop it from loading."""
-    its_own = {EDGE_TPU_OPERATOR} if settings.delegate == "external" else set()
+    its_own = {EDGE_TPU_OPERATOR} if settings.delegate == PLUG_IN else set()
     reasons = {index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own}
     kept = [index for index in range(len(graph.operators)) if index not in reasons]
     taken, failure = frozenset[int](), None
-    with closing(Child(settings.delegate)) as child:
+    stated: Mapping[str, str] = {}
+    with closing(trial.child_for(settings.delegate, settings)) as child:
         try:
             if kept:
-                taken = child.call(
+                taken, stated = child.call(
                     trial.taken_operators,
                     without_operators(graph, reasons),
                     replace(settings, precision="stored"),
                 )
         except PosedemoError as error:
-            failure = str(error)
-        # Google's delegates list what they decline as "OPERATOR: reason".
-        stated = dict(
-            re.findall(r"^(?!INFO|WARNING|ERROR)([A-Z][A-Z_0-9]+): (.+)$", "\n".join(child.said()), re.MULTILINE)
-        )
-    silent = "XNNPACK leaves it to TFLite's own kernel" if settings.delegate == "cpu" else "the delegate gave no reason"
+            failure = shown(str(error))
+    silent = "XNNPACK leaves it to TFLite's own kernel" if settings.delegate == CPU else "the delegate gave no reason"
     for number, index in enumerate(kept):
         name = graph.operators[index].name
-        if number not in taken and (name in stated or not failure):
+        if number not in taken and not failure:
             reasons[index] = stated.get(name, silent)
     return {"error": failure, "declined": _nodes(graph, reasons)}
 
@@ -142,7 +145,7 @@ def _print(report: Report) -> None:
         if nodes := result["declined"]:
             rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
             out.print(table(("node", "operator", "tensor", f"why {name} leaves it"), rows, (0,)), "")
-    out.print(f"{report['file']}, {report['bytes']:,} bytes", style="bold")
+    out.print(f"{printable(report['file'])}, {report['bytes']:,} bytes", style="bold")
     out.print(f"SHA-256 {report['sha256']}\n")
     tensors = [*_tensor_rows("input", report["inputs"]), *_tensor_rows("output", report["outputs"])]
     out.print(table(("", "name", "shape", "type", "quantization"), tensors), "")
@@ -153,7 +156,7 @@ def _print(report: Report) -> None:
         if unresolved == ["PosenetDecoderOp"]:
             out.print("posedemo runs it all the same: it drops that operator and decodes the poses itself.")
         if EDGE_TPU_OPERATOR in unresolved:
-            out.print("It is for the Edge TPU: use --delegate external --delegate-lib libedgetpu.so.1")
+            out.print(f"It is for the Edge TPU: use {FOR_EDGE_TPU}")
     out.print()
     for name, result in report["delegates"].items():
         nodes = result["declined"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,11 @@ from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.graph import Graph
+from posedemo.graph.requantize import is_unsigned, to_signed
 from posedemo.graph.rewrite import to_float
 from posedemo.graph.writer import write_graph
 from posedemo.networks.base import Stage
+from posedemo.networks.plain import GivenStage
 from posedemo.system.handover import Handover
 
 if TYPE_CHECKING:
@@ -51,10 +53,20 @@ class Host:
 
 
 def in_form(stage: Stage, precision: str) -> Stage:
-    """The stage as stored, or in float."""
-    if precision == "stored" or not stage.graph.quantized:
+    """The stage as stored, in signed 8-bit, or in float. Only what is 8-bit already can be made signed."""
+    if precision == "int8" and is_unsigned(stage.graph):
+        return replace(stage, graph=to_signed(stage.graph))
+    if precision in ("stored", "int8") or not stage.graph.quantized:
         return stage
     return replace(stage, graph=to_float(stage.graph))
+
+
+def fill_inputs(stage: Stage, inputs: list[Array], frame: Frame, to_input: Transform) -> None:
+    if isinstance(stage, GivenStage):
+        for memory, index, values in zip(inputs, stage.graph.inputs, stage.values, strict=True):
+            memory[...] = stage.graph.tensors[index].stored(values)
+    else:
+        stage.fill(inputs[0][0], frame, to_input)
 
 
 class Session:
@@ -65,7 +77,9 @@ class Session:
     renderer: str | None = None  # of a GPU delegate
     software = False  # that renderer is no GPU
     delegated: frozenset[int] = frozenset()  # operators, by index
+    reasons: Mapping[str, str] = {}  # why the delegate leaves operators, by their names, where it says
     partitions = 0
+    half = False  # it computes in half floats, whatever --precision says
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
         raise NotImplementedError
@@ -76,6 +90,10 @@ class Session:
 
     def invoke(self) -> list[Array]:
         """The graph's outputs, as real values in float32."""
+        raise NotImplementedError
+
+    def layers(self) -> list[dict[str, Any]]:
+        """Each one's time, as `bench --json` gives it. Only where the table of delegates says so."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -94,11 +112,9 @@ class InterpreterSession(Session):
         self.delegated, self.partitions = delegated_operators(stage.graph, self._interpreter)
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
-        self.stage.fill(self._interpreter.tensor(self.stage.graph.inputs[0])()[0], frame, to_input)
-
-    def blank(self) -> None:
-        """Fills the input with zeros: left-over memory may hold denormals, which are slow."""
-        self._interpreter.tensor(self.stage.graph.inputs[0])().fill(0)
+        fill_inputs(
+            self.stage, [self._interpreter.tensor(index)() for index in self.stage.graph.inputs], frame, to_input
+        )
 
     def input_values(self) -> Array:
         return self.stage.graph.input.real(self._interpreter.get_tensor(self.stage.graph.inputs[0]))

@@ -1,55 +1,39 @@
-"""XNNPACK, on whichever form of the model this processor runs faster."""
+"""XNNPACK, and the forms of a model that it may run faster than float32 on this processor."""
 
 from __future__ import annotations
 
-import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host, InterpreterSession, in_form
-from posedemo.delegates.runtime import load_runtime
-from posedemo.errors import DelegateError, ModelError
+from posedemo.graph.requantize import is_unsigned
 from posedemo.networks.base import Stage
-from posedemo.system.board import processor
-from posedemo.system.cache import recall, remember
-from posedemo.system.clock import Stopwatch
+from posedemo.system.board import processor_features
 
-_FORMS = ("stored", "fp32")
-_BUDGET_MS = 1000
-log = logging.getLogger(__name__)
+_SIGNED_8_BIT = {"asimd", "neon", "avx_vnni", "avx512_vnni"}
+_HALF_FLOAT = {"asimdhp", "avx512_fp16"}
+# XNNPACK takes this as leave to compute in half floats. Python's interpreter has no other way to ask.
+_ALLOW_HALF = {"reduced_precision_support": b"fp16accfp16"}
 
 
 class CpuSession(InterpreterSession):
     def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
-        precision = _faster_form(stage, settings, host) if settings.precision == "auto" else settings.precision
-        super().__init__(in_form(stage, precision), settings)
+        formed = in_form(stage, settings.precision)
+        form = "fp32" if not formed.graph.quantized else "8-bit" if formed is stage else "signed 8-bit"
+        if settings.precision == "fp16" and processor_features() & _HALF_FLOAT:
+            formed, form = replace(formed, graph=replace(formed.graph, metadata=_ALLOW_HALF)), "fp16"
+        super().__init__(formed, settings)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
-        form = "8-bit" if self.stage.graph.quantized else "fp32"
         self.label = f"{kernels}, {form}, {settings.threads} thread{'s' * (settings.threads > 1)}"
 
 
-def _faster_form(stage: Stage, settings: InferenceConfig, host: Host) -> str:
-    """Float wins on AVX2 and integers usually on Arm, so measure."""
-    if not stage.graph.quantized:
-        return "stored"
-    key = ("form", processor(), load_runtime(settings.runtime).label, stage.digest)
-    if (known := recall(key)) in _FORMS:
-        return str(known)
-
-    host.progress("Measuring the CPU", None)
-    alone = replace(settings, threads=1)  # a busy core upsets a pool of threads far more than it does one
-    try:
-        sessions = {form: InterpreterSession(in_form(stage, form), alone) for form in _FORMS}
-    except (DelegateError, ModelError):
-        return "stored"
-    times_ms: dict[str, list[float]] = {form: [] for form in _FORMS}
-    while len(times_ms["fp32"]) < 2 or (len(times_ms["fp32"]) < 8 and sum(map(sum, times_ms.values())) < _BUDGET_MS):
-        for form, session in sessions.items():
-            session.blank()
-            watch = Stopwatch()
-            session.invoke()
-            times_ms[form].append(watch.lap_ms())
-    best = min(_FORMS, key=lambda form: min(times_ms[form]))
-    log.debug("On one thread: %s", ", ".join(f"{form} {min(times_ms[form]):.1f} ms" for form in _FORMS))
-    remember(key, best)
-    return best
+def rival_forms(stages: Sequence[Stage]) -> list[str]:
+    """Values of --precision, the one that departs least from float32 and the file first."""
+    features = processor_features()
+    worth_trying = {
+        "fp16": features & _HALF_FLOAT,
+        "stored": any(stage.graph.quantized for stage in stages),
+        "int8": features & _SIGNED_8_BIT and any(is_unsigned(stage.graph) for stage in stages),
+    }
+    return [form for form, worth in worth_trying.items() if worth]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from pathlib import Path
 from posedemo.errors import DelegateError
 from posedemo.system.child import Child
 
-GOOGLE = ("libtensorflowlite_gpu_delegate.so", "libtensorflowlite_gpu_gl.so")
-PLUG_INS = ("libvx_delegate.so", "libarmnnDelegate.so", "libteflon.so", "libedgetpu.so.1")
+EDGE_TPU = "libedgetpu.so.1"
+PLUG_INS = ("libvx_delegate.so", "libarmnnDelegate.so", "libteflon.so", EDGE_TPU)
+OWN_FOLDERS = (Path("/usr/lib/teflon"),)  # of plug-ins that distributions keep off the dynamic loader's path
 _KINDS = {
     "TfLiteGpuDelegateV2Create": "v2",
     "TfLiteGpuDelegateCreate": "v1",
@@ -67,9 +69,20 @@ def describe(name: str) -> Library | None:
 
 
 def locate(name: str, waiting: Callable[[], None] = lambda: None) -> Library | None:
-    """Finds a library by its path, or as the dynamic loader does."""
+    """Finds a library by its path, as the dynamic loader does, or in a plug-in's own folder."""
     if os.path.exists(name := os.path.expanduser(name)):
         name = os.path.abspath(name)  # the loader does not look in the current folder
     with closing(Child(name, waiting)) as child:
-        found: Library | None = child.call(describe, name)
-    return found
+        places = (name, *(str(folder / name) for folder in OWN_FOLDERS if os.path.exists(folder / name)))
+        return next(filter(None, (child.call(describe, place) for place in places)), None)
+
+
+def known_crash(library: str | None, runtime: str) -> str:
+    """Why this library is known to crash with the runtime of this label, or nothing."""
+    old = re.match(r"tflite-runtime (1|2\.(\d|10|11))\b", runtime)
+    if old or not Path(library or "").name.startswith("libedgetpu"):
+        return ""
+    return (
+        f"Google's packaged libedgetpu crashes with TFLite from 2.12 on, and this is {runtime}. "
+        "Use a libedgetpu built for this runtime's version, or tflite_runtime 2.11 or older."
+    )

@@ -47,7 +47,7 @@ def runtime_errors(what: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, OSError, MemoryError) as error:
-        raise DelegateError(f"{what}: {' '.join(str(error).split())[:400] or 'it gave no reason'}") from error
+        raise DelegateError(f"{what}: {' '.join(str(error).split())[-400:] or 'it gave no reason'}") from error
 
 
 def installed_runtimes() -> list[str]:

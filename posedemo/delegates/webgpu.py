@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from posedemo.config import InferenceConfig
-from posedemo.delegates.base import Host, Session, in_form
+from posedemo.delegates.base import Host, Session, fill_inputs, in_form
 from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
@@ -55,21 +55,22 @@ class WebGpuSession(Session):
                 self._model.create_input_buffers(0),
                 self._model.create_output_buffers(0),
             )
-        self._pixels = np.zeros(graph.input.shape, graph.input.dtype)
+        self._values = [np.zeros(graph.tensors[index].shape, graph.tensors[index].dtype) for index in graph.inputs]
         name, self.software = self._adapter
         self.label, self.renderer = f"LiteRT WebGPU, {'fp16' if half else 'fp32'}", name + ", software" * self.software
         self.delegated, self.partitions = frozenset(range(len(graph.operators))), 1
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
-        self.stage.fill(self._pixels[0], frame, to_input)
+        fill_inputs(self.stage, self._values, frame, to_input)
 
     def input_values(self) -> Array:
-        return self.stage.graph.input.real(self._pixels)
+        return self.stage.graph.input.real(self._values[0])
 
     def invoke(self) -> list[Array]:
         tensors = [self.stage.graph.tensors[index] for index in self.stage.graph.outputs]
         with runtime_errors("WebGPU inference failed"):
-            self._inputs[0].write(self._pixels)
+            for buffer, values in zip(self._inputs, self._values, strict=True):
+                buffer.write(values)
             self._model.run_by_index(0, self._inputs, self._outputs)
             return [
                 tensor.real(buffer.read(math.prod(tensor.shape), np.dtype(tensor.dtype).type)).reshape(tensor.shape)

@@ -1,47 +1,167 @@
-"""How far one delegate's answer lies from another's."""
+"""How far one delegate's answer lies from another's, and whether that is too far."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posedemo import sample
+from posedemo.config import InferenceConfig
+from posedemo.frame import Frame
 from posedemo.geometry import Array
+from posedemo.inference.engine import Engine
+from posedemo.networks.loading import Model
 from posedemo.pose import KEYPOINTS, Pose
+from posedemo.update import Ask, Result
 
 _SURE = 0.5  # an unsure keypoint jumps at the slightest rounding, on any delegate
 _CLEAR = 0.15  # above the threshold; a fainter person may fall either side of it
+# Mean distances, on a frame as large as the sample's.
+_MOST_PX, _MOST_ACROSS_FORMS_PX, _MOST_FROM_TRUTH_PX = 2.0, 10.0, 20.0
+_MOST_OUTPUT_ERROR = 0.1
+_SAME_OUTPUTS = 0.003  # with outputs this close, other poses can only come from a tie in decoding
+_ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
 
 
 @dataclass(frozen=True)
 class Agreement:
-    compared: int
+    compared: int  # keypoints
     mean_px: float
     worst_px: float
     missing: int  # people
+    invented: int
+
+    @property
+    def tells(self) -> bool:
+        return bool(self.compared or self.missing or self.invented)
+
+    def within(self, mean_px: float) -> bool:
+        return not (self.missing or self.invented) and self.mean_px <= mean_px
 
     def __str__(self) -> str:
         if self.missing:
             return f"it misses {self.missing} of the people"
+        if self.invented:
+            return f"it sees {self.invented} more than there are people"
+        if not self.compared:
+            return "no keypoint was sure enough to compare"
         return f"its keypoints lie {self.mean_px:.1f} px away on average, and {self.worst_px:.1f} px at worst"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What an engine made of one frame."""
+
+    poses: list[Pose]
+    outputs: dict[int, list[Array]]  # by stage
+    quantized: bool
+    half: bool
+    threshold: float
+    side_px: int  # the frame's longer
+
+    @staticmethod
+    def of(engines: Sequence[Engine], result: Result, threshold: float) -> Answer:
+        """A finder and its follower work on different frames and crops, so only their poses can be compared."""
+        sessions = [session for engine in engines for session in engine.sessions]
+        quantized = any(session.stage.graph.quantized for session in sessions)
+        half = any(engine.settings.precision == "fp16" for engine in engines) or any(each.half for each in sessions)
+        outputs = engines[0].outputs if len(engines) == 1 else {}
+        return Answer(result.poses, outputs, quantized, half, threshold, max(result.frame.size))
+
+
+@dataclass(frozen=True)
+class Check:
+    right: bool | None  # None where there was nothing to compare
+    agreement: Agreement
+    output_error: float | None = None  # where it counted
+
+    def __str__(self) -> str:
+        outputs = "" if self.output_error is None else f"its outputs are {self.output_error:.1%} off, and "
+        return f"{outputs}{self.agreement}"
+
+
+def sample_dancers(model: Model) -> int:
+    """Between two dancers, rounding alone decides whom a one-person network takes."""
+    return 1 if model.network.one_person else 2
+
+
+def sample_frame(engine: Engine, time_s: float = 0.0) -> Frame:
+    return Frame.of(sample.render(time_s, sample_dancers(engine.model)))
+
+
+def answer_to(engine: Engine, frame: Frame) -> Answer:
+    """At the default threshold and most poses, which the user's may differ from at any moment."""
+    usual = replace(engine.settings, threshold=InferenceConfig.threshold, max_poses=InferenceConfig.max_poses)
+    engine.forget()
+    result = engine.run(frame, Ask(usual))
+    engine.forget()
+    return Answer.of([engine], result, usual.threshold)
+
+
+def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> Check:
+    """The first reference, which is float32's, decides where there are people. Otherwise one in the same form does:
+    8-bit outputs saturate, and then lie far from float32's although the poses are the same.
+
+    Not `strict` is for frames in a row, where crops follow each engine's own poses, and so its inputs drift.
+    """
+    known = references[0]
+    agreement = compare(known.poses, answer.poses, known.threshold)
+    if not agreement.tells:
+        known = next((each for each in references if each.quantized == answer.quantized), known)
+    slack = _ROUNDING if answer.quantized or answer.half or known.quantized else 1
+    error = output_error(known.outputs, answer.outputs)
+    if not agreement.tells:
+        return Check(None if error is None else error <= _MOST_OUTPUT_ERROR * slack, agreement, error)
+    scale = known.side_px / max(sample.SIZE)
+    if known.quantized != answer.quantized:
+        return Check(agreement.within(_MOST_ACROSS_FORMS_PX * scale), agreement)
+    if error is None or not strict:
+        return Check(agreement.within(_MOST_PX * _ROUNDING * scale), agreement)
+    close = agreement.within(_MOST_PX * slack * scale) and error <= _MOST_OUTPUT_ERROR * slack
+    return Check(close or error < _SAME_OUTPUTS, agreement, error)
+
+
+def check_with_truth(truth: list[Pose], answer: Answer) -> Check:
+    """For a model that no CPU can run. Hidden joints are true too, so only those that it is sure of count."""
+    missing = max(0, len(truth) - len(answer.poses))
+    agreement = replace(compare(answer.poses, truth, answer.threshold), missing=missing, invented=0)
+    return Check(agreement.within(_MOST_FROM_TRUTH_PX) if agreement.tells else None, agreement)
+
+
+def clear(poses: list[Pose], threshold: float) -> list[Pose]:
+    return [pose for pose in poses if pose.score >= threshold + _CLEAR]
 
 
 def compare(reference: list[Pose], poses: list[Pose], threshold: float = 0.0) -> Agreement:
     distances_px: list[float] = []
-    clear = [pose for pose in reference if pose.score >= threshold + _CLEAR]
-    for known in clear if poses else []:
+    for known in clear(reference, threshold) if poses else []:
         points = known.keypoints[: len(KEYPOINTS)]
         each = [np.hypot(*(pose.keypoints[: len(KEYPOINTS), :2] - points[:, :2]).T) for pose in poses]
         distances_px += min(each, key=np.mean)[points[:, 2] >= _SURE].tolist()
     mean_px, worst_px = (float(np.mean(distances_px)), float(np.max(distances_px))) if distances_px else (0.0, 0.0)
-    return Agreement(len(distances_px), mean_px, worst_px, max(0, len(clear) - len(poses)))
+    missing, invented = len(clear(reference, threshold)) - len(poses), len(clear(poses, threshold)) - len(reference)
+    return Agreement(len(distances_px), mean_px, worst_px, max(0, missing), max(0, invented))
 
 
-def output_error(reference: dict[int, list[Array]], outputs: dict[int, list[Array]]) -> float:
-    """The worst output's root-mean-square error, as a share of its size. NaN where the delegate gave one."""
-    errors = [
-        np.linalg.norm(theirs.astype(float) - ours) / max(float(np.linalg.norm(theirs.astype(float))), 1.0)
+def output_error(reference: dict[int, list[Array]], outputs: dict[int, list[Array]]) -> float | None:
+    """The worst output's root-mean-square error, as a share of its size. NaN where the delegate gave one.
+
+    None where both gave nothing but zeros, as a delegate that does not run would too.
+    """
+    pairs = [
+        pair
         for stage in reference.keys() & outputs.keys()
-        for theirs, ours in zip(reference[stage], outputs[stage], strict=True)
+        for pair in zip(reference[stage], outputs[stage], strict=True)
+        if pair[0].any() or pair[1].any()
     ]
-    return float(np.max(errors))
+    return float(np.max([_error(*pair) for pair in pairs])) if pairs else None
+
+
+def _error(known: Array, values: Array) -> float:
+    if known.shape != values.shape:
+        return math.inf
+    least = 1.0 if known.size == 1 else 1e-3  # a lone score near 0 is no measure of its own error
+    return float(np.linalg.norm(known.astype(float) - values)) / max(float(np.linalg.norm(known.astype(float))), least)

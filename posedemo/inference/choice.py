@@ -3,112 +3,143 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from posedemo.config import InferenceConfig
-from posedemo.config.backends import BACKENDS
+from posedemo.config.backends import BACKENDS, CPU, loader_of, spelt
 from posedemo.delegates.base import Host
-from posedemo.delegates.libraries import GOOGLE, locate
+from posedemo.delegates.libraries import EDGE_TPU, Library, locate
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
 from posedemo.inference.engine import Engine
+from posedemo.inference.forms import clear_winner
+from posedemo.inference.nobody import warn_if_nobody_is_found
 from posedemo.inference.trust import known_verdict, trusted_engine
 from posedemo.networks.loading import Model
 
 BUILT_IN = tuple(name for name, backend in BACKENDS.items() if not backend.libraries)
+PLUG_IN = loader_of("plug-in")
+FOR_EDGE_TPU = f"--delegate {PLUG_IN} --delegate-lib {EDGE_TPU}"
+_HOPELESS = 3  # half floats do not make up for being this many times as slow as the CPU
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Usable:
+    settings: InferenceConfig
+    ms: float
 
 
 def candidates(settings: InferenceConfig, host: Host) -> dict[str, InferenceConfig]:
     """Settings for each delegate that is worth trying here, by its name."""
-
-    def waiting() -> None:
-        host.progress("Looking for delegates", None)
-
-    library = None
-    if settings.library:
-        library = locate(settings.library, waiting)
-        if library is None:
-            raise DelegateError(f"There is no delegate library {settings.library}. Give its full path.")
-    else:
-        for name in GOOGLE:
-            try:
-                library = library or locate(name, waiting)
-            except DelegateError as error:
-                if settings.delegate == "gpu":
-                    raise DelegateError(f"{error}\nUse --delegate gles for the built-in delegate.") from error
-                log.warning("%s", error)
-
-    theirs = {key: value for key, value in settings.options.items() if library and key != "variant"}
-    ours = {key: value for key, value in settings.options.items() if key not in theirs}
-    found = {name: replace(settings, delegate=name, library=None, options={}) for name in BUILT_IN}
-    found["gles"] = replace(found["gles"], options=ours)
+    library = _library(settings, lambda: host.progress("Looking for delegates", None))
+    ours = {key for backend in BACKENDS.values() for key in backend.options}
+    theirs = {key: value for key, value in settings.options.items() if library and key not in ours}
+    # With no library to take them, unknown keys go to a delegate that has options, which names the mistake.
+    left = {key: value for key, value in settings.options.items() if key not in theirs}
+    found = {}
+    for name in BUILT_IN:
+        own = BACKENDS[name].options
+        options = {key: value for key, value in left.items() if key in own or (own and key not in ours)}
+        found[name] = replace(settings, delegate=name, library=None, options=options)
     if library:
-        name = next(name for name, backend in BACKENDS.items() if library.kind in backend.libraries)
+        name = loader_of(library.kind)
         found[name] = replace(settings, delegate=name, library=str(library.path), options=theirs)
     return found
+
+
+def _library(settings: InferenceConfig, waiting: Callable[[], None]) -> Library | None:
+    if settings.library:
+        if library := locate(settings.library, waiting):
+            return library
+        raise DelegateError(f"There is no delegate library {settings.library}. Give its full path.")
+    for backend in BACKENDS.values():
+        for file in backend.files:
+            try:
+                if library := locate(file, waiting):
+                    return library
+            except DelegateError as error:
+                if settings.delegate in backend.spellings:
+                    others = (name for name in spelt(settings.delegate) if name in BUILT_IN)
+                    remedy = "".join(f"\nUse --delegate {name} for the built-in delegate." for name in others)
+                    raise DelegateError(f"{error}{remedy}") from error
+                log.warning("%s", error)
+    return None
 
 
 def choose_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Only `auto` may end on the CPU unasked."""
     load_runtime(settings.runtime)
-    wanted = settings.delegate
     if model.for_edge_tpu:
-        if wanted not in ("auto", "external") or not settings.library:
+        if settings.delegate not in ("auto", PLUG_IN) or not settings.library:
             raise ModelError(
                 f"{model.name} is compiled for the Edge TPU. Use the file without _edgetpu in its name, "
-                "or add --delegate external --delegate-lib libedgetpu.so.1"
+                f"or add {FOR_EDGE_TPU}"
             )
-        wanted = "external"
-    if wanted in BUILT_IN:
-        if settings.library or (settings.options and wanted == "cpu"):
+        settings = replace(settings, delegate=PLUG_IN)
+    if settings.delegate == "auto":
+        engine = _fastest(model, candidates(settings, host), host)
+    else:
+        engine = trusted_engine(model, _named(settings, host), host)
+    warn_if_nobody_is_found(engine, host)
+    return engine
+
+
+def _named(settings: InferenceConfig, host: Host) -> InferenceConfig:
+    wanted, names = settings.delegate, spelt(settings.delegate)
+    if names[0] in BUILT_IN:
+        if settings.library or (settings.options and wanted == CPU):
             log.warning("--delegate %s uses no --delegate-lib or its options. They wait for the key d.", wanted)
-        return trusted_engine(model, replace(settings, library=None), host)
-
+        return replace(settings, delegate=names[0], library=None)
     found = candidates(settings, host)
-    if wanted == "auto":
-        return _fastest(model, found, host)
-    if wanted == "gpu" and "external" in found:
-        raise DelegateError(f"{settings.library} is a plug-in delegate, not Google's. Use --delegate external.")
-    if wanted == "external" and "external" not in found:
-        raise DelegateError(
-            f"{settings.library} is Google's GPU delegate. Use --delegate gpu."
-            if settings.library
-            else "--delegate external needs --delegate-lib PATH."
-        )
-    return trusted_engine(model, found.get("external") or found.get("google") or found["gles"], host)
+    for name in found.keys() - {*BUILT_IN, *names} if settings.library else ():
+        backend = BACKENDS[name]
+        raise DelegateError(f"{settings.library} is {backend.about}. Use --delegate {backend.spelling}.")
+    if not found.keys() & names:
+        raise DelegateError(f"--delegate {wanted} needs --delegate-lib PATH.")
+    return next(found[name] for name in names if name in found)
 
 
-def _fastest(model: Model, found: dict[str, InferenceConfig], host: Host) -> Engine:
+def usable(model: Model, found: dict[str, InferenceConfig], host: Host) -> tuple[dict[str, Usable], list[str]]:
+    """What `auto` may take, and why the rest are out. Where that leaves only the CPU, nothing is timed or given."""
     reasons: list[str] = []
-    times_ms: dict[str, float] = {}
-    for name, settings in found.items():
-        if name == "cpu":
-            continue
-        if objection := _objection(name, host):
-            reasons.append(objection)
-            continue
+
+    def tried(name: str, settings: InferenceConfig) -> dict[str, Usable]:
         verdict = known_verdict(model, settings, host)
         if verdict.refusal:
             reasons.append(f"{name} is refused: {verdict.refusal.splitlines()[0].rstrip('.')}")
-        else:
-            times_ms[name] = verdict.ms
-    if times_ms:
-        times_ms["cpu"] = known_verdict(model, found["cpu"], host).ms
-        reasons.insert(0, "fastest of " + ", ".join(f"{name} {ms:.0f} ms" for name, ms in times_ms.items()))
+        return {} if verdict.refusal else {name: Usable(settings, verdict.ms)}
 
-    for name in sorted(times_ms, key=lambda name: times_ms[name]):
-        if name == "cpu":
-            break
+    others: dict[str, Usable] = {}
+    for name, settings in found.items():
+        if objection := _objection(name, host):
+            reasons.append(objection)
+        elif name != CPU:
+            others |= tried(name, settings)
+    if not others:
+        return {}, reasons
+    cpu = Usable(found[CPU], known_verdict(model, found[CPU], host).ms)
+    for name, full in others.items():
+        if BACKENDS[name].half and full.settings.precision == "auto" and full.ms < cpu.ms * _HOPELESS:
+            forms = {name: full} | tried(f"{name} fp16", replace(full.settings, precision="fp16"))
+            others[name] = forms[clear_winner({form: each.ms for form, each in forms.items()})]
+    return others | {CPU: cpu}, reasons
+
+
+def _fastest(model: Model, found: dict[str, InferenceConfig], host: Host) -> Engine:
+    timed, reasons = usable(model, found, host)
+    if timed:
+        reasons.insert(0, "fastest of " + ", ".join(f"{name} {each.ms:.0f} ms" for name, each in timed.items()))
+    for name in sorted(timed, key=lambda name: timed[name].ms) or [CPU]:
         try:
-            engine = trusted_engine(model, found[name], host)
+            engine = trusted_engine(model, timed[name].settings if timed else found[CPU], host)
+            break
         except DelegateError as error:  # it worked when it was measured
+            if name == CPU:
+                raise
             reasons.append(f"{name} failed: {error}")
-            continue
-        log.info("Chose %s: %s.", name, "; ".join(dict.fromkeys(reasons)))
-        return engine
-    engine = Engine(model, found["cpu"], host)
-    log.info("Chose cpu: %s.", "; ".join(dict.fromkeys(filter(None, reasons))))
+    log.info("Chose %s: %s.", name, "; ".join(dict.fromkeys(reasons)))
     return engine
 
 

@@ -1,87 +1,54 @@
-"""What runs in a child process, through child.py: a delegate on trial, or one row of `bench`."""
+"""What runs in a child process, through child.py: a delegate on trial, or a question of `inspect`."""
 
 from __future__ import annotations
 
 import re
-import time
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
 
-import cv2
-
-from posedemo import sample
 from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS
 from posedemo.delegates.base import Host
+from posedemo.delegates.libraries import known_crash
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError
-from posedemo.frame import Frame
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.graph.writer import write_graph
+from posedemo.inference.agreement import sample_frame
 from posedemo.inference.engine import Engine, open_session
 from posedemo.networks.base import Stage
-from posedemo.networks.loading import load_model
-from posedemo.pose import Pose
-from posedemo.system.board import memory_mb
+from posedemo.networks.loading import Model
+from posedemo.system.child import Child
 from posedemo.windows import open_offscreen
 
-_held: dict[str, Any] = {}  # for the life of the child
+_held = ExitStack()  # never closed: the child is killed, as a driver may hang or crash on its way out too
 
 
-@dataclass(frozen=True)
-class TimedFrame:
-    poses: list[Pose]
-    stages_ms: dict[str, float]
-    processor_ms: float  # of all its threads
-    peak_memory_mb: float
+def child_for(what: str, settings: InferenceConfig, waiting: Callable[[], None] = lambda: None) -> Child:
+    advice = known_crash(settings.library, load_runtime(settings.runtime).label) if settings.library else ""
+    return Child(what, waiting, Path(settings.model).name, advice)
 
 
-def _host(settings: InferenceConfig) -> Host:
-    if not BACKENDS[settings.delegate].in_context:
+def own_host(*delegates: str) -> Host:
+    """With a GL context, where one of these needs it."""
+    if not any(BACKENDS[name].in_context for name in delegates):
         return Host()
-    _held["window"] = open_offscreen()
+    _held.enter_context(closing(open_offscreen()))
     return Host.in_current_context()
 
 
-def driver() -> str:
-    found = _host(InferenceConfig(delegate="gles")).driver
-    assert found
-    return f"{found.renderer}; {found.version}"
+def survive(model: Model, settings: InferenceConfig) -> None:
+    engine = _held.enter_context(closing(Engine(model, settings, own_host(settings.delegate))))
+    for _ in range(2):
+        engine.run(sample_frame(engine))
 
 
-def start(settings: InferenceConfig) -> dict[str, Any]:
-    cv2.setNumThreads(1)
-    start_s = time.perf_counter()
-    engine = _held["engine"] = Engine(load_model(settings), settings, _host(settings))
-    engine.run(Frame.of(sample.render(0)))
-    return {
-        "label": engine.sessions[-1].label,
-        "renderer": engine.renderer,
-        "software": engine.software,
-        "startup_s": time.perf_counter() - start_s,
-        "operators_delegated": engine.operators[0],
-        "operators": engine.operators[1],
-        "partitions": sum(session.partitions for session in engine.sessions),
-    }
-
-
-def step(time_s: float) -> TimedFrame:
-    frame = Frame.of(sample.render(time_s), time_s)
-    before_s = time.process_time()
-    result = _held["engine"].run(frame)
-    stages_ms = {"prepare": result.prepare_ms, "inference": result.inference_ms, "decode": result.decode_ms}
-    return TimedFrame(result.poses, stages_ms, (time.process_time() - before_s) * 1000, memory_mb())
-
-
-def layers() -> list[dict[str, Any]]:
-    return [layer for session in _held["engine"].sessions for layer in session.layers()]
-
-
-def taken_operators(graph: Graph, settings: InferenceConfig) -> frozenset[int]:
-    """Of any graph, as it is stored."""
-    session = _held["session"] = open_session(Stage(graph, 0, 1), settings, _host(settings))
-    return session.delegated
+def taken_operators(graph: Graph, settings: InferenceConfig) -> tuple[frozenset[int], Mapping[str, str]]:
+    """Of any graph, as it is stored; and the delegate's reasons for leaving the others."""
+    session = _held.enter_context(closing(open_session(Stage(graph, 0, 1), settings, own_host(settings.delegate))))
+    return session.delegated, session.reasons
 
 
 def unresolved_operators(graphs: list[Graph], settings: InferenceConfig) -> tuple[str, list[str]]:

@@ -5,34 +5,30 @@ from __future__ import annotations
 import logging
 import math
 import os
+import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from posedemo import __version__, sample
+from posedemo import sample
 from posedemo.config import InferenceConfig
-from posedemo.config.backends import BACKENDS
+from posedemo.config.backends import BACKENDS, CPU
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
-from posedemo.errors import DelegateError
-from posedemo.frame import Frame
+from posedemo.errors import DelegateError, DisplayError, ModelError
 from posedemo.inference import trial
-from posedemo.inference.agreement import compare, output_error
+from posedemo.inference.agreement import Answer, answer_to, check, check_with_truth, sample_dancers, sample_frame
 from posedemo.inference.engine import Engine
+from posedemo.inference.forms import identity, settled
 from posedemo.networks.loading import Model
 from posedemo.system.board import processor
 from posedemo.system.cache import recall, remember
-from posedemo.system.child import Child
-from posedemo.update import Result
+from posedemo.system.child import time_limit_s
 
-_MOST_MEAN_PX = 2.0
-_MOST_OUTPUT_ERROR = 0.1
-_SAME_OUTPUTS = 0.003  # with outputs this close, other poses can only come from a tie in decoding
-_ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
-_EDGE_TPU_MEAN_PX = 15.0
 _REFUSAL_LASTS_S = 24 * 3600  # the device may only have been busy or unplugged
+_TIMING_MS, _MOST_TIMED = 500, 5
 log = logging.getLogger(__name__)
 
 
@@ -46,36 +42,50 @@ class Verdict:
 
 def trusted_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Opens exactly this delegate. A remembered refusal is tried again, since it was asked for by name."""
-    known = _recalled(model, settings, host)
-    if settings.delegate == "cpu" or (known and not known.refusal):
-        return Engine(model, settings, host)
+    if settings.delegate == CPU or ((known := _recalled(model, settings, host)) and not known.refusal):
+        return _opened(model, settings, host)
+    if BACKENDS[settings.delegate].foreign:
+        _try_in_child(model, settings, host)
     return _examined(model, settings, host)[0]
 
 
 def known_verdict(model: Model, settings: InferenceConfig, host: Host) -> Verdict:
-    """For `auto`, which takes no software renderer, and does not wait for the same hang at every start."""
+    """For `auto`, which outlives any driver, takes no software renderer, and waits for a hang only once a day."""
     verdict = _recalled(model, settings, host)
     if not verdict:
         try:
+            if settings.delegate != CPU:
+                with suppress(DisplayError):  # the child may get no context, although we have one
+                    _try_in_child(model, settings, host)
             engine, verdict = _examined(model, settings, host)
             engine.close()
         except DelegateError as error:
-            verdict = Verdict(math.inf, str(error), until_s=time.time() + _REFUSAL_LASTS_S)
-            remember(_key(model, settings, host), asdict(verdict))
+            verdict = _refuse(model, settings, error, host)
     return replace(verdict, refusal="it runs on a software renderer") if verdict.software else verdict
 
 
-def _key(model: Model, settings: InferenceConfig, host: Host) -> tuple[Any, ...]:
-    files = [Path(settings.library)] if settings.library else []
+def distrust(engine: Engine, error: DelegateError, host: Host) -> None:
+    """After a failure in use, `auto` passes this delegate over as if it had failed its check."""
+    for precision in {engine.settings.precision, "auto"}:
+        _refuse(engine.model, replace(engine.settings, precision=precision), error, host)
+
+
+def _refuse(model: Model, settings: InferenceConfig, error: DelegateError, host: Host) -> Verdict:
+    verdict = Verdict(math.inf, str(error), until_s=time.time() + _REFUSAL_LASTS_S)
+    remember(_key(model, settings, host), asdict(verdict))
+    return verdict
+
+
+def _key(model: Model, settings: InferenceConfig, host: Host) -> tuple[object, ...]:
+    files, backend = [Path(settings.library)] if settings.library else [], BACKENDS[settings.delegate]
     vulkan = [os.environ.get(name) for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES")]
-    if settings.delegate == "webgpu":
+    if backend.gpu and not backend.in_context:
         files += sorted(Path("/usr/share/vulkan/icd.d").glob("*.json"))
     return (
         "verdict",
-        __version__,
         (processor(), host.driver, vulkan, load_runtime(settings.runtime).label),
         [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()],
-        (model.sha256, settings.input_size),
+        identity(model),
         (settings.delegate, settings.precision, settings.threads, sorted(settings.options.items())),
     )
 
@@ -88,21 +98,53 @@ def _recalled(model: Model, settings: InferenceConfig, host: Host) -> Verdict | 
     return None
 
 
+def _try_in_child(model: Model, settings: InferenceConfig, host: Host) -> None:
+    what = Path(settings.library).name if settings.library else settings.delegate
+    with closing(trial.child_for(what, settings, lambda: host.progress(f"Trying {what}", None))) as child:
+        child.call(trial.survive, model, settings, compiling=BACKENDS[settings.delegate].compiles)
+
+
+def _opened(model: Model, settings: InferenceConfig, host: Host) -> Engine:
+    engine = Engine(model, settled(model, settings, host), host)
+    if BACKENDS[settings.delegate].compiles:
+        _compile(engine, host)
+    return engine
+
+
+def _compile(engine: Engine, host: Host) -> None:
+    """Makes the first invoke on a thread, so that the window and the watchdog go on hearing from us.
+
+    Where that does not end, the engine is left open: freeing it under the delegate would crash.
+    """
+    first: Future[Answer] = Future()
+
+    def invoke() -> None:
+        try:
+            first.set_result(answer_to(engine, sample_frame(engine)))
+        except Exception as error:
+            first.set_exception(error)
+
+    limit_s, start_s, label = time_limit_s(compiling=True), time.monotonic(), engine.sessions[-1].label
+    threading.Thread(target=invoke, name="compiling", daemon=True).start()
+    while not host.handover.wait(first, 0.05):
+        host.progress(f"{label} compiles the model", None)
+        if time.monotonic() - start_s > limit_s:
+            raise DelegateError(f"{label} hung: no answer in {limit_s:g} s.")
+    if error := first.exception():
+        engine.close()
+        raise error
+
+
 def _examined(model: Model, settings: InferenceConfig, host: Host) -> tuple[Engine, Verdict]:
-    if BACKENDS[settings.delegate].foreign:
-        what = Path(settings.library).name if settings.library else settings.delegate
-        with closing(Child(what, lambda: host.progress(f"Trying {what}", None))) as child:
-            child.call(trial.start, settings)
-            child.call(trial.step, 0.0)
     with ExitStack() as stack:
-        engine = stack.enter_context(closing(Engine(model, settings, host)))
+        engine = stack.enter_context(closing(_opened(model, settings, host)))
         host.progress("Comparing with the CPU", None)
-        frame = Frame.of(sample.render(0))
-        result = engine.run(frame)
-        if settings.delegate != "cpu":
-            _refuse_disagreement(engine, result, host)
-        times_ms = [result.prepare_ms + result.inference_ms]
-        while len(times_ms) < 6 and (sum(times_ms) < 500 or (len(times_ms) == 1 and times_ms[0] < 3000)):
+        frame = sample_frame(engine)
+        answer = answer_to(engine, frame)  # never timed: drivers compile in a first run
+        if settings.delegate != CPU:
+            _refuse_disagreement(engine, answer, host)
+        times_ms: list[float] = []
+        while len(times_ms) < _MOST_TIMED and sum(times_ms) < _TIMING_MS:
             host.progress("Comparing with the CPU", None)
             result = engine.run(frame)
             times_ms.append(result.prepare_ms + result.inference_ms)
@@ -113,25 +155,33 @@ def _examined(model: Model, settings: InferenceConfig, host: Host) -> tuple[Engi
     return engine, verdict
 
 
-def _refuse_disagreement(engine: Engine, result: Result, host: Host) -> None:
-    settings = engine.settings
+def _on_cpu(engine: Engine, quantized: bool, host: Host) -> list[Answer]:
+    """In float32, and as stored where the engine runs that."""
+    answers: list[Answer] = []
+    for form in ("fp32", "stored")[: 1 + quantized]:
+        try:
+            with closing(Engine(engine.model, replace(engine.settings, delegate=CPU, precision=form), host)) as cpu:
+                answers.append(answer_to(cpu, sample_frame(cpu)))
+        except (DelegateError, ModelError):
+            if not quantized or form == "stored":  # not every 8-bit file can be rewritten
+                raise
+    return answers
+
+
+def _refuse_disagreement(engine: Engine, answer: Answer, host: Host) -> None:
+    remedy = "Leave out --precision fp16" if answer.half else "Its driver may be at fault"
     if engine.model.for_edge_tpu:  # no CPU can run it, but the dancers' true joints are known
-        agreement = compare(sample.truth(0), result.poses)
-        agrees, size = not agreement.missing and agreement.mean_px <= _EDGE_TPU_MEAN_PX, str(agreement)
+        truth = sample.truth(0, sample_dancers(engine.model))
+        other, found = "the sample's true joints", check_with_truth(truth, answer)
+        remedy = "Try the file without _edgetpu in its name"
     else:
-        quantized = engine.sessions[0].stage.graph.quantized
-        on_cpu = replace(settings, delegate="cpu", precision="stored" if quantized else "fp32")
-        with closing(Engine(engine.model, on_cpu, host)) as reference:
-            agreement = compare(reference.run(result.frame).poses, result.poses, settings.threshold)
-            error = output_error(reference.outputs, engine.outputs)
-        slack = _ROUNDING if quantized or settings.precision == "fp16" else 1
-        same_poses = not agreement.missing and agreement.mean_px <= _MOST_MEAN_PX * slack
-        agrees = (same_poses and error <= _MOST_OUTPUT_ERROR * slack) or error < _SAME_OUTPUTS
-        size = f"its outputs are {error:.1%} off, and {agreement}"
-    log.debug("%s against the CPU: %s", engine.label, size)
-    if not agrees:
-        remedy = "Leave out --precision fp16" if settings.precision == "fp16" else "Its driver may be at fault"
-        raise DelegateError(
-            f"The delegate ({engine.sessions[-1].label}) disagrees with the CPU: {size}.\n"
-            f"{remedy}; --delegate cpu works."
-        )
+        references = _on_cpu(engine, answer.quantized, host)
+        other, found = "the CPU", check(references, answer)
+        if found.agreement.tells and check(references[:1], references[-1]).right is False:
+            remedy = "The file was quantized wrongly, and is right only with --precision fp32"
+    log.debug("%s against %s: %s", engine.label, other, found)
+    delegate = f"The delegate ({engine.sessions[-1].label})"
+    if found.right is None:
+        log.warning("%s is unchecked: the model's answer to the sample has nothing to compare.", delegate)
+    elif not found.right:
+        raise DelegateError(f"{delegate} disagrees with {other}: {found}.\n{remedy}; --delegate cpu works.")

@@ -8,19 +8,41 @@ from functools import cache
 from pathlib import Path
 
 THERMAL = Path("/sys/class/thermal")
+CPUFREQ = Path("/sys/devices/system/cpu/cpufreq")
+DEVFREQ = Path("/sys/class/devfreq")
+_INFO = Path("/proc/cpuinfo")
+_ARM_CORES = {  # by /proc/cpuinfo's "CPU part"
+    "0xd03": "Cortex-A53",
+    "0xd04": "Cortex-A35",
+    "0xd05": "Cortex-A55",
+    "0xd07": "Cortex-A57",
+    "0xd08": "Cortex-A72",
+    "0xd09": "Cortex-A73",
+    "0xd0b": "Cortex-A76",
+    "0xd41": "Cortex-A78",
+    "0xd42": "Cortex-A78AE",
+}
 
 
 def _read(path: Path | str) -> str:
     try:
-        return Path(path).read_text(errors="replace").strip("\0\n ")
+        # Python's read() turns the EAGAIN of a sensor that is powered down, as on Jetson Orin, into None.
+        return (Path(path).read_bytes() or b"").decode(errors="replace").strip("\0\n ")
     except OSError:
         return ""
 
 
 @cache
 def processor() -> str:
-    names = re.findall(r"^(?:model name|CPU part)\s*: (.+)$", _read("/proc/cpuinfo"), re.MULTILINE)
-    return " + ".join(dict.fromkeys(names)) or platform.machine()
+    names = re.findall(r"^(?:model name|CPU part)\s*: (.+)$", _read(_INFO), re.MULTILINE)
+    return " + ".join(dict.fromkeys(_ARM_CORES.get(name, name) for name in names)) or platform.machine()
+
+
+@cache
+def processor_features() -> frozenset[str]:
+    """As Linux names them: avx_vnni, asimdhp, ..."""
+    listed = re.search(r"^(?:flags|Features)\s*: (.+)$", _read(_INFO), re.MULTILINE)
+    return frozenset(listed[1].split() if listed else ())
 
 
 def board() -> str:
@@ -38,6 +60,15 @@ def temperature_c() -> float | None:
     degrees = [int(reading) / 1000 for reading in readings if reading.isdigit()]
     # Jetsons have a zone without a sensor, which always reads exactly 100.
     return max((value for value in degrees if value != 100), default=None)
+
+
+def clocks_mhz() -> dict[str, float]:
+    """Of each cluster of cores, and of each device that scales its clock, such as a GPU or an NPU."""
+    readings = {
+        f"cpu{policy.name.removeprefix('policy')}": (_read(policy / "scaling_cur_freq"), 1e3)
+        for policy in sorted(CPUFREQ.glob("policy*"), key=lambda path: (len(path.name), path.name))
+    } | {device.name: (_read(device / "cur_freq"), 1e6) for device in sorted(DEVFREQ.glob("*"))}
+    return {name: int(reading) / per_mhz for name, (reading, per_mhz) in readings.items() if reading.isdigit()}
 
 
 def memory_mb(field: str = "VmHWM") -> float:

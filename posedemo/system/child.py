@@ -13,26 +13,32 @@ import tempfile
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TypeVar, cast
 
 from posedemo.errors import DelegateError, PosedemoError
 from posedemo.system.logs import explanation
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_STEP_S, _COMPILING_S = 60, 600
+_MISMATCH = "It may have been built for another version of TFLite or of the driver."
+_Value = TypeVar("_Value")
 _native_log = logging.getLogger("posedemo.native")
 
 
-def time_limit_s() -> float:
+def time_limit_s(compiling: bool = False) -> float:
     try:
-        return float(os.environ.get("POSEDEMO_TRIAL_SECONDS", 60))
+        return float(os.environ.get("POSEDEMO_TRIAL_SECONDS", _COMPILING_S if compiling else _STEP_S))
     except ValueError:
         raise PosedemoError("POSEDEMO_TRIAL_SECONDS has to be a number of seconds.") from None
 
 
 class Child:
-    def __init__(self, what: str, waiting: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, what: str, waiting: Callable[[], None] = lambda: None, model: str = "", crash_advice: str = ""
+    ) -> None:
         """`what` is the subject of its error messages. `waiting` is called often while a call is under way."""
         self._what, self._waiting = what, waiting
+        self._after_crash = f" on {model}" * bool(model) + f". {crash_advice or _MISMATCH}"
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         with theirs:
@@ -50,29 +56,27 @@ class Child:
             )
         self._pipe = Connection(ours.detach())
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., _Value], *arguments: object, compiling: bool = False) -> _Value:
         """Calls a module's function there."""
-        deadline_s = time.monotonic() + time_limit_s()
+        limit_s = time_limit_s(compiling)
+        deadline_s = time.monotonic() + limit_s
         try:
             self._pipe.send((function, arguments))
             while not self._pipe.poll(0.05):
                 self._waiting()
                 if time.monotonic() > deadline_s:
                     raise DelegateError(
-                        f"{self._what} hung: no answer in {time_limit_s():g} s. "
+                        f"{self._what} hung: no answer in {limit_s:g} s. "
                         f"If it is only slow, raise POSEDEMO_TRIAL_SECONDS.{explanation(self.said())}"
                     )
             failure, value = self._pipe.recv()
         except (EOFError, ConnectionError):
             status = self._process.wait()
             how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
-            raise DelegateError(
-                f"{self._what} {how}. It may have been built for another version of TFLite or of the driver."
-                f"{explanation(self.said())}"
-            ) from None
+            raise DelegateError(f"{self._what} {how}{self._after_crash}{explanation(self.said())}") from None
         if failure:
             raise failure(value + explanation(self.said(), value))
-        return value
+        return cast(_Value, value)
 
     def said(self) -> list[str]:
         descriptor = self._stderr.fileno()

@@ -9,6 +9,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from posedemo.config.secrets import hidden
+from posedemo.system.names import harmless
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
@@ -23,6 +26,11 @@ def console(stderr: bool = False) -> Console:
     return plain
 
 
+def shown(text: str) -> str:
+    """For standard output, which does not pass the log's filter, and which people paste into reports."""
+    return harmless(hidden(text))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> Table:
     result = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(headings)
@@ -31,7 +39,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Iterabl
     for at, heading in enumerate(headings):
         result.add_column(heading, justify="right" if at in numeric else "left", overflow="fold")
     for row in rows:
-        result.add_row(*row)
+        result.add_row(*map(shown, row))
     return result
 
 

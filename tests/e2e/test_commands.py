@@ -1,12 +1,11 @@
-"""bench, inspect, doctor and models."""
+"""inspect, doctor and models."""
 
 import json
 
-import cv2
 import pytest
 
 from posedemo.graph.writer import write_graph
-from tests.data import model, published
+from tests.data import published
 from tests.graphs import Builder
 from tests.program import posedemo, refusal
 
@@ -15,33 +14,6 @@ NO_VULKAN = {"VK_ICD_FILENAMES": "/nowhere"}
 
 def report_of(*arguments, env=None):
     return json.loads(posedemo(*arguments, "--json", env=NO_VULKAN | (env or {})).stdout)
-
-
-def test_bench_measures_every_delegate_and_a_crash_is_a_row(fakes, tmp_path):
-    arguments = ["--frames", 3, "--model", model("posenet"), "--layers", "--plot", tmp_path / "chart.png"]
-    report = report_of("bench", *arguments, "--delegate-lib", fakes["V2"], env={"FAKE_HABIT": "crash"})
-    rows = {row["name"]: row for row in report["rows"]}
-    assert "crashed" in rows["google"]["error"]
-    assert "Vulkan" in rows["webgpu"]["error"]
-    for row in (rows["stock"], rows["cpu x1"], rows["gles"]):
-        assert 0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"]
-        assert min(row["startup_s"], row["cpu_percent"], row["peak_memory_mb"], *row["stages_ms"].values()) > 0
-        assert (row["frames"], row["operators_delegated"], row["agrees"]) == (3, 32, True)
-    assert 0 < rows["gles"]["worst_keypoint_px"] < 15
-    assert rows["gles"]["software"] == ("software renderer" in report["verdict"])
-    assert report["model_sha256"].startswith("7519aebd")
-    assert "OpenGL ES" in report["driver"]
-    assert sum(layer["multiply_adds"] for layer in report["layers"]) == pytest.approx(1.25e9, rel=0.02)
-    assert cv2.imread(str(tmp_path / "chart.png")).std() > 10
-
-
-def test_bench_prints_bars_and_ends_with_the_verdict(tiny_model):
-    text = posedemo(
-        "bench", "--frames", 3, "--model", tiny_model, "--delegate", "gles", "--delegate-lib", "/nowhere.so"
-    ).stdout
-    assert "\u2588" in text
-    assert "There is no delegate library /nowhere.so" in text
-    assert text.splitlines()[-1].startswith(("Use the CPU", "The GPU is worth using"))
 
 
 @pytest.mark.inference
@@ -91,6 +63,7 @@ def test_doctor_describes_the_machine(fakes):
     assert "--delegate cpu" in findings["renderer"]["remedy"]
     assert findings["libtensorflowlite_gpu_gl.so"]["value"].startswith(f"{fakes['V1']} (v1")
     assert "--headless" in findings["wayland"]["remedy"]
+    assert all(findings[name]["value"][0].isdigit() for name in ("av", "aiohttp", "prometheus-client", "mido"))
 
 
 def test_doctor_works_where_nothing_else_does(tmp_path):

@@ -1,57 +1,57 @@
-"""What `auto` and the CPU choose, given measurements that this machine's hardware cannot produce."""
+"""What `auto` chooses, given measurements that this machine's hardware cannot produce."""
 
 import sys
-from dataclasses import replace
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
-from posedemo.commands.bench_report import verdict
 from posedemo.config import InferenceConfig
-from posedemo.delegates import cpu, runtime
+from posedemo.config.backends import BACKENDS, Backend
+from posedemo.delegates import runtime
 from posedemo.delegates.base import Host
 from posedemo.errors import DelegateError
 from posedemo.inference import choice
 from posedemo.inference.trust import Verdict
 from posedemo.networks.loading import load_model
-from posedemo.system import cache
 
 MALI = SimpleNamespace(renderer="Mali-G52", software=False, es=(3, 1))
 
 
 @pytest.mark.parametrize(
-    ("gles", "chosen", "reason"),
+    ("full", "half", "chosen", "reason"),
     [
-        (Verdict(20), "gles", "fastest of gles 20 ms, cpu 50 ms"),
-        (Verdict(400), "cpu", "fastest of gles 400 ms, cpu 50 ms"),
-        (Verdict(20, "it disagrees."), "cpu", "gles is refused: it disagrees"),
+        (Verdict(20), Verdict(19), ("gles", "auto"), "fastest of gles 20 ms, cpu 50 ms"),
+        (Verdict(60), Verdict(35), ("gles", "fp16"), "fastest of gles 35 ms, cpu 50 ms"),
+        (Verdict(60), Verdict(35, "it disagrees."), ("cpu", "auto"), "gles fp16 is refused: it disagrees"),
+        (Verdict(400), None, ("cpu", "auto"), "fastest of gles 400 ms, cpu 50 ms"),
+        (Verdict(20, "it disagrees."), None, ("cpu", "auto"), "gles is refused: it disagrees"),
     ],
 )
-def test_auto_takes_the_fastest_that_agrees_and_says_why(monkeypatch, caplog, tiny_model, gles, chosen, reason):
-    verdicts = {"cpu": Verdict(50), "gles": gles, "webgpu": Verdict(1, "no adapter")}
-    monkeypatch.setattr(choice, "known_verdict", lambda _, settings, __: verdicts[settings.delegate])
-    monkeypatch.setattr(choice, "trusted_engine", lambda _, settings, __: SimpleNamespace(name=settings.delegate))
+def test_auto_takes_the_fastest_that_agrees_and_says_why(monkeypatch, caplog, tiny_model, full, half, chosen, reason):
+    verdicts = {"cpu": Verdict(50), "gles": full, "webgpu": Verdict(1, "no adapter")}
+    monkeypatch.setattr(
+        choice, "known_verdict", lambda _, s, __: half if s.precision == "fp16" else verdicts[s.delegate]
+    )
+    monkeypatch.setattr(choice, "trusted_engine", lambda _, settings, __: (settings.delegate, settings.precision))
+    monkeypatch.setattr(choice, "warn_if_nobody_is_found", lambda *_: None)
+    monkeypatch.setattr(choice, "locate", lambda *_: None)
     settings = InferenceConfig(model=str(tiny_model))
     with caplog.at_level("INFO"):
-        assert choice.choose_engine(load_model(settings), settings, Host(driver=MALI)).name == chosen
-    assert f"Chose {chosen}: {reason}" in caplog.text
+        assert choice.choose_engine(load_model(settings), settings, Host(driver=MALI)) == chosen
+    assert f"Chose {chosen[0]}: " in caplog.text
+    assert reason in caplog.text
 
 
-@pytest.mark.inference
-@pytest.mark.parametrize("state", ["sound", "damaged", "read-only"])
-def test_the_cpus_form_is_measured_once_whatever_the_cache_is_like(monkeypatch, tmp_path, tiny_model, state):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path / "file" if state == "read-only" else tmp_path))
-    settings, measured = InferenceConfig(model=str(tiny_model)), []
-    stage, host = load_model(settings).network.stages[0], Host(progress=lambda what, _: measured.append(what))
-    cpu.CpuSession(stage, settings, host)
-    if state == "damaged":
-        (entry,) = (cache.cache_dir() / "measured").iterdir()
-        entry.write_bytes(b"\xff{")
-    cpu.CpuSession(stage, settings, host)
-    assert len(measured) == (2 if state == "damaged" else 1)
-    for precision, quantized in (("stored", True), ("fp32", False)):
-        assert cpu.CpuSession(stage, replace(settings, precision=precision), host).stage.graph.quantized == quantized
+def test_a_new_delegate_is_one_line_of_the_table(monkeypatch, tiny_model):
+    monkeypatch.setitem(BACKENDS, "twin", Backend("cpu.CpuSession", ("twin",), options=("mood",)))
+    monkeypatch.setattr(choice, "BUILT_IN", (*choice.BUILT_IN, "twin"))  # which the import derives from the table
+    monkeypatch.setattr(choice, "locate", lambda *_: None)
+    settings = InferenceConfig(model=str(tiny_model), delegate="twin", options={"mood": "calm", "variant": "any"})
+    with closing(choice.choose_engine(load_model(settings), settings, Host())) as engine:
+        assert engine.name == "twin"
+    found = choice.candidates(settings, Host())
+    assert (found["twin"].options, found["gles"].options) == ({"mood": "calm"}, {"variant": "any"})
 
 
 @pytest.fixture
@@ -76,27 +76,3 @@ def test_a_runtime_built_for_numpy_1_is_named_as_that(board_runtime, monkeypatch
     board_runtime("def Interpreter(**_): raise AttributeError('_ARRAY_API not found')")
     with pytest.raises(DelegateError, match=r"built for NumPy 1.*numpy<2"):
         runtime.load_runtime.__wrapped__("auto")
-
-
-@pytest.mark.parametrize(
-    ("gpu", "words"),
-    [
-        ({"p50_ms": 20}, "The GPU is worth using: --delegate gles takes 20 ms a frame, 2.5 times as fast"),
-        ({"p50_ms": 48}, "is no faster, though it leaves the cores free"),
-        ({"p50_ms": 200, "cpu_percent": 300}, "takes 4.0 times as long."),
-        ({"p50_ms": 20, "agrees": False}, "gave other poses"),
-        ({"p50_ms": 20, "software": True}, "only a software renderer"),
-        ({"error": "crashed"}, "gles failed"),
-    ],
-)
-def test_benchs_verdict(gpu, words):
-    row = {
-        "name": "cpu x4",
-        "delegate": "cpu",
-        "threads": 4,
-        "p50_ms": 50,
-        "cpu_percent": 380,
-        "software": False,
-        "agrees": True,
-    }
-    assert words in verdict([row, row | {"name": "gles", "delegate": "gles", "cpu_percent": 20} | gpu])

@@ -1,0 +1,1 @@
+"""`posedemo bench`: is this board's GPU worth using?"""

@@ -1,0 +1,131 @@
+"""A report on the terminal. The verdict comes last, where it stays in view."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from posedemo.commands.bench.results import EVEN, STAGES, Baseline, Measured, Report, Row, figure
+from posedemo.commands.bench.verdict import verdict
+from posedemo.system.terminal import console, table
+
+_SPARK_CELLS = 16
+
+
+def print_report(report: Report, first: bool) -> None:
+    out, rows, machine = console(), report.rows, report.machine
+    if first:
+        known = f"{machine.board}, " * (machine.board != "unknown")
+        out.print(f"{known}{machine.processor}, {machine.cores} cores\n{machine.runtime}, {machine.date[:10]}")
+    out.print(f"\n{report.subject}, on {report.source}\n", style="bold")
+    if report.layers:
+        _print_layers(report.layers)
+    ran = [(row, row.measured) for row in rows if row.measured]
+    longest_ms = max((row.ms for row, _ in ran), default=1)
+    bar_cells = min(max(out.width - 72, 4), 24)
+    headings: Sequence[str] = ("ms a frame", "mean" if report.follow else "p50", "p95", "p99", *STAGES, "")
+    out.print(table(headings, (_times(row, longest_ms, bar_cells) for row in rows), range(1, 7)), "")
+    if ran:
+        headings = ("", "frames", "start-up", "CPU load", "memory", "delegated", "against the CPU")
+        out.print(table(headings, (_costs(*pair) for pair in ran), range(1, 6)), "")
+    if sustained := [_sustained(row) for row in rows if row.sustained]:
+        headings = ("sustained", "first ms", "last ms", "ms over time", "hottest", "clock fell")
+        out.print(table(headings, sustained, (1, 2, 4)), "")
+    if report.baseline:
+        _print_baseline(rows, report.baseline)
+    out.print(table(("", ""), ((row.name, _about(row)) for row in rows)), "")
+    out.print(verdict(report), style="bold", soft_wrap=not out.is_terminal)
+
+
+def _bar(share: float, width: int) -> str:
+    whole, part = divmod(max(1, round(share * width * 8)), 8)
+    return "\u2588" * whole + (chr(0x2590 - part) if part else "")
+
+
+def _times(row: Row, longest_ms: float, bar_cells: int) -> list[str]:
+    if not (measured := row.measured):
+        return [row.name, *["-"] * 6, "failed"]
+    values_ms = (row.ms, measured.p95_ms, measured.p99_ms, *measured.stages_ms.values())
+    return [row.title, *map(figure, values_ms), _bar(row.ms / longest_ms, bar_cells)]
+
+
+def _costs(row: Row, measured: Measured) -> list[str]:
+    standing = {"reference": "the reference", "unchecked": "NOT CHECKED", "wrong": "WRONG", "right": "right"}
+    off = ""
+    if measured.worst_keypoint_px is not None:
+        off = f", {measured.worst_keypoint_px:.1f} px"
+    elif measured.output_error is not None:
+        off = f", outputs {measured.output_error:.1%}"
+    return [
+        row.name,
+        str(measured.frames),
+        f"{measured.startup_s:.1f} s",
+        f"{measured.cpu_percent:.0f}%",
+        f"{measured.peak_memory_mb:.0f} MB",
+        f"{measured.operators_delegated}/{measured.operators}",
+        standing[measured.check] + off,
+    ]
+
+
+def _about(row: Row) -> str:
+    if not row.measured:
+        return str(row.error).partition("\n")[0]
+    finding = f"; finds in {figure(row.measured.find_ms)} ms" if row.measured.find_ms else ""
+    return ", on ".join(filter(None, (row.measured.label, row.measured.renderer))) + finding
+
+
+def _spark(values: Sequence[float]) -> str:
+    """From zero, so that noise looks flat."""
+    cells = min(_SPARK_CELLS, len(values))
+    means = [
+        statistics.mean(values[at * len(values) // cells : (at + 1) * len(values) // cells]) for at in range(cells)
+    ]
+    return "".join(chr(0x2580 + max(1, round(7 * mean / max(means)))) for mean in means)
+
+
+def _sustained(row: Row) -> list[str]:
+    moments = row.sustained
+    hottest_c = max((moment.temperature_c for moment in moments if moment.temperature_c is not None), default=None)
+    tops_mhz = {name: max(moment.clocks_mhz.get(name, 0) for moment in moments) for name in moments[-1].clocks_mhz}
+    fell = [
+        f"{name} {tops_mhz[name]:.0f} to {mhz:.0f} MHz"
+        for name, mhz in moments[-1].clocks_mhz.items()
+        if mhz * EVEN < tops_mhz[name]
+    ]
+    return [
+        row.name,
+        *map(figure, row.cold_and_hot_ms),
+        _spark([moment.ms for moment in moments]),
+        "no sensor" if hottest_c is None else f"{hottest_c:.0f} C",
+        "\n".join(fell[:3]) or ("no" if tops_mhz else "no sensor"),
+    ]
+
+
+def _print_baseline(rows: list[Row], baseline: Baseline) -> None:
+    now_ms, before_ms = {row.name: row.ms for row in rows if row.measured}, {row.name: row.ms for row in baseline.rows}
+    lines = []
+    for name in now_ms | before_ms:
+        now, before, change = now_ms.get(name), before_ms.get(name), ""
+        if now and before:
+            ratio = max(now, before) / min(now, before)
+            change = "the same" if ratio <= EVEN else f"{ratio:.2f} times as {'slow' if now > before else 'fast'}"
+        lines.append((name, figure(now) if now else "-", figure(before) if before else "-", change))
+    console().print(f"Baseline: {baseline.about}", table(("ms a frame", "now", "baseline", ""), lines, (1, 2)), "")
+
+
+def _print_layers(layers: list[dict[str, Any]]) -> None:
+    most_ms = max(layer["ms"] for layer in layers)
+    lines = [
+        (
+            str(number),
+            layer["operator"],
+            "x".join(map(str, layer["shape"][1:])),
+            f"{layer['multiply_adds'] / 1e6:.1f}",
+            f"{layer['ms']:.2f}",
+            _bar(layer["ms"] / most_ms, 20),
+        )
+        for number, layer in enumerate(layers)
+    ]
+    lines.append(("", "all", "", "", f"{sum(layer['ms'] for layer in layers):.2f}", ""))
+    console().print(table(("step", "operator", "output", "M mult-adds", "ms", ""), lines, (0, 3, 4)), "")

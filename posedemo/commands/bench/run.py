@@ -1,0 +1,124 @@
+"""One run of `bench`, from checking what was asked to the exit status."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from posedemo import __version__
+from posedemo.commands.bench import worker
+from posedemo.commands.bench.baseline import read_baselines, work
+from posedemo.commands.bench.chart import Chart
+from posedemo.commands.bench.measuring import Effort, measure
+from posedemo.commands.bench.printing import print_report
+from posedemo.commands.bench.results import Baseline, Machine, Report
+from posedemo.commands.bench.subject import SAMPLE, Subject
+from posedemo.commands.bench.verdict import unmet, verdict
+from posedemo.config import InferenceConfig, SourceConfig
+from posedemo.config.guard import refuse_overwriting
+from posedemo.config.inference import processors
+from posedemo.delegates.runtime import load_runtime
+from posedemo.errors import PosedemoError, SourceError
+from posedemo.networks.loading import model_paths
+from posedemo.sources import open_source
+from posedemo.system.board import board, processor, system
+from posedemo.system.child import Child
+from posedemo.system.names import printable
+from posedemo.system.terminal import ProgressBar, shown
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Order:
+    models: Sequence[str]
+    source: str | None
+    effort: Effort
+    baseline: Path | None
+    required: Sequence[str]
+    plot: Path | None
+    as_json: bool
+
+
+def bench(settings: InferenceConfig, order: Order) -> int:
+    runtime, source = load_runtime(settings.runtime), order.source or SAMPLE
+    with closing(ProgressBar()) as bar, ExitStack() as stack:
+        subjects = [Subject.load(replace(settings, model=name), source, bar.update) for name in order.models]
+        baselines = _baselines(order.baseline, subjects)
+        with closing(open_source(source, SourceConfig())) as opened:
+            if opened.replay:
+                raise SourceError(f"{opened.name} holds poses, and no pictures to measure with. Give a video.")
+            files = [path for subject in subjects for path in model_paths(subject.settings)]
+            refuse_overwriting(
+                {"--plot": order.plot}, [*opened.paths, *files, order.baseline, settings.library, settings.follow]
+            )
+        chart = stack.enter_context(closing(Chart(order.plot))) if order.plot else None
+
+        machine, reports = _machine(runtime.label, order.as_json), []
+        for subject, baseline in zip(subjects, baselines, strict=True):
+            rows, layers = measure(subject, order.effort, bar.update)
+            report = Report(
+                machine,
+                model=printable(subject.model.label),
+                model_sha256=subject.model.sha256,
+                follow=printable(subject.follower.label) if subject.follower else None,
+                follow_sha256=subject.follower.sha256 if subject.follower else None,
+                finds_poses=subject.finds_poses,
+                source=shown(opened.name),
+                rows=rows,
+                layers=layers,
+                baseline=baseline,
+            )
+            reports.append(report)
+            if not order.as_json:
+                bar.close()
+                print_report(report, first=len(reports) == 1)
+        bar.close()
+        faults = [
+            [f"--require {name}: {fault}" for name in order.required for fault in unmet(report, name)]
+            for report in reports
+        ]
+        if order.as_json:
+            each = [r.as_json() | {"verdict": verdict(r), "unmet": f} for r, f in zip(reports, faults, strict=True)]
+            print(json.dumps(each[0] if len(each) == 1 else {"models": each}, indent=2), flush=True)
+        if chart:
+            chart.draw(reports)
+    for report, its_faults in zip(reports, faults, strict=True):
+        for fault in its_faults:
+            log.error("posedemo: %s does not meet %s", report.model, fault)
+    return int(any(faults) or not all(any(row.measured for row in report.rows) for report in reports))
+
+
+def _baselines(path: Path | None, subjects: list[Subject]) -> list[Baseline | None]:
+    if path is None:
+        return [None] * len(subjects)
+    earlier = read_baselines(path)
+    found = [
+        earlier.get(work(each.model.sha256, each.model.label, each.follower.sha256 if each.follower else None))
+        for each in subjects
+    ]
+    if not any(found):
+        raise PosedemoError(
+            f"The baseline {path} is of another model file, --input-size or --follow: "
+            f"{'; '.join(each.about for each in earlier.values())}."
+        )
+    for subject, baseline in zip(subjects, found, strict=True):
+        if not baseline:
+            log.warning("The baseline lacks %s.", subject.model.label)
+    return found
+
+
+def _machine(runtime: str, with_driver: bool) -> Machine:
+    driver = None
+    if with_driver:  # it takes a process, and only JSON gives it
+        with closing(Child("The GL driver")) as child, suppress(PosedemoError):
+            driver = child.call(worker.driver)
+    date = datetime.now().astimezone().isoformat(timespec="seconds")
+    return Machine(__version__, date, board(), processor(), processors(), system(), driver, runtime, np.__version__)

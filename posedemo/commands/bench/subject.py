@@ -1,0 +1,89 @@
+"""What is measured: a model of any kind, and the frames for it."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from posedemo import sample
+from posedemo.config import InferenceConfig, SourceConfig
+from posedemo.errors import ModelError, SourceError
+from posedemo.frame import Frame
+from posedemo.graph.reader import read_file
+from posedemo.inference.agreement import sample_dancers
+from posedemo.inference.placement import load_follower
+from posedemo.networks.catalogue import Progress
+from posedemo.networks.loading import Model, graphs_in, load_model, model_paths
+from posedemo.networks.plain import Plain
+from posedemo.pose import Pose
+from posedemo.sources import open_source
+
+SAMPLE = "sample"
+_PATIENCE_S = 20.0  # with a camera or a stream
+
+
+class _PlainModel(Model):
+    @property
+    def label(self) -> str:
+        graph = self.network.stages[0].graph
+        shapes = ("x".join(map(str, graph.tensors[index].shape)) or "1" for index in graph.inputs)
+        return f"{self.name} (input {', '.join(shapes)})"
+
+
+@dataclass(frozen=True)
+class Subject:
+    settings: InferenceConfig
+    model: Model
+    source: str
+    follower: Model | None = None
+
+    @staticmethod
+    def load(settings: InferenceConfig, source: str, progress: Progress) -> Subject:
+        paths, follower = model_paths(settings, progress), load_follower(settings, progress)
+        try:
+            return Subject(settings, load_model(settings), source, follower)
+        except ModelError:
+            if len(paths) > 1 or settings.input_size or follower:
+                raise
+        content = read_file(paths[0])
+        network = Plain([graphs[0] for graphs in graphs_in(content, str(paths[0]))])
+        return Subject(settings, _PlainModel(paths[0].name, hashlib.sha256(content).hexdigest(), network), source)
+
+    @property
+    def finds_poses(self) -> bool:
+        return not isinstance(self.model, _PlainModel)
+
+    def truth(self, frame: Frame) -> list[Pose]:
+        """Where it is known."""
+        known = self.source == SAMPLE and self.finds_poses
+        return sample.truth(frame.time_s, sample_dancers(self.model)) if known else []
+
+    def frames(self) -> Generator[Frame, None, None]:
+        """Without end: a clip comes round again."""
+        if self.source == SAMPLE:
+            for time_s in (number / sample.FPS for number in itertools.count()):
+                yield Frame.of(sample.render(time_s, sample_dancers(self.model)), time_s)
+        start_s, take = 0.0, 0
+        while True:
+            last = None
+            with closing(_once(self.source)) as frames:
+                for frame in frames:
+                    yield (last := replace(frame, time_s=start_s + frame.time_s, take=take + frame.take))
+            if last is None:
+                raise SourceError("--source has no frame that can be read.")
+            start_s, take = last.time_s + 1 / sample.FPS, last.take + 1
+
+
+def _once(spec: str) -> Generator[Frame, None, None]:
+    with closing(open_source(spec, SourceConfig())) as source:
+        asked_s = time.monotonic()
+        while not source.finished:
+            if frame := source.read(0.5):
+                yield frame
+                asked_s = time.monotonic()
+            elif time.monotonic() - asked_s > _PATIENCE_S:
+                raise SourceError(f"{source.name} gave no frame for {_PATIENCE_S:g} s.")

@@ -1,0 +1,113 @@
+"""What runs in each row's own process."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+
+from posedemo import sample
+from posedemo.commands.bench.results import STAGES, Facts
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS
+from posedemo.frame import Frame
+from posedemo.inference.agreement import Answer
+from posedemo.inference.engine import Engine
+from posedemo.inference.following import Following
+from posedemo.inference.forms import settled
+from posedemo.inference.placement import Lane
+from posedemo.inference.trial import own_host
+from posedemo.networks.loading import Model
+from posedemo.system.board import clocks_mhz, memory_mb, temperature_c
+from posedemo.update import Result
+
+
+@dataclass(frozen=True)
+class Cost:
+    stages_ms: dict[str, float]
+    clock_ms: float
+    processor_ms: float  # of all its threads
+    find_ms: float | None
+    peak_memory_mb: float
+
+    @property
+    def ms(self) -> float:
+        return sum(self.stages_ms.values())
+
+
+class _Held:
+    """For the life of the process."""
+
+    engines: list[Engine]  # with --follow, the finder and the follower
+    lane: Lane
+    round_and_round: Iterator[Frame]
+
+
+def driver() -> str:
+    found = own_host(*BACKENDS).driver
+    assert found
+    return f"{found.renderer}; {found.version}"
+
+
+def start(roles: Sequence[tuple[Model, InferenceConfig]], frame: Frame) -> Facts:
+    """A first frame is part of it, since drivers compile then."""
+    cv2.setNumThreads(1)
+    start_s = time.perf_counter()
+    host = own_host(*(settings.delegate for _, settings in roles))
+    engines = _Held.engines = [Engine(model, settled(model, settings, host), host) for model, settings in roles]
+    for engine in engines:
+        engine.run(frame)
+        engine.forget()
+    lane = _Held.lane = Following(engines[0], engines[1], host, live=False) if engines[1:] else engines[0]
+    return Facts(
+        label="; following: ".join(engine.sessions[-1].label for engine in engines),
+        precision="+".join(dict.fromkeys(_precision(engine.settings) for engine in engines)),
+        renderer=lane.renderer,
+        software=lane.software,
+        startup_s=time.perf_counter() - start_s,
+        operators_delegated=lane.operators[0],
+        operators=lane.operators[1],
+        partitions=sum(session.partitions for session in lane.sessions),
+    )
+
+
+def _precision(settings: InferenceConfig) -> str:
+    return settings.precision.replace("auto", BACKENDS[settings.delegate].precision)
+
+
+def _run(frame: Frame) -> tuple[Cost, Result]:
+    start_s, before_s = time.perf_counter(), time.process_time()
+    result = _Held.lane.run(frame)
+    clock_ms, processor_ms = (time.perf_counter() - start_s) * 1000, (time.process_time() - before_s) * 1000
+    stages_ms = dict(zip(STAGES, (result.prepare_ms, result.inference_ms, result.decode_ms), strict=True))
+    if result.follow_ms is not None and len({engine.name for engine in _Held.engines}) > 1:
+        # Here a frame waits for the finder, so that every row gives the same poses. Live, it does not.
+        stages_ms["inference"] -= sum(stages_ms.values()) - result.follow_ms
+    return Cost(stages_ms, clock_ms, processor_ms, result.find_ms, memory_mb()), result
+
+
+def steps(frames: Sequence[Frame]) -> list[tuple[Cost, Answer]]:
+    threshold = _Held.engines[0].settings.threshold
+    return [(cost, Answer.of(_Held.engines, result, threshold)) for cost, result in map(_run, frames)]
+
+
+def hold(frames: Sequence[Frame]) -> None:
+    """For `burst`, which plays them forward and back, so that nobody jumps."""
+    there_and_back = enumerate(itertools.cycle([*frames, *frames[-2:0:-1]]))
+    _Held.round_and_round = (replace(frame, time_s=count / sample.FPS, take=-1) for count, frame in there_and_back)
+
+
+def burst(seconds: float) -> tuple[float, float | None, dict[str, float]]:
+    """The mean ms of frames with no pause between them; then the temperature and clocks, before they can relax."""
+    end_s, times_ms = time.perf_counter() + seconds, list[float]()
+    while time.perf_counter() < end_s or not times_ms:
+        times_ms.append(_run(next(_Held.round_and_round))[0].ms)
+    return sum(times_ms) / len(times_ms), temperature_c(), clocks_mhz()
+
+
+def layers() -> list[dict[str, Any]]:
+    return [layer for session in _Held.lane.sessions for layer in session.layers()]

@@ -1,0 +1,136 @@
+"""`posedemo bench`, as a user runs it."""
+
+import json
+import os
+from datetime import datetime
+
+import cv2
+import pytest
+
+from posedemo.graph.writer import write_graph
+from tests.data import model, published
+from tests.graphs import Builder
+from tests.program import posedemo, refusal
+
+NO_VULKAN = {"VK_ICD_FILENAMES": "/nowhere"}
+
+
+def on_one_core():
+    """Each count of threads is a row, and so a process."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[os.getpid() % len(cores)]})
+
+
+def printed(*arguments, env=None, **options):
+    return posedemo("bench", *arguments, env=NO_VULKAN | (env or {}), preexec_fn=on_one_core, **options)
+
+
+def bench(*arguments, **options):
+    done = printed("--json", *arguments, **options)
+    return json.loads(done.stdout), done.stderr
+
+
+def rows_of(report):
+    return {row["name"]: row for row in report["rows"]}
+
+
+@pytest.fixture
+def classifier(tmp_path):
+    b = Builder()
+    b.op("LOGISTIC", [b.conv(b.conv(b.input(1, 32, 48, 3), 8, (3, 3)), 4)], (1, 32, 48, 4))
+    (path := tmp_path / "classes$1$.tflite").write_bytes(write_graph(b.graph()))
+    return path
+
+
+def test_it_measures_every_delegate_and_a_crash_is_a_row(fakes, tmp_path):
+    arguments = ["--frames", 3, "--model", model("posenet"), "--layers", "--plot", tmp_path / "chart.png"]
+    report, _ = bench(*arguments, "--delegate-lib", fakes["V2"], env={"FAKE_HABIT": "crash"})
+    rows = rows_of(report)
+    assert "crashed" in rows["google"]["error"]
+    assert "Vulkan" in rows["webgpu"]["error"]
+    for row in (rows["stock"], rows["cpu x1"], rows["gles"]):
+        assert 0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"]
+        assert min(row["startup_s"], row["cpu_percent"], row["peak_memory_mb"], *row["stages_ms"].values()) > 0
+        assert (row["frames"], row["operators_delegated"], row["agrees"]) == (3, 32, True)
+    assert 0 < rows["gles"]["worst_keypoint_px"] < 15
+    (reference,) = (row for row in rows.values() if row.get("check") == "reference")
+    assert (reference["precision"], reference["worst_keypoint_px"]) == ("fp32", None)
+    assert rows["gles"]["software"] == ("software renderer" in report["verdict"])
+    assert report["model_sha256"].startswith("7519aebd")
+    assert "OpenGL ES" in report["driver"]
+    assert abs((datetime.now().astimezone() - datetime.fromisoformat(report["date"])).total_seconds()) < 600
+    assert sum(layer["multiply_adds"] for layer in report["layers"]) == pytest.approx(1.25e9, rel=0.02)
+    assert cv2.imread(str(tmp_path / "chart.png")).std() > 10
+
+
+def test_it_prints_bars_and_ends_by_advising_against_a_software_renderer(classifier):
+    arguments = ["--frames", 3, "--model", classifier, "--delegate", "gles", "--delegate-lib", "/nowhere.so"]
+    text = posedemo("bench", *arguments, env={"LIBGL_ALWAYS_SOFTWARE": "1"}).stdout
+    assert "\u2588" in text
+    assert "There is no delegate library /nowhere.so" in text
+    assert "right, outputs 0.0%" in text
+    assert text.splitlines()[-1].startswith("Use the CPU, at ")
+    assert text.splitlines()[-1].endswith(": there is no GPU here, only a software renderer.")
+
+
+def test_any_models_are_timed_and_sustained_and_then_held_to_that_baseline(classifier, tmp_path):
+    b = Builder("uint8")
+    b.conv(b.binary("ADD", b.input(1, 6, 5, 8), b.input(1, 6, 5, 8)), 4)
+    (sums := tmp_path / "sums.tflite").write_bytes(write_graph(b.graph()))
+    arguments = ["--model", classifier, "--model", sums, "--delegate", "cpu", "--require", "gles", "--frames", 2]
+    whole, _ = bench(*arguments, "--sustain", 0.3, "--plot", tmp_path / "chart.svg")
+    assert [report["model"] for report in whole["models"]] == [
+        "classes$1$.tflite (input 1x32x48x3)",
+        "sums.tflite (input 1x6x5x8, 1x6x5x8)",
+    ]
+    for report in whole["models"]:
+        gles = rows_of(report)["gles"]
+        assert (gles["check"], gles["worst_keypoint_px"], report["unmet"]) == ("right", None, [])
+        assert gles["output_error"] < 1e-3
+        assert min(moment["ms"] for moment in gles["sustained"]) > 0
+        assert sum("sustained" in row for row in report["rows"]) == 2
+        gles["p50_ms"] /= 10_000
+    assert "seconds of sustained load" in (tmp_path / "chart.svg").read_text()
+
+    (earlier := tmp_path / "earlier.json").write_text(json.dumps(whole), "utf-16")  # as PowerShell saves it
+    done = printed(*arguments[2:], "--baseline", earlier, status=1)
+    assert "times as slow" in done.stdout
+    assert "does not meet --require gles: it takes" in done.stderr
+
+
+def test_require_fails_on_other_poses_in_the_users_clip(fakes):
+    arguments = ["--model", model("posenet"), "--source", published("clips/pose_1.mp4"), "--frames", 1]
+    arguments += [
+        "--delegate",
+        "cpu",
+        "--require",
+        "external",
+        "--delegate-lib",
+        fakes["PLUGIN"],
+        "--precision",
+        "fp32",
+    ]
+    report, messages = bench(*arguments, env={"FAKE_HABIT": "wrong"}, status=1)
+    assert "pose_1.mp4" in report["source"]
+    assert (rows_of(report)["external"]["check"], rows_of(report)["stock"]["check"]) == ("wrong", "right")
+    assert "external gave other poses than the CPU" in report["verdict"]
+    assert "--require external: it gave other poses" in messages
+
+
+def test_with_follow_it_weighs_the_split(fakes):
+    arguments = ["--model", model("posenet"), "--follow", model("movenet"), "--input-size", "321x241", "--frames", 3]
+    report, _ = bench(*arguments, "--delegate", "external", "--delegate-lib", fakes["PLUGIN"], "--precision", "fp32")
+    split = rows_of(report)["external+cpu"]
+    assert split["flags"] == "--delegate external --follow-delegate cpu"
+    assert (split["check"], split["follow_delegate"]) == ("right", "cpu")
+    assert split["worst_keypoint_px"] < 6
+    assert split["find_ms"] > 0
+
+
+def test_wrong_input_is_refused_before_anything_is_measured_or_lost(classifier, tmp_path):
+    content = classifier.read_bytes()
+    assert "would overwrite" in refusal("bench", "--model", classifier, "--log-file", classifier)
+    assert classifier.read_bytes() == content
+    (earlier := tmp_path / "earlier.json").write_text('{"model": "other", "model_sha256": "0", "rows": []}')
+    assert "another model" in refusal("bench", "--model", classifier, "--baseline", earlier)
+    assert "does not exist" in refusal("bench", "--model", classifier, "--source", tmp_path / "none.mp4")
