@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from posedemo.app.build import Show
-from posedemo.config import Config
 from posedemo.config.inference import processors
 from posedemo.geometry import Array
 from posedemo.web.feed import Feed
@@ -18,10 +17,6 @@ _QUALITY = 80
 _LEAST_SHARE = 0.08  # of the time; viewers' pictures get what inference leaves idle, or else this much
 _INFERRING, _FRAMES = ("prepare", "inference", "decode"), 5
 _SLOWEST_S = 0.5
-
-
-def is_private(started: Config) -> bool:
-    return started.look.view == "skeleton" and not started.web.camera
 
 
 class Pictures:
@@ -38,7 +33,7 @@ class Pictures:
     def withheld(self) -> bool:
         """A key or the config file has taken a private run out of the skeleton view."""
         controls = self._show.controls
-        return is_private(self._show.config) and controls is not None and controls.config.look.view != "skeleton"
+        return self._show.config.private and controls is not None and controls.config.look.view != "skeleton"
 
     def wants(self) -> bool:
         return bool(self.feed.waiting) and not self._encoding and time.monotonic() >= self._due_s

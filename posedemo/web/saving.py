@@ -26,7 +26,7 @@ def save(flags: Values, changes: Changes) -> str:
     table = parse_file(path, content) if isinstance(path, Path) else {}
     saved = Saved(flags)
     saved.yield_to(table)
-    assemble(flags, checked(path, edited(table, {**saved.changes, **changes})))
+    fresh = assemble(flags, checked(path, edited(table, {**saved.changes, **changes})))
     try:
         if isinstance(path, Path) and _rewrite(path, content, changes):
             saved.drop(list(changes))
@@ -40,6 +40,8 @@ def save(flags: Values, changes: Changes) -> str:
     log.info("Saved %s in %s", ", ".join(changes), where)
     if overruled := [f"--{key}" for key in changes if key in flags]:
         message += f" But flags win: start it without {', '.join(overruled)}."
+    if "view" in changes and fresh.private:
+        message += " After a restart the web cannot leave the skeleton view, unless web-camera is set."
     return message
 
 

@@ -24,7 +24,6 @@ from posedemo.config.saved import Changes
 from posedemo.config.theme import ColourCode, ColourOrFile
 from posedemo.networks.catalogue import catalogue
 from posedemo.web.access import Refusal
-from posedemo.web.pictures import is_private
 from posedemo.web.saving import save
 
 SWITCHES = {
@@ -49,7 +48,7 @@ def offered(config: Config) -> dict[str, tuple[Option, object]]:
 
 class Settings:
     def __init__(self, show: Show) -> None:
-        self.private = is_private(show.config)
+        self.private = show.config.private
         self._show = show
         self._turn = asyncio.Lock()  # a change is worked out from the config as the last one left it
         self._switched: set[str] = set()  # from the web, since the last save

@@ -57,6 +57,7 @@ function moved(points, corner, step) {
 
 function movable(element, index, corner) {
   element.onpointerdown = (down) => {
+    if (down.button !== 0) return;
     const [from, points] = [pointer(down), zones[index].points];
     dragging = true;
     element.setPointerCapture(down.pointerId);
@@ -64,10 +65,12 @@ function movable(element, index, corner) {
       zones[index].points = moved(points, corner, pointer(move).map((value, axis) => value - from[axis]));
       render();
     };
-    element.onpointerup = element.onpointercancel = () => {
+    element.onpointerup = element.onpointercancel = (end) => {
       dragging = false;
       element.onpointermove = element.onpointerup = element.onpointercancel = null;
-      if (zones[index].points !== points) commit();
+      if (end.type === "pointercancel") zones[index].points = points; // the finger meant to scroll
+      if (zones[index].points === points) render();
+      else commit();
     };
   };
   element.onkeydown = (event) => {
