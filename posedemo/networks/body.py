@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from posedemo.pose import KEYPOINTS, Pose
 
 SEEN = 0.15  # the least score of a joint whose place means something
 _COCO = len(KEYPOINTS)
+_MIRRORED = [0, *(joint + 1 if joint % 2 else joint - 1 for joint in range(1, _COCO))]
 _BUST = 7  # head and shoulders
 
 
@@ -41,6 +43,21 @@ def _trunk(pose: Pose) -> list[float]:
     """Left, top, right and bottom, around head, shoulders and hips."""
     points, margin_px = pose.keypoints[[0, 5, 6, 11, 12], :2], 0.1 * extent_px(pose)
     return [*(points.min(axis=0) - margin_px).tolist(), *(points.max(axis=0) + margin_px).tolist()]
+
+
+def without_borrowed(pose: Pose, better: Iterable[Pose]) -> Pose:
+    """Networks complete someone half hidden with their neighbour's joints. Those get a score of 0."""
+    borrowed = np.zeros(len(pose.keypoints), bool)
+    for other in better:
+        if (box(pose)[0] < box(other)[1]).all() and (box(other)[0] < box(pose)[1]).all():
+            for theirs in (other.keypoints[:_COCO], other.keypoints[_MIRRORED]):
+                near = np.hypot(*(pose.keypoints[:_COCO] - theirs)[:, :2].T) < 0.05 * extent_px(other)
+                borrowed[:_COCO] |= near & (theirs[:, 2] >= SEEN)
+    if not borrowed.any():
+        return pose
+    keypoints = pose.keypoints.copy()
+    keypoints[borrowed, 2] = 0
+    return replace(pose, keypoints=keypoints)
 
 
 def with_names(pose: Pose, names: tuple[str, ...]) -> Pose:

@@ -66,7 +66,10 @@ class SinglePose:
         return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
 
     def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        pose, heatmaps = self._read(run, _closeup_crop(aim, size, self.stages[0].size), aim.expected)
+        to_input, expected = _closeup_crop(aim, size, self.stages[0].size), aim.expected
+        if isinstance(to_input, Excerpt):  # in company, a joint that jumps has most likely gone to someone else
+            expected = replace(expected, keypoints=np.minimum(expected.keypoints * (1, 1, 3), (np.inf, np.inf, 1)))
+        pose, heatmaps = self._read(run, to_input, expected)
         return Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)
 
     def _read(self, run: Run, to_input: Transform, expected: Pose | None = None) -> tuple[Pose, Heatmaps | None]:
@@ -86,12 +89,13 @@ def _closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
     side_px = max(_MARGIN * (high - low).max(), 2.5 * bust_px, 16.0)  # the bust stands in for limbs not yet seen
     to_input = crop((x, y), input_size.width / side_px, input_size)
     start, end = np.zeros(2), np.array(size, float)
-    for other_low, other_high in map(box, aim.others):
-        if (other_low < np.add((x, y), side_px / 2)).all() and (other_high > np.subtract((x, y), side_px / 2)).all():
-            start = np.where(other_low < low - _ROOM * side_px, np.maximum(low - _ROOM * side_px, 0), start)
-            end = np.where(other_high > high + _ROOM * side_px, np.minimum(high + _ROOM * side_px, size), end)
+    first, last, room_px = np.subtract((x, y), side_px / 2), np.add((x, y), side_px / 2), _ROOM * side_px
+    near = [other for other in map(box, aim.others) if (other[0] < last).all() and (other[1] > first).all()]
+    for other_low, other_high in near:
+        start = np.where(other_low < low - room_px, np.maximum(low - room_px, 0), start)
+        end = np.where(other_high > high + room_px, np.minimum(high + room_px, size), end)
     left, top, right, bottom = (*map(int, start), *map(int, end))
-    return Excerpt(to_input.matrix, (left, top, right, bottom)) if left < right and top < bottom else to_input
+    return Excerpt(to_input.matrix, (left, top, right, bottom)) if near and left < right and top < bottom else to_input
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from posedemo.delegates.base import Host, Session
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes
-from posedemo.inference.following.finder import Search
-from posedemo.inference.following.people import Find, Look, People, in_picture
+from posedemo.inference.following.finds import Find, Look, in_picture
+from posedemo.inference.following.people import People
 from posedemo.inference.following.room import View
+from posedemo.inference.following.search import Search
 from posedemo.networks.base import Aim, Closeup, Follower
 from posedemo.update import Ask, Result
 

@@ -45,18 +45,14 @@ class View:
 class Room:
     def __init__(self) -> None:
         self._cells = np.zeros((_CELLS[1], _CELLS[0], 3), np.float32)
-        self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front
+        self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front; else, the last view serves
         self._time_s = -math.inf
 
-    def _changed(self, view: View) -> Array:
-        changed: Array = self._known & (abs(view.cells - self._cells).max(axis=2) > _CHANGED)
-        return changed
-
     def stands_out(self, view: View, pose: Pose) -> bool:
-        """Whether most of the pose lies where the room looks different."""
-        changed, weights = self._changed(view), pose.keypoints[:, 2] ** 2
-        still = changed.sum() <= _MOST_CHANGED * self._known.sum()
-        return bool(still and changed[view.cells_at(pose.keypoints[:, :2])] @ weights > weights.sum() / 2)
+        """Whether much of the pose lies where the room looks different."""
+        changed, weights = abs(view.cells - self._cells).max(axis=2) > _CHANGED, pose.keypoints[:, 2] ** 2
+        comparable = self._known.any() and changed[self._known].mean() <= _MOST_CHANGED
+        return bool(comparable and changed[view.cells_at(pose.keypoints[:, :2])] @ weights > 0.4 * weights.sum())
 
     def learn(self, view: View, people: Sequence[Pose]) -> None:
         free, step_s = view.outside(people), view.time_s - self._time_s

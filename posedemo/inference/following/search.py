@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes, with_spare_poses
-from posedemo.inference.following.people import Find
+from posedemo.inference.following.finds import Find
 from posedemo.networks.base import Follower
-from posedemo.networks.body import evidence
+from posedemo.networks.body import evidence, without_borrowed
 from posedemo.networks.posenet import PoseNet
 from posedemo.system.handover import Handover
 from posedemo.update import Ask, Result
@@ -53,5 +53,6 @@ class Search:
         poses = self.future.result().poses
         if not isinstance(self._engine.model.network, PoseNet):
             return [Find(pose, pose.score) for pose in poses]
-        # Its score is the mean of all the joints that are the pose's own, which is low for someone at a desk.
-        return [Find(p, evidence(p.keypoints[:, 2]) * p.score / max(p.keypoints[:, 2].mean(), 1e-6)) for p in poses]
+        # Its score is the mean of all the joints, which is low for someone at a desk.
+        poses = [without_borrowed(pose, poses[:rank]) for rank, pose in enumerate(poses)]
+        return [Find(pose, evidence(pose.keypoints[:, 2])) for pose in poses]
