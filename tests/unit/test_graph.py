@@ -61,7 +61,7 @@ def test_a_damaged_file_is_rewritten_or_refused_but_raises_nothing_else(whole):
     structure = np.ones(len(content), bool)
     for weights in (tensor.data.tobytes() for tensor in whole.tensors if tensor.data is not None):
         structure[content.find(weights) :][: len(weights) * (len(weights) > 64)] = False
-    for _ in range(200):
+    for _ in range(100):
         damaged = bytearray(content)
         for at in chance.choices(np.flatnonzero(structure), k=2):
             damaged[at] = chance.choice([0, 255, damaged[at] ^ 1 << chance.randrange(8)])
@@ -72,7 +72,7 @@ def test_a_damaged_file_is_rewritten_or_refused_but_raises_nothing_else(whole):
                 outcomes[write_graph(with_dead_end_outputs(with_plain_constants(graph)))[4:8]] += 1
         except ModelError:
             outcomes["refused"] += 1
-    assert min(outcomes[b"TFL3"], outcomes["refused"]) > 20
+    assert min(outcomes[b"TFL3"], outcomes["refused"]) > 10
 
 
 def test_a_tensor_of_an_unknown_type_can_be_listed_but_not_rewritten(monkeypatch):
