@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -15,6 +16,11 @@ from posedemo.config.secrets import hidden, without_passwords
 from posedemo.errors import DelegateError, PosedemoError
 from posedemo.system.logs import Messages, log
 from posedemo.system.names import note_name
+
+# As OpenCV, C++, GL, the system, Python and the dynamic loader put it.
+_NO_MEMORY = re.compile(
+    "Insufficient memory|bad_alloc|err = 1285|Cannot allocate memory|can't start new thread|failed to map segment"
+)
 
 
 def main() -> NoReturn:
@@ -56,16 +62,19 @@ def _run(arguments: Sequence[str], messages: Messages) -> int:
             error,
             messages.explanation(str(error)) if isinstance(error, DelegateError) else "",
         )
-    except MemoryError:
-        log.debug("Traceback", exc_info=True)
-        log.error("posedemo: There is not enough memory. Choose a smaller --size, --input-size, source or model.")
-    except ImportError as error:
-        log.error("posedemo: A package that it needs does not load: %s. `posedemo doctor` says more.", error)
     except Exception as error:
         log.debug("Traceback", exc_info=True)
-        log.error(
-            "posedemo: Unexpected %s: %s\nPlease report it, with a --log-file and the output of `posedemo doctor`.",
-            type(error).__name__,
-            " ".join(hidden(str(error), foreign=True).split())[:300],
-        )
+        log.error("posedemo: %s", _unforeseen(error))
     return 1
+
+
+def _unforeseen(error: Exception) -> str:
+    said = " ".join(hidden(str(error), foreign=True).split())
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(said):
+        return "There is not enough memory. Choose a smaller --size, --input-size, source or model."
+    if isinstance(error, ImportError):
+        return f"A package that it needs does not load: {said}. `posedemo doctor` says more."
+    return (
+        f"Unexpected {type(error).__name__}: {said[:300]}\n"
+        "Please report it, with a --log-file and the output of `posedemo doctor`."
+    )

@@ -6,6 +6,10 @@ import hashlib
 import json
 import logging
 import os
+import stat
+import tempfile
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +20,25 @@ _this_run: dict[Path, Any] = {}
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("POSEDEMO_CACHE_DIR") or platformdirs.user_cache_dir("posedemo"))
+    if chosen := os.environ.get("POSEDEMO_CACHE_DIR"):
+        return Path(chosen)
+    with suppress(RuntimeError):  # no home. An older platformdirs leaves the ~ in place.
+        if (usual := platformdirs.user_cache_path("posedemo")).is_absolute():
+            return usual
+    return _temporary_dir()
+
+
+@cache
+def _temporary_dir() -> Path:
+    """For a user with no home. Anybody can make a folder of that name, so it has to be ours alone."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"posedemo-{os.getuid()}")
+        folder.mkdir(0o700, exist_ok=True)
+        if (status := folder.lstat()).st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
+            return folder
+    except OSError as error:
+        log.debug("There is no folder for the cache: %s", error)
+    return Path("/nonexistent/posedemo")
 
 
 def _path(key: tuple[Any, ...]) -> Path:

@@ -135,7 +135,7 @@ def _message(signal_name: str, facts: Facts, native: list[str]) -> str:
     using = f"with {' and '.join(dict.fromkeys(facts.in_use))}" if facts.in_use else "with no model open"
     if signal_name:
         how = f"Crashed in native code ({signal_name}), {using}."
-        advice = "A damaged model or a faulty driver can do this: fetch the model again, or try another --delegate."
+        advice = "A damaged model, a faulty driver or a lack of memory can do this."
     else:
         how = f"Ended with no warning, {using}."
         advice = "It was killed, perhaps for lack of memory, or a library ended it."
