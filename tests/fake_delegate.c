@@ -4,7 +4,7 @@
  * same input and any LOGISTIC of their results, and leaves the rest. Like the real ones it computes in float, and only
  * V2 takes uint8. Google's kinds give zeroes for an output that they also read, and state their reasons only in the
  * interpreter's error buffer. V1 fails on a graph with half-float or sparse constants.
- * FAKE_HABIT makes it decline everything, fail, crash, hang, or give a wrong answer.
+ * FAKE_HABIT makes it decline everything, fail, crash, hang, stall at its second invoke, compile, or answer wrongly.
  * Like Bazel's build it is not linked against EGL or GLES. */
 #include <math.h>
 #include <stdbool.h>
@@ -45,7 +45,7 @@ struct Delegate {
     int (*prepare)(Context *, Delegate *);
     void *unset[6];
     Step steps[MOST];
-    int count;
+    int count, invokes;
     bool takes_uint8;
     unsigned buffer;
 };
@@ -137,7 +137,9 @@ static float *input_values(const Delegate *d, Tensor input) {
 
 static int invoke(Context *context, Node *node) {
     Delegate *d = node->user_data;
-    while (habit("hang")) pause();
+    while (habit("hang") || (habit("stall") && d->invokes)) pause();
+    if (habit("compile") && !d->invokes) usleep(1500000); /* as an NPU's driver does in its first invoke */
+    d->invokes++;
     if (!gl_is_usable(context)) return 1;
     Tensor *t = context->tensors;
     float *x = input_values(d, t[d->steps[0].x]), *made[MOST];
