@@ -73,7 +73,9 @@ class Child:
         except (EOFError, ConnectionError):
             status = self._process.wait()
             how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
-            raise DelegateError(f"{self._what} {how}{self._after_crash}{explanation(self.said())}") from None
+            raise DelegateError(
+                f"{self._what} {how}{self._after_crash}{explanation(self.said(), crashed=True)}"
+            ) from None
         if failure:
             raise failure(value + explanation(self.said(), value))
         return cast(_Value, value)
