@@ -14,6 +14,8 @@ from PIL import Image
 
 from tests.program import running
 
+LIGHT = ("--delegate=cpu", "--precision=fp32", "--threads=1", "--size=320x240")
+
 
 class Site:
     def __init__(self, program, token=None):

@@ -92,15 +92,30 @@ def read_file(path: Path) -> bytes:
 def parse_file(path: Path, content: bytes) -> Written:
     try:
         hide_those_in(table := tomli.loads(content.decode("utf-8-sig")))
+        refuse_unwritable(table, str(path))
         return table
     except UnicodeDecodeError as error:
         raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
         raise click.UsageError(f"{path} is nested too deeply, and cannot be a configuration.") from error
     except ValueError as error:  # tomli's own, and Python's for a number of thousands of digits
+        if (
+            isinstance(error, tomli.TOMLDecodeError)
+            and not (odd := error.doc[error.pos :][:1].strip("\n\t")).isprintable()
+        ):
+            raise click.UsageError(
+                f"{path}, line {error.lineno}, column {error.colno}: there is an invisible character, {odd!a}. "
+                "Type the line again."
+            ) from error
         raise click.UsageError(
             f'{path} is not valid TOML: {error}. Write key = "text" in straight quotes, key = 3 or key = true.'
         ) from error
+
+
+def refuse_unwritable(table: object, name: str) -> None:
+    """What TOML or JSON can hold, but no path, font or file can. Raises ValueError for a number of too many digits."""
+    if re.search(r"(?<!\\)(\\\\)*\\(x00|ud[89a-f])", repr(table)):
+        raise click.UsageError(f"{name} has a NUL, or half of a character, in a value. Take out that \\u code.")
 
 
 def checked(path: object, table: Written) -> Values:

@@ -17,6 +17,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client.exposition import choose_encoder
 
 from posedemo.app.build import Show
+from posedemo.config.loading import refuse_unwritable
 from posedemo.errors import PosedemoError
 from posedemo.web import streams
 from posedemo.web.access import Gate, Refusal, cookie_name
@@ -119,7 +120,7 @@ class Routes:
     async def _patch_settings(self, request: web.Request) -> web.Response:
         try:
             asked = json.loads(await _body(request))
-            json.dumps(asked, ensure_ascii=False).encode()  # half a surrogate pair could be neither drawn nor saved
+            refuse_unwritable(asked, "The request")
         except (ValueError, RecursionError):
             asked = None
         if not isinstance(asked, dict):

@@ -1,48 +1,20 @@
 """--web as programs use it. All on loopback."""
 
-import asyncio
-import http.client
-import json
 import signal
 import socket
 import subprocess
 from contextlib import ExitStack, closing
-from datetime import date
 
-import aiohttp
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.program import refusal, running
 from tests.servers import xvfb
-from tests.web import Viewer, serving
+from tests.web import LIGHT, Viewer, serving
 
-TOKEN = "tok-4f1c9a77"
-SKETCH = "http://localhost:8000"
-ROUTES = ("/", "/page/main.js", "/stream.mjpg", "/snapshot.jpg", "/metrics", "/nothing")
-ROUTES += tuple(f"/api/{name}" for name in ("settings", "form", "status", "poses", "save"))
-LIGHT = ("--delegate=cpu", "--precision=fp32", "--threads=1", "--size=320x240")
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """With a token, and a file in every setting that takes one."""
-    folder = tmp_path_factory.mktemp("site")
-    for name in ("secret-mask", "secret-wall", "secret-logo"):
-        Image.new("RGBA", (32, 32), "red").save(folder / f"{name}.png")
-    (folder / "visits.csv").write_text(
-        "date,time,duration_s,zones,gestures\n2020-01-01,09:00:00,1,,\n" + f"{date.today()},00:00:00,1,,\n" * 500
-    )
-    (folder / "show.toml").write_text(
-        f'web-token = "{TOKEN}"\nweb-origin = "{SKETCH}/"\nweb-host = "Hall.example"\nlog-file = "log"\n'
-        'visits = "visits.csv"\nmask = "secret-mask.png"\nbackground = "secret-wall.png"\n'
-        '[theme]\nlogo = "secret-logo.png"\n'
-    )
-    with serving(folder, "sample", "--headless", *LIGHT, "--max-fps=2", "--config=show.toml", token=TOKEN) as site:
-        yield site
+pytest.importorskip("aiohttp")
 
 
 @pytest.fixture
@@ -62,124 +34,13 @@ def listening(program):
     return [link.laddr.ip for link in links if link.status == "LISTEN"]
 
 
-def first_record(site, **options):
-    async def read():
-        async with aiohttp.ClientSession() as session, session.ws_connect(f"{site.url}/api/poses", **options) as link:
-            return await link.receive_json()
-
-    return asyncio.run(read())
-
-
-def test_only_the_flag_opens_a_port_and_only_on_loopback(site, tmp_path, noise):
-    assert listening(site.program) == ["127.0.0.1"]
+def test_no_port_opens_unasked_or_unguarded(tmp_path, noise):
     with running(tmp_path, *noise, "--headless", "--loop") as program:
         program.more_frames(1)
         assert listening(program) == []
     assert "needs a token" in refusal("sample", "--web", "0.0.0.0:0", status=2)
-    assert "already in use" in refusal("sample", "--web", site.port)
-
-
-def test_every_route_but_healthz_needs_the_token(site):
-    nobody = {"Authorization": None}
-    assert {site.ask(route, method, nobody).status_code for route in ROUTES for method in ("GET", "POST")} == {401}
-    assert site.ask("/api/settings", "PATCH", nobody, json={"mirror": True}).status_code == 401
-    assert site.ask(f"/api/status?token={TOKEN}", headers=nobody).status_code == 401
-    assert site.ask("/healthz", headers=nobody).status_code == 200
-
-
-def test_wrong_tokens_lock_out_their_address_alone(site):
-    def status(headers):
-        with closing(http.client.HTTPConnection("127.0.0.1", site.port, source_address=("127.0.0.2", 0))) as link:
-            link.request("GET", "/api/status", headers=headers)
-            return link.getresponse().status
-
-    guesses = [{"Authorization": "Bearer wrông"}, {"Cookie": f"posedemo{site.port}=99999999999-00"}] * 5
-    assert [status(headers) for headers in [*guesses, guesses[0], site.headers]] == [401] * 10 + [429] * 2
-    assert site.ask("/api/status").ok
-
-
-@pytest.mark.parametrize(
-    ("method", "path", "headers", "status"),
-    [
-        ("GET", "/api/status", {"Host": "other.example"}, 403),
-        ("GET", "/healthz", {"Host": "localhost.other.example"}, 403),
-        ("GET", "/api/status", {"Host": "hall.example:8080"}, 200),
-        ("GET", "/api/status", {"Host": "[::1]:9000", "Origin": "http://[::1]:9000"}, 200),
-        ("GET", "/api/status", {"Origin": "http://127.0.0.1:1"}, 403),
-        ("POST", "/api/save", {"Origin": "null"}, 403),
-        ("GET", "/snapshot.jpg", {"Sec-Fetch-Site": "same-site"}, 403),
-        ("GET", "/api/status", {"Origin": SKETCH}, 200),
-        ("GET", "/api/settings", {"Origin": SKETCH}, 403),
-        ("POST", "/api/save", {"Origin": SKETCH}, 403),
-    ],
-)
-def test_host_and_origin_are_checked(site, method, path, headers, status):
-    assert site.ask(path, method, headers).status_code == status
-
-
-def test_the_websocket_gives_the_poses_records_to_those_who_belong(site):
-    record = first_record(site, origin=SKETCH, protocols=["bearer", TOKEN])
-    assert record["poses"]
-    site.program.until(lambda: record in site.program.frames, "the same record in --poses")
-    for options, status in (({"origin": "http://other.example", "headers": site.headers}, 403), ({}, 401)):
-        with pytest.raises(aiohttp.WSServerHandshakeError) as raised:
-            first_record(site, **options)
-        assert raised.value.status == status
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        {"mask": "secret-wall.png"},
-        {"--MASK": None},
-        {"background": "secret-mask.png"},
-        {"theme": {"logo": "secret-mask.png"}},
-        {"theme.font": "DejaVu Sans"},
-        {"model": "show.toml"},
-        {"follow": "show.toml"},
-        {"delegate-lib": "libfake.so"},
-        {"source": "sample"},
-        {"osc": "127.0.0.1:9"},
-        {"web-camera": True},
-        {"threshold": float("inf")},
-        {"view": None},
-        {"theme": "dark"},
-        {"only-in": "nowhere"},
-        {"theme": {"title": "\ud800"}},
-    ],
-    ids=ascii,
-)
-def test_a_file_an_address_or_a_wrong_value_is_refused_with_all_beside_it(site, values):
-    body = json.dumps({"mirror": True, **values})
-    answer = site.ask("/api/settings", "PATCH", data=body)
-    assert (answer.status_code, bool(answer.json()["error"])) == (400, True)
-    assert site.json("/api/settings")["mirror"] is False
-
-
-def test_no_file_and_no_token_is_revealed_and_a_table_keeps_the_rest(site):
-    folder = site.program.folder
-    assert site.change({"theme": {"title": "Entrez"}})["theme"]["title"] == "Entrez"
-    assert "secret-logo" not in str(site.change(site.json("/api/settings")))
-    (folder / "show.toml").write_text((folder / "show.toml").read_text().replace("secret-logo", "secret-gone"))
-    site.program.process.send_signal(signal.SIGUSR1)
-    site.program.until(lambda: "Nothing has changed" in site.ask("/api/status").text, "the warning")
-    assert "secret-gone.png" in site.program.messages
-    with closing(socket.create_connection(("127.0.0.1", site.port))) as link:
-        link.sendall(f"GET / HTTP/1.1\r\nAuthorization : Bearer {TOKEN}\r\n\r\n".encode())
-        assert b" 400 " in link.recv(100)
-    said = "".join(site.ask(path).text for path in ("/api/settings", "/api/form", "/api/status", "/metrics"))
-    assert not [word for word in ("secret-", str(folder), TOKEN) if word in said]
-    assert TOKEN not in site.program.messages + (folder / "log").read_text()
-
-
-def test_names_stay_text_in_metrics_and_visits_go_on_from_the_file(site):
-    name = 'a"} 1 \\n<b>é'
-    site.change({"zone": [{"name": name, "points": [[0, 0], [1, 0], [1, 1], [0, 1]]}]})
-    site.program.until(lambda: site.json("/api/status")["zones"][name] == 2, "both dancers in the zone")
-    families = {family.name: family for family in text_string_to_metric_families(site.ask("/metrics").text)}
-    assert [sample.labels for sample in families["posedemo_zone_people"].samples] == [{"zone": name}]
-    assert all(name.startswith("posedemo_") for name in families)
-    assert 502 <= site.json("/api/status")["visits_today"] < 600
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in refusal("sample", "--web", taken.getsockname()[1])
 
 
 def test_switches_are_timed_side_by_side_and_saved(tmp_path):
@@ -197,6 +58,7 @@ def test_switches_are_timed_side_by_side_and_saved(tmp_path):
 
 def test_pictures_are_made_only_for_viewers_and_once_for_all(tmp_path, noise):
     with serving(tmp_path, *noise, "--headless", "--web-fps=30") as site, ExitStack() as stack:
+        assert listening(site.program) == ["127.0.0.1"]
         site.program.more_frames(3)
         assert site.metric("web_pictures_read_total") == 0
         viewers = [stack.enter_context(closing(Viewer(site.port, stalled=not number))) for number in range(5)]

@@ -8,15 +8,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 from posedemo import sample
 from tests.data import ROOT
 from tests.servers import wait_for
-from tests.web import chromium, serving
+from tests.web import LIGHT, chromium, serving
 
+expect = pytest.importorskip("playwright.sync_api").expect
 TOKEN = "sésame, ouvre-toi"
-LIGHT = ("--headless", "--delegate=cpu", "--precision=fp32", "--threads=1", "--max-fps=3")
+SLOW = (*LIGHT, "--headless", "--max-fps=3")
 PICTURE = "document.querySelector('canvas').toDataURL()"
 expect.set_options(timeout=60_000)
 
@@ -69,7 +69,7 @@ def draw_zone(page, *corners):
 def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page, tmp_path):
     (file := tmp_path / "show.toml").write_text(f'# The hall\nweb-token = "{TOKEN}"  # ask Ann\n')
     name = "<img src=x onerror=alert(1)>"
-    with serving(tmp_path, "sample", *LIGHT, "--size=320x240", "--config", file) as site:
+    with serving(tmp_path, "sample", *SLOW, "--config", file) as site:
         page.goto(site.url)
         page.get_by_label("Token").fill("a guess")
         page.keyboard.press("Enter")
@@ -106,7 +106,7 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
     expect(page.locator("#veil")).to_contain_text("not answering")
     assert file.read_text().startswith(f'# The hall\nweb-token = "{TOKEN}"  # ask Ann\n')
 
-    with serving(tmp_path, "sample", *LIGHT, "--size=320x240", "--config", file, port=site.port):
+    with serving(tmp_path, "sample", *SLOW, "--config", file, port=site.port):
         expect(page.locator("#veil")).to_be_hidden()
         last = page.evaluate(PICTURE)
         until(page, lambda: page.evaluate(PICTURE) != last, "the picture to come back")
@@ -127,7 +127,7 @@ def test_a_zone_lies_where_it_is_drawn_under_mirror_rotation_and_cover(page, tmp
         frame[round(y * height) - 8 : round(y * height) + 8, round(x * width) - 8 : round(x * width) + 8] = colour
     Image.fromarray(frame).save(tmp_path / "marked.png")
     framing = ("--mirror", "--rotate=90", "--fit=cover", "--size=480x400", "--hud=off", "--threshold=1")
-    with serving(tmp_path, "marked.png", *LIGHT, *framing) as site:
+    with serving(tmp_path, "marked.png", *SLOW, *framing) as site:
         picture = site.snapshot().astype(int)
         seen = [np.argwhere(np.abs(picture - colour).max(axis=2) < 25) for colour in marks.values()]
         red, green, blue = (np.median(pixels, axis=0)[::-1] / (480, 400) for pixels in seen)
@@ -160,7 +160,7 @@ def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page,
             onmessage: () => tell("heard"), onerror: () => tell("refused")})),
     ])"""
     painted = "pen.getImageData(0, 0, canvas.width, canvas.height).data.some((value, at) => at % 4 < 3 && value > 200)"
-    with sketch_server() as port, serving(tmp_path, "sample", *LIGHT, f"--web-origin=http://localhost:{port}") as site:
+    with sketch_server() as port, serving(tmp_path, "sample", *SLOW, f"--web-origin=http://localhost:{port}") as site:
         page.goto(f"http://localhost:{port}/?board=127.0.0.1:{site.port}")
         until(page, lambda: page.evaluate(painted), "paint at the wrists")
         assert page.evaluate(attempts, site.url) == ["read", "refused", "refused", "heard"]

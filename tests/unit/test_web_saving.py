@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 import pytest
 
+pytest.importorskip("aiohttp")
+
 from posedemo.config import OPTIONS, Config
 from posedemo.config.loading import reloaded
 from posedemo.errors import OutputError
