@@ -54,12 +54,13 @@ class Decoder:
     def frames(self) -> Iterator[Frame]:
         """With times that start at 0 and always rise."""
         may_jump = av.format.Flags.ts_discont in av.format.Flags(self.container.format.flags)
+        untimed = self.container.format.name == "avi"  # it has only the order of decoding, and FFmpeg guesses the rest
         time_base = float(self.stream.time_base or 0)
         time_s, take, start_s, last_s, offset_s = -self.step_s, 0, None, 0.0, 0.0
         for picture in self._pictures():
             next_s = time_s + self.step_s  # a bare H.264 stream has no times
-            if picture.pts is not None:
-                stamp_s = picture.pts * time_base
+            if (stamp := picture.dts if untimed else picture.pts) is not None:
+                stamp_s = stamp * time_base
                 went_back = start_s is not None and (start_s >= stamp_s < last_s or stamp_s < last_s - _JUMP_BACK_S)
                 if start_s is None or (may_jump and (went_back or stamp_s > last_s + _JUMP_AHEAD_S)):
                     take, start_s, offset_s = take + (start_s is not None), stamp_s, next_s - stamp_s
@@ -97,7 +98,10 @@ class Decoder:
     def _shown(self, picture: av.VideoFrame) -> Array:
         if picture.colorspace not in _MATRICES:
             picture.colorspace = _UNSPECIFIED
-        image: Array = self._reformatter.reformat(picture, format="rgb24", threads=1).to_ndarray()
+        deep = picture.format.components[0].bits > 8  # FFmpeg has fast code from these to BGR alone
+        image: Array = self._reformatter.reformat(picture, format="bgr24" if deep else "rgb24", threads=1).to_ndarray()
+        if deep:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
         if picture.color_trc in (hdr.PQ, hdr.HLG):
             image = hdr.tone_mapped(image, picture.color_trc)
         size, aspect = self._first

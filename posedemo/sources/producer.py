@@ -24,6 +24,8 @@ if os.getppid() == int(sys.argv[1]):
 PICTURE_FD = "{picture_fd}"
 TASK = "POSEDEMO_READER_TASK"
 HEADER = struct.Struct("=IIId")  # before a frame: width, height, bytes in a row, and the milliseconds of decoding it
+# Else glibc gives each frame's memory back to the kernel, and fetching it again costs more than converting it.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _PIPE_BYTES = 1 << 20
 _GRACE_S = 0.4
 
@@ -31,7 +33,7 @@ _GRACE_S = 0.4
 def reader(module: str, task: object) -> tuple[list[str], dict[str, str]]:
     """The command and environment of one of our readers. Its task may hold a password, so it is no argument."""
     code = f"import sys; sys.path[:] = {sys.path!r}; from {__package__}.{module} import main; main()"
-    return [sys.executable, "-c", code, PICTURE_FD], {TASK: json.dumps(task), "LC_MESSAGES": "C"}
+    return [sys.executable, "-c", code, PICTURE_FD], {TASK: json.dumps(task), "LC_MESSAGES": "C", **_KEEP_MEMORY}
 
 
 class Producer:

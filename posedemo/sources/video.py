@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import shlex
 from collections.abc import Iterator
@@ -20,19 +21,22 @@ from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 
+_UNFINISHED = 1 << 30  # frames, as an AVI lists that was written to a pipe
 _PATIENCE_S = 30.0  # a playlist or an SDP file leads to the network
 
 
 def video_clip(path: Path) -> Clip:
     with _opened(path) as decoder:
         length = _listed_frames(decoder)
-        if _is_cut(decoder, path.stat().st_size):
+        if _is_cut(decoder, path):
             raise SourceError(
                 f"{printable(path)} is cut short. Copy it again, "
                 f"or try to save what is there with: ffmpeg -i {shlex.quote(printable(path))} -c copy saved.mkv"
             )
-    with closing(_frames(path)) as frames:
-        next(frames)
+        if next(decoder.frames(), None) is None:
+            raise SourceError(
+                f"{printable(path)} is damaged, or its codec is one that PyAV lacks. Convert it to H.264."
+            )
     return Clip(printable(path.name), lambda: _frames(path), length or None, [path])
 
 
@@ -55,39 +59,35 @@ def _opened(path: Path) -> Iterator[Decoder]:
 
 
 def _listed_frames(decoder: Decoder) -> int:
+    if decoder.stream.frames >= _UNFINISHED:
+        return 0
     return decoder.stream.frames or max(0, round((decoder.container.duration or 0) / av.time_base / decoder.step_s))
 
 
-def _is_cut(decoder: Decoder, size_bytes: int) -> bool:
-    """FFmpeg plays a cut file as far as it goes, and ends as it would on a whole one."""
-    container, kinds = decoder.container, decoder.container.format.name.split(",")
-    if "mp4" in kinds:
-        last = [entry for stream in container.streams for entry in stream.index_entries[-1:]]
-        return any(entry.pos + entry.size > size_bytes for entry in last)
-    if not ({"matroska", "avi"} & set(kinds) and (stated_s := _listed_frames(decoder) * decoder.step_s)):
-        return False
-    # Their index is at the end. A stated length can be wrong, so the last packet has to be torn too.
-    reached_s, torn = 0.0, False
-    with _complaints() as complaints, suppress(av.FFmpegError):
-        container.seek(round(stated_s * av.time_base))
-        for packet in container.demux():
-            if packet.size and packet.time_base:
-                stamp = (packet.pts or packet.dts or 0) + (packet.duration or 0)
-                reached_s, torn = max(reached_s, float(stamp * packet.time_base)), packet.is_corrupt
-    return reached_s < stated_s - decoder.step_s / 2 and (torn or bool(complaints))
+def _is_cut(decoder: Decoder, path: Path) -> bool:
+    """Whether a finished file has lost its end, which FFmpeg passes over. A recorder that died promised nothing."""
+    kinds, size_bytes = decoder.container.format.name.split(","), path.stat().st_size
+    if "avi" in kinds:  # FFmpeg shortens the duration by the share of the bytes that are missing
+        return (decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED
+    if "matroska" in kinds and decoder.container.duration:
+        with _Watched(path) as file, av.open(file, "r", metadata_errors="replace", buffer_size=4096) as container:
+            with suppress(av.FFmpegError):
+                container.seek(0)  # fetches the index, which is usually at the end
+            return max(file.furthest, _indexed_bytes(container)) > size_bytes
+    return "mp4" in kinds and _indexed_bytes(decoder.container) > size_bytes
 
 
-@contextmanager
-def _complaints() -> Iterator[list[tuple[int, str, str]]]:
-    """Only briefly: PyAV's logging can deadlock a decoder that has threads."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as complaints:
-            yield complaints
-    finally:
-        av.logging.set_level(level)
+def _indexed_bytes(container: av.container.InputContainer) -> int:
+    return max((last.pos + last.size for stream in container.streams for last in stream.index_entries[-1:]), default=0)
+
+
+class _Watched(io.FileIO):
+    furthest = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        position = super().seek(offset, whence)
+        self.furthest = max(self.furthest, position)
+        return position
 
 
 def _frames(path: Path) -> Frames:
@@ -102,8 +102,6 @@ def _frames(path: Path) -> Frames:
             count, time_s = count + 1, frame.time_s
             yield replace(frame, capture_ms=watch.lap_ms())
             watch.lap_ms()
-    if count == 0:
-        raise SourceError(f"{name} is damaged, or its codec is one that PyAV lacks. Convert it to H.264.")
     # Only a warning: the list also counts frames that an editor has trimmed away, or is a guess.
     if max(count, time_s / decoder.step_s + 1) < listed * 0.9 - 1:
         log.warning("%s ends after %d of the %d frames it lists: it is cut or trimmed.", name, count, listed)

@@ -271,6 +271,13 @@ def test_whole_videos_with_a_trailer_or_no_stated_size(tmp_path, clip):
     assert len(read_all(tmp_path / "a.mp4")) == len(read_all(tmp_path / "a.mkv")) == 10
 
 
+@pytest.mark.parametrize("form", ["matroska", "avi"])
+def test_what_a_recorder_left_unfinished_is_played(tmp_path, form):
+    data = ffmpeg("-i", noise(tmp_path / "a.mkv", "-c:v", "mjpeg"), "-c", "copy", "-f", form, "-")
+    (tmp_path / "unfinished").write_bytes(data[: len(data) * 2 // 3])
+    assert 20 < len(read_all(tmp_path / "unfinished")) < 45
+
+
 def test_a_paced_video_keeps_time_loops_and_drops_what_is_missed(clip):
     with paced(clip) as source:
         start_s = time.monotonic()
@@ -349,7 +356,7 @@ def test_joined_streams_keep_their_sizes_and_play_on(tmp_path, caplog):
 def test_hdr_looks_like_the_picture_that_it_was_made_from(tmp_path, transfer):
     colours = np.array([[[200, 40, 40], [60, 170, 70], [50, 70, 190], [200, 150, 120], [90] * 3, [12] * 3, [0] * 3]])
     image = np.pad(colours, ((0, 0), (0, 1), (0, 0)), constant_values=255).astype(np.uint8).repeat(48, 0).repeat(8, 1)
-    to_hdr = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203,format=yuv444p10le"
+    to_hdr = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
     tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc -c:v ffv1"
     (frame,) = read_all(encode(tmp_path / "a.mkv", [image], "-vf", f"format=gbrp,{to_hdr}", *tags.split()))
     seen = frame.image[24, 4::8].astype(int)
