@@ -27,14 +27,20 @@ def main() -> NoReturn:
     # NumPy's thread pool would spin on the cores that inference needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     messages = Messages()
-    for argument in sys.argv[1:]:  # before anything can quote them
-        for typed in {argument, argument.partition("=")[2] if argument.startswith("--") else argument}:
-            without_passwords(typed)
-            note_name(typed)
+    _note_what_was_given()
     status = _run(sys.argv[1:], messages)
     messages.finish()
     # Everything of ours is closed by now, and a driver's own exit handlers can hang or crash.
     os._exit(status)
+
+
+def _note_what_was_given() -> None:
+    """Its secrets and its odd names, before any message can quote them."""
+    values = [argument.partition("=")[2] for argument in sys.argv[1:] if argument.startswith("--")]
+    proxies = [value for name, value in os.environ.items() if name.lower().endswith("_proxy")]
+    for typed in (*sys.argv[1:], *values, *proxies):
+        without_passwords(typed)
+        note_name(typed)
 
 
 def _run(arguments: Sequence[str], messages: Messages) -> int:

@@ -12,6 +12,7 @@ from posedemo.errors import OutputError
 from posedemo.geometry import Array, Size, letterbox
 
 _TICKS_PER_S = 90_000
+_LONGEST_PAUSE_S = 600  # nobody would sit through more, and MP4's 32 bits of ticks end at 6.6 hours
 _CONTAINER = {
     # The trailer is an index of all fragments, which would grow in memory for as long as we record.
     "movflags": "empty_moov+default_base_moof+frag_keyframe+skip_trailer",
@@ -59,6 +60,9 @@ class Movie:
             stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
             self._start_s, self._tick, step = time_s, 0, _TICKS_PER_S // 30
         else:
+            pause_s = time_s - self._start_s - self._tick / _TICKS_PER_S
+            if not -1 < pause_s <= _LONGEST_PAUSE_S:  # as between the runs in a recording that was appended to
+                self._start_s = time_s - self._tick / _TICKS_PER_S - 1 / 30
             step = max(round((time_s - self._start_s) * _TICKS_PER_S) - self._tick, 1)
             self._tick += step
         frame = av.VideoFrame.from_ndarray(_fitted(image, Size(stream.width, stream.height)), format="rgb24")

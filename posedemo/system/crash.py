@@ -141,5 +141,7 @@ def _message(signal_name: str, facts: Facts, native: list[str]) -> str:
         advice = "It was killed, perhaps for lack of memory, or a library ended it."
     if signal_name and not facts.in_use:
         advice = "Please report it, with a --log-file and the output of `posedemo doctor`."
+    if signal_name == "Aborted" and "WATCHDOG_USEC" in os.environ:
+        advice += " systemd's watchdog also aborts a run that hangs."
     last = "".join(f"  {line[:300]}\n" for line in native[-_LAST_LINES:])
     return f"posedemo: {how}\n{advice}\n" + (f"Native code last said:\n{last}" if last else "")

@@ -48,6 +48,15 @@ def test_every_frame_is_kept_at_its_own_time(tmp_path):
     assert duration_s == pytest.approx(times_s[-1] + 1 / 7, abs=0.01)
 
 
+@pytest.mark.parametrize("jump_s", [8 * 3600, 1e12, -50])
+def test_a_long_gap_or_a_clock_that_starts_again_is_cut_out(jump_s, tmp_path):
+    recorder = Recorder(tmp_path / "out.mp4", live=False)
+    for time_s in (100, 100.5, 100 + jump_s, 100.5 + jump_s):
+        recorder.write(plain(64, 48), time_s)
+    recorder.close()
+    assert probe(tmp_path / "out.mp4")[1] == pytest.approx([0, 0.5, 0.533, 1.033], abs=0.002)
+
+
 def test_odd_and_changing_sizes_views_and_a_stuck_clock(tmp_path):
     rgba = np.full((47, 63, 4), (*ORANGE, 255), np.uint8)
     rgba[:16] = 255
