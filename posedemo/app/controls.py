@@ -60,6 +60,8 @@ class Controls:
         except PosedemoError as error:
             log.warning("%s", message := str(error))
             answer.set_exception(error)
+            if command is Act.RELOAD:  # its paths are not for those who watch
+                message = "Nothing has changed. The log says why"
         self.presenter.say(message)
 
     def _carry_out(self, command: Command) -> str:
