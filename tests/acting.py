@@ -114,3 +114,11 @@ def analysed(timed_poses, config=None, size=sample.SIZE, analysis=None):
 
 def fired(updates):
     return [event.name for update in updates for event in update.events if event.kind == "gesture"]
+
+
+def standing(x, feet_y=450, hidden=(), who=1):
+    """Someone at rest, whose joints of the `hidden` kinds are unsure."""
+    keypoints = Act("none", 4).truth(0).keypoints
+    keypoints[:, :2] += (x, feet_y) - keypoints[-2:, :2].mean(axis=0)
+    keypoints[[name.endswith(tuple(hidden)) for name in KEYPOINTS], 2] = 0.1
+    return Pose(keypoints, 1.0, who)

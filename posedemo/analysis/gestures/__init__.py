@@ -12,6 +12,7 @@ from posedemo.analysis.gestures.legs import Jump, Squat
 from posedemo.analysis.joints import Joints, sure_joints, torso_px
 from posedemo.analysis.memory import Memory
 from posedemo.config.analysis import GESTURES
+from posedemo.pose import Pose
 from posedemo.update import Event, Hold, Update
 
 _HOLD_S = {"squat": 0.4, "wave": 0.0, "jump": 0.0}  # a wave and a jump have taken their time already
@@ -47,11 +48,11 @@ class _Person:
         self._arms, self._squat, self._jump = Arms(), Squat(), Jump()
         self._seen_s: float | None = None
 
-    def fires(self, joints: Joints, time_s: float) -> list[str]:
+    def fires(self, pose: Pose, time_s: float) -> list[str]:
         step_s = 0.0 if self._seen_s is None else min(time_s - self._seen_s, _LONGEST_STEP_S)
-        self._seen_s, doing = time_s, {}
+        self._seen_s, joints, doing = time_s, sure_joints(pose), {}
         if body_px := _body_px(joints):
-            doing = self._arms.doing(joints, body_px, time_s)
+            doing = self._arms.doing(pose, body_px, time_s)
             doing["squat"] = self._squat.doing(joints, body_px, time_s)
             doing["jump"] = self._jump.doing(joints, body_px, time_s)
         for name in self._arms.interrupted():
@@ -86,7 +87,7 @@ class Gestures:
         events = [
             Event("gesture", pose.id, update.indices[pose.id], name)
             for pose, person in seen
-            for name in person.fires(sure_joints(pose), update.frame.time_s)
+            for name in person.fires(pose, update.frame.time_s)
         ]
         present = {who: self._people.states[who] for who in update.indices}
         holds = {who: hold for who, person in present.items() if (hold := person.hold())}

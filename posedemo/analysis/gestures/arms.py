@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 
-from posedemo.analysis.joints import SIDES, Joints
+from posedemo.analysis.joints import SIDES, sure_joints
+from posedemo.pose import Pose
 
 _UP, _STILL_UP = 0.45, 0.25  # a wrist's height: above the eyes, so that a hand at the face or ear is not up
-_ELBOW_UP = 0.25  # PoseNet often loses the wrist of a raised arm
+# PoseNet often loses the wrist of a straight arm, and doubts its elbow. A hold outlasts a wrong guess.
+_ELBOW_LEVEL, _ELBOW_OUT, _FAINT_SCORE = 0.27, 0.12, 0.1
 _OUT, _LEVEL = 0.65, 0.4  # a wrist's reach, and how far from level it may be
 _SWING, _SWINGS, _SLOWEST_SWING_S = 0.17, 4, 0.7
 
@@ -50,13 +52,16 @@ class Arms:
         """The gestures whose hold starts again, since a hand has just swung."""
         return [name for side in SIDES if self._swings[side].turned for name in (f"{side}-hand-up", "both-hands-up")]
 
-    def doing(self, joints: Joints, body_px: float, time_s: float) -> dict[str, bool | None]:
+    def doing(self, pose: Pose, body_px: float, time_s: float) -> dict[str, bool | None]:
+        joints = sure_joints(pose)
         for side in SIDES:
             shoulder = joints[f"{side}_shoulder"]
             elbow, wrist = (
                 None if point is None else (point - shoulder).conjugate() / body_px
                 for point in (joints.get(f"{side}_elbow"), joints.get(f"{side}_wrist"))
             )
+            if wrist is None and elbow is None and (faint := pose[f"{side}_elbow"])[2] >= _FAINT_SCORE:
+                elbow = (complex(*faint[:2]) - shoulder).conjugate() / body_px
             outward = math.copysign(1, (shoulder - joints["shoulders"]).real)
             self._postures[side] = _posture(elbow, wrist, outward, self._postures[side])
             raised = wrist is not None and wrist.imag > max(-0.1, -1 if elbow is None else elbow.imag + 0.15)
@@ -79,9 +84,11 @@ def _posture(elbow: complex | None, wrist: complex | None, outward: float, befor
             return "up"
         slack = 0.1 * (before == "out")
         return "out" if wrist.real * outward > _OUT - slack and abs(wrist.imag) < _LEVEL + slack else "low"
-    if elbow is not None and abs(elbow.imag) > _ELBOW_UP:
+    if elbow is None:
+        return None
+    if abs(elbow.imag) > _ELBOW_LEVEL:
         return "up" if elbow.imag > 0 else "low"
-    return None
+    return "out" if elbow.real * outward > _ELBOW_OUT else None
 
 
 def _is(wanted: str, *postures: str | None) -> bool | None:

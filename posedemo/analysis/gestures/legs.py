@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from posedemo.analysis.joints import Joints
 
-_UPRIGHT_THIGH, _BENT_THIGH = 0.6, 0.5  # from the hips down to the knees
-_SINK, _SINKS_WITHIN_S = 0.35, 3.0
+_UPRIGHT, _BENT = 0.8, 0.68  # of the thigh's height when they stood, which depends on the camera's angle
+_SHORTEST_THIGH = 0.45
+_SINK, _SINKS_WITHIN_S, _STANCES = 0.35, 3.0, 15
 _RISE, _RISE_OF_TORSO, _FALL = 0.18, 0.3, 0.15  # where no leg is seen, it takes more
 _RISES_WITHIN_S, _LANDS_WITHIN_S = 0.35, 0.7
 
@@ -19,23 +21,38 @@ def _lower(joints: Joints, part: str) -> float | None:
     return None if left is None or right is None else max(left.imag, right.imag)
 
 
+class _Stance(NamedTuple):
+    time_s: float
+    shoulders_y: float
+    hips_y: float
+    thigh_px: float  # from the hips down to the knees
+
+
 class Squat:
     """It starts from standing, so someone who is seated when first seen does not squat."""
 
     def __init__(self) -> None:
-        self._stood: deque[tuple[float, float, float]] = deque(maxlen=256)  # time, and y of shoulders and hips
+        self._past: deque[_Stance] = deque(maxlen=_STANCES)
+        self._stood: _Stance | None = None  # before the squat under way
 
     def doing(self, joints: Joints, body_px: float, time_s: float) -> bool | None:
         if "hips" not in joints or (knees_y := _lower(joints, "knee")) is None:
             return None
-        shoulders_y, hips_y, stood = joints["shoulders"].imag, joints["hips"].imag, self._stood
-        while stood and time_s - stood[0][0] > _SINKS_WITHIN_S:
-            stood.popleft()
-        if (thigh := (knees_y - hips_y) / body_px) > _UPRIGHT_THIGH:
-            stood.append((time_s, shoulders_y, hips_y))
-            return False
-        sunk = any(min(shoulders_y - high, hips_y - low) > _SINK * body_px for _, high, low in stood)
-        return True if sunk and thigh < _BENT_THIGH else None
+        now = _Stance(time_s, joints["shoulders"].imag, joints["hips"].imag, knees_y - joints["hips"].imag)
+        if not self._past or time_s - self._past[-1].time_s >= _SINKS_WITHIN_S / _STANCES:
+            self._past.append(now)
+        if self._stood and now.thigh_px < _UPRIGHT * self._stood.thigh_px:
+            return now.thigh_px < _BENT * self._stood.thigh_px or None
+        sunk_from = (
+            then
+            for then in self._past
+            if now.thigh_px < _BENT * then.thigh_px
+            and then.thigh_px > _SHORTEST_THIGH * body_px
+            and min(now.shoulders_y - then.shoulders_y, now.hips_y - then.hips_y) > _SINK * body_px
+            and time_s - then.time_s <= _SINKS_WITHIN_S
+        )
+        self._stood = next(sunk_from, None)
+        return self._stood is not None
 
 
 class Jump:

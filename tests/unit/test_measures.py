@@ -1,0 +1,109 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+
+from posedemo import Estimator, sample
+from posedemo.config.analysis import MEASURES
+from posedemo.pose import KEYPOINTS, Pose
+from tests.acting import Act, analysed
+from tests.data import POSENET, published
+
+MOVING = {"left_wrist_speed", "right_wrist_speed", "energy"}
+
+
+def expected(pose, before=None, step_s=None):
+    """By the law of cosines and plain distances, apart from the product's arithmetic."""
+    at = {name: np.array(pose[name][:2]) for name in KEYPOINTS}
+
+    def angle(*names):
+        a, b, c = (math.dist(at[one], at[other]) for one, other in (names[:2], names[1:], names[::2]))
+        return math.degrees(math.acos(max((a * a + b * b - c * c) / (2 * a * b), -1)))
+
+    neck, pelvis = ((at[f"left_{part}"] + at[f"right_{part}"]) / 2 for part in ("shoulder", "hip"))
+    body = math.dist(neck, pelvis)
+    values = {
+        "lean_deg": math.degrees(math.asin((neck - pelvis)[0] / body)),
+        "hand_distance": math.dist(at["left_wrist"], at["right_wrist"]) / body,
+        "centre_x": (neck + pelvis)[0] / 2 / 640,
+        "centre_y": (neck + pelvis)[1] / 2 / 480,
+        "size": body / 480,
+    }
+    for side in ("left", "right"):
+        chain = [f"{side}_{part}" for part in ("wrist", "elbow", "shoulder", "hip", "knee", "ankle")]
+        values |= {f"{chain[i + 1]}_deg": angle(*chain[i : i + 3]) for i in range(4)}
+        values[f"{side}_wrist_height"] = (pelvis - at[chain[0]])[1] / body
+    if before:
+        speeds = {name: math.dist(at[name], before[name][:2]) / step_s / body for name in KEYPOINTS[5:]}
+        values |= {f"{name}_speed": speeds[name] for name in ("left_wrist", "right_wrist")}
+        values["energy"] = np.mean([*speeds.values()])
+    return values
+
+
+@pytest.mark.parametrize(("rate", "back"), [(30, 3), (8, 1)])
+def test_the_dancers_true_joints(rate, back):
+    frames = [(number / rate, sample.truth(number / rate)) for number in range(3 * rate)]
+    updates = analysed(frames)
+    assert updates[0].measures[1].keys() == set(MEASURES) - MOVING
+    for update, (_, earlier) in zip(updates[back:], frames, strict=False):
+        for pose, before in zip(update.people, earlier, strict=True):
+            assert update.measures[pose.id] == pytest.approx(expected(pose, before, back / rate), abs=1e-3)
+
+
+def test_arms_out_reads_as_one_would_say_it():
+    act = Act("arms-out", 0)
+    act.out = 90
+    measures = analysed([(0, [act.truth(1.5)])])[0].measures[1]
+    said = {"left_elbow_deg": 176, "right_shoulder_deg": 97, "left_knee_deg": 178, "lean_deg": 0}
+    assert {name: measures[name] for name in said} == pytest.approx(said, abs=3)
+    assert (measures["left_wrist_height"], measures["hand_distance"]) == pytest.approx((1, 2.5), abs=0.1)
+
+
+def test_distance_does_not_matter():
+    def measures(scale):
+        poses = [sample.truth(time_s)[0] for time_s in (1, 1.1)]
+        frames = [(n / 10, [replace(pose, keypoints=pose.keypoints * (scale, scale, 1))]) for n, pose in enumerate(poses)]
+        return {k: v for k, v in analysed(frames)[1].measures[1].items() if not k.startswith(("centre", "size"))}
+
+    assert measures(0.3) == pytest.approx(measures(1), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("joint", "absent"),
+    [
+        ("nose", set()),
+        ("left_wrist", {"left_elbow_deg", "left_wrist_height", "left_wrist_speed", "hand_distance"}),
+        ("right_ankle", {"right_knee_deg"}),
+        ("left_hip", {name for name in MEASURES if not name.endswith("elbow_deg")} - {*MEASURES[1:8:2]}),
+    ],
+)
+def test_what_rests_on_an_unsure_joint_is_absent(joint, absent):
+    pose = sample.truth(0.1)[0]
+    pose.keypoints[KEYPOINTS.index(joint), 2] = 0.29
+    updates = analysed([(0, sample.truth(0)), (0.1, [pose]), (0.2, sample.truth(0.2))])
+    assert set(MEASURES) - updates[1].measures[1].keys() == absent
+    assert set(MEASURES) - updates[2].measures[1].keys() == ({"energy"} if "hip" in joint else absent & MOVING)
+
+
+@given(arrays(np.float32, (2, 17, 3)))
+def test_any_keypoints_give_numbers(keypoints):
+    updates = analysed([(number / 10, [Pose(each, 1, 1)]) for number, each in enumerate(keypoints)])
+    assert all(math.isfinite(value) for update in updates for value in update.measures[1].values())
+
+
+def test_the_estimators_are_near_the_truth():
+    errors = {name: [] for name in MEASURES}
+    with Estimator(published(POSENET)) as estimator:
+        (alone,) = estimator.estimate(sample.render(0, 1))
+        assert alone.measures.keys() == set(MEASURES) - MOVING
+        for time_s in np.arange(20) / 10:
+            (pose,) = estimator.estimate(sample.render(time_s, 1), time_s)
+            truth = expected(sample.truth(time_s, 1)[0], sample.truth(time_s - 0.1, 1)[0], 0.1)
+            for name, value in pose.measures.items():
+                errors[name].append(abs(value - truth[name]))
+    for name, found in errors.items():
+        assert len(found) >= 10, name
+        assert np.median(found) < (15 if name.endswith("_deg") else 0.7 if name in MOVING else 0.2), name
