@@ -65,7 +65,9 @@ def test_arms_out_reads_as_one_would_say_it():
 def test_distance_does_not_matter():
     def measures(scale):
         poses = [sample.truth(time_s)[0] for time_s in (1, 1.1)]
-        frames = [(n / 10, [replace(pose, keypoints=pose.keypoints * (scale, scale, 1))]) for n, pose in enumerate(poses)]
+        frames = [
+            (n / 10, [replace(pose, keypoints=pose.keypoints * (scale, scale, 1))]) for n, pose in enumerate(poses)
+        ]
         return {k: v for k, v in analysed(frames)[1].measures[1].items() if not k.startswith(("centre", "size"))}
 
     assert measures(0.3) == pytest.approx(measures(1), abs=1e-3)

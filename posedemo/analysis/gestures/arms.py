@@ -86,7 +86,7 @@ def _posture(elbow: complex | None, wrist: complex | None, outward: float, befor
         return "out" if wrist.real * outward > _OUT - slack and abs(wrist.imag) < _LEVEL + slack else "low"
     if elbow is None:
         return None
-    if abs(elbow.imag) > _ELBOW_LEVEL:
+    if abs(elbow.imag) > _ELBOW_LEVEL or (before == "up" and elbow.imag > 0):
         return "up" if elbow.imag > 0 else "low"
     return "out" if elbow.real * outward > _ELBOW_OUT else None
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from posedemo.config import Config
 from posedemo.config.analysis import GESTURES, Zone
 from posedemo.config.midi import MidiRule
-from posedemo.outputs.midi.file import MidiFile
+from posedemo.outputs.midi.file import NOTE_OFF, NOTE_ON, MidiFile
 from posedemo.outputs.midi.port import MidiPort
 from posedemo.outputs.mirror import measures_as_shown
 from posedemo.update import Update
 
-_NOTE_OFF, _NOTE_ON, _CONTROL = 0x80, 0x90, 0xB0
+_CONTROL = 0xB0
 _CHANNELS = 16
 _STEADY = 0.75  # steps; past halfway, so that a still body cannot make a controller flutter
 _PENTATONIC = (0, 2, 4, 7, 9)
@@ -46,24 +45,20 @@ class MidiSender:
         self._playing: list[MidiRule] = []
         self._notes: dict[tuple[int, int], int] = {}  # velocity, by channel and note
         self._controllers: dict[tuple[int, int], int] = {}
-        self._time_s = 0.0
 
     def write(self, update: Update) -> None:
         if update.config.analysis.zones != self._zones:
             self._choose_rules(update.config.analysis.zones)
-        self._time_s, before, self._notes = update.frame.time_s, self._notes, dict(self._wanted_notes(update))
+        before, self._notes = self._notes, dict(self._wanted_notes(update))
         messages = [
-            *_offs([key for key in before if key not in self._notes]),
+            *(bytes((NOTE_OFF | key[0], key[1], 64)) for key in before if key not in self._notes),
             *self._moves(update),
-            *(bytes((_NOTE_ON | key[0], key[1], level)) for key, level in self._notes.items() if key not in before),
+            *(bytes((NOTE_ON | key[0], key[1], level)) for key, level in self._notes.items() if key not in before),
         ]
-        self._out.send(messages, self._time_s, _offs(list(self._notes)))
+        self._out.send(messages, update.frame.time_s)
 
     def close(self) -> None:
-        with closing(self._out):
-            if offs := _offs(list(self._notes)):
-                self._notes = {}
-                self._out.send(offs, self._time_s, [])
+        self._out.close()
 
     def _choose_rules(self, zones: Sequence[Zone]) -> None:
         for_zones = (MidiRule(zone=zone.name, note=_note(36, step % 10)) for step, zone in enumerate(zones))
@@ -98,7 +93,3 @@ class MidiSender:
 
 def _channel(rule: MidiRule, index: int) -> int:
     return rule.channel - 1 if rule.channel else index
-
-
-def _offs(notes: list[tuple[int, int]]) -> list[bytes]:
-    return [bytes((_NOTE_OFF | channel, note, 64)) for channel, note in notes]

@@ -10,6 +10,8 @@ from pathlib import Path
 from posedemo.errors import OutputError
 from posedemo.outputs.destination import Destination, writing
 
+NOTE_OFF, NOTE_ON = 0x80, 0x90
+
 # Format 0, one track, 500 ticks a beat. At the default 120 beats a minute, a tick is a millisecond.
 _HEADER = struct.pack(">4sIHHH4s", b"MThd", 6, 0, 1, 500, b"MTrk")
 _TRACK_START = len(_HEADER) + 4
@@ -25,9 +27,10 @@ class MidiFile:
         self._descriptor: int | None = None  # a second one, since the track's length stands before it
         self._at = _TRACK_START + len(_TEMPO)  # where the ending starts
         self._time_ms = 0
+        self._offs: set[bytes] = set()  # of the notes that sound
 
-    def send(self, messages: Sequence[bytes], time_s: float, closing: Sequence[bytes]) -> None:
-        """`closing` follows them, until the next call overwrites it: a run that is killed leaves no note on."""
+    def send(self, messages: Sequence[bytes], time_s: float) -> None:
+        """An ending follows them until the next call overwrites it, so that a killed run leaves no note on."""
         with writing(self._path):
             if self._descriptor is None:
                 self._destination.write(_HEADER + struct.pack(">I", len(_TEMPO + _END)) + _TEMPO + _END)
@@ -36,7 +39,11 @@ class MidiFile:
                 return
             rest_ms = max(round(time_s * 1000) - self._time_ms, 0)
             events = _quantity(min(rest_ms, _LONGEST_REST_MS)) + b"\0".join(messages)
-            ending = b"".join(b"\0" + message for message in closing) + _END
+            for status, key, _ in messages:
+                if status & 0xF0 in (NOTE_ON, NOTE_OFF):
+                    off = bytes((0, NOTE_OFF | status & 0x0F, key, 64))
+                    (self._offs.add if status & 0xF0 == NOTE_ON else self._offs.discard)(off)
+            ending = b"".join(sorted(self._offs)) + _END
             length = len(events) + len(ending)
             os.posix_fallocate(self._descriptor, self._at, length)  # a full disk fails here, with the file whole
             os.pwrite(self._descriptor, events + ending, self._at)

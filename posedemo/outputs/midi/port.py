@@ -1,68 +1,54 @@
-"""A port of ALSA's sequencer or of JACK."""
+"""A port of ALSA's sequencer or of JACK, which player.py holds. Nothing about it can make a frame wait."""
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
-import re
+import select
+import subprocess
+import sys
 from collections.abc import Sequence
 
 from posedemo.errors import OutputError
+from posedemo.outputs.midi import player
 
 log = logging.getLogger(__name__)
 
-_APIS = {"LINUX_ALSA": "ALSA", "UNIX_JACK": "JACK"}
+_OPENS_WITHIN_S, _CLOSES_WITHIN_S = 15.0, 2.0
 
 
 class MidiPort:
     def __init__(self, wanted: str) -> None:
-        try:
-            import mido
+        self._wanted = wanted
+        command = [sys.executable, "-X", "utf8", player.__file__, wanted]
+        # libasound and libjack print many lines about each system that is not there.
+        self._player = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        assert self._player.stdin and self._player.stdout
+        self._pipe = self._player.stdin
+        os.set_blocking(self._pipe.fileno(), False)
+        with self._player.stdout as answers:
+            answered = select.select([answers], [], [], _OPENS_WITHIN_S)[0]
+            answer = answers.readline().decode(errors="replace").strip() if answered else ""
+        if not answer.startswith("+"):
+            self.close()
+            raise OutputError(answer or f"Cannot open the MIDI port {wanted}: ALSA or JACK does not answer.")
+        log.info("%-9s %s", "midi", answer[1:])
 
-            backend = mido.Backend("mido.backends.rtmidi", load=True)
-        except ImportError as error:
-            raise OutputError(f'A MIDI port needs mido ({error}). Install it: pip install ".[midi]"') from error
-        self._message = mido.Message.from_bytes
-        ports: dict[str, list[str]] = {}
-        for api in _APIS:
-            if api != "LINUX_ALSA" or os.path.exists("/dev/snd/seq"):  # libasound would print its own complaint
-                try:
-                    ports[api] = backend.get_output_names(api=api)
-                except (OSError, ValueError, SystemError) as error:
-                    log.debug("No MIDI through %s: %s", _APIS[api], error)
-        if not ports:
-            raise OutputError(
-                "There is no MIDI system. Start JACK, or load ALSA's sequencer (modprobe snd-seq) and join the "
-                "group audio. A name that ends in .mid writes a file."
-            )
-        if virtual := re.fullmatch(r"(?i)virtual(?::(.+))?", wanted):
-            api, name = next(iter(ports)), virtual[1] or "out"
-        else:
-            api, name = _named(wanted, ports)
-        try:
-            self._port = backend.open_output(name, api=api, client_name="posedemo" if virtual else None)
-        except (OSError, SystemError) as error:
-            raise OutputError(f"Cannot open the MIDI port {name}: {error}") from error
-        log.info("%-9s %s: %s", "midi", _APIS[api], f"posedemo:{name}" if virtual else name)
-
-    def send(self, messages: Sequence[bytes], time_s: float, closing: Sequence[bytes]) -> None:
-        try:
-            for message in messages:
-                self._port.send(self._message(message))
-        except (OSError, SystemError) as error:
-            raise OutputError(f"Cannot send MIDI to {self._port.name}: {error}.") from error
+    def send(self, messages: Sequence[bytes], time_s: float) -> None:
+        data = b"".join(messages)
+        with contextlib.suppress(OSError):
+            if not data or os.write(self._pipe.fileno(), data) == len(data):
+                return
+        raise OutputError(f"The MIDI port {self._wanted} takes no more messages. Has JACK stopped?")
 
     def close(self) -> None:
-        self._port.close()
-
-
-def _named(wanted: str, ports: dict[str, list[str]]) -> tuple[str, str]:
-    """ALSA ends a name in numbers that change from boot to boot, so a part of it will do."""
-    for api, names in ports.items():
-        found = [name for name in names if wanted.casefold() in name.casefold()]
-        if wanted in names or len(found) == 1:
-            return api, wanted if wanted in names else found[0]
-        if found:
-            raise OutputError(f"--midi {wanted} fits several ports: {', '.join(found)}. Give more of the name.")
-    there = ", ".join(name for names in ports.values() for name in names) or "none"
-    raise OutputError(f"No MIDI port's name holds {wanted!r}. The ports are: {there}. --midi virtual makes one.")
+        """The player then ends the notes that sound."""
+        self._pipe.close()
+        try:
+            self._player.wait(_CLOSES_WITHIN_S)
+        except subprocess.TimeoutExpired:
+            self._player.kill()
+            self._player.wait()

@@ -1,0 +1,87 @@
+"""The process that holds a MIDI port. It prints one line, and then plays the three-byte messages on its input.
+
+It is a process since RtMidi spins for ever once JACK has gone, and so that notes end even when posedemo is killed.
+It is run by its path, and imports nothing of ours, to start quickly.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import signal
+import sys
+import time
+from typing import Any
+
+_APIS = {"LINUX_ALSA": "ALSA", "UNIX_JACK": "JACK"}
+_STUCK_S = 3
+_FLUSH_S = 0.1  # JACK sends in its next cycle
+
+
+def _opened(wanted: str) -> tuple[Any, str]:
+    """The port, and what to call it. Raises OSError."""
+    import mido
+
+    backend = mido.Backend("mido.backends.rtmidi", load=True)
+    ports: dict[str, list[str]] = {}
+    for api in _APIS:
+        with contextlib.suppress(Exception):  # RtMidi has a class of its own for each failure
+            ports[api] = backend.get_output_names(api=api)
+    if not ports:
+        raise OSError(
+            "There is no MIDI system. Start JACK, or load ALSA's sequencer (modprobe snd-seq) and join the "
+            "group audio. A name that ends in .mid writes a file."
+        )
+    if virtual := re.fullmatch(r"(?i)virtual(?::(.+))?", wanted):
+        api, name = next(iter(ports)), virtual[1] or "out"
+        return backend.open_output(name, api=api, client_name="posedemo"), f"{_APIS[api]}: posedemo:{name}"
+    api, name = _named(wanted, ports)
+    return backend.open_output(name, api=api), f"{_APIS[api]}: {name}"
+
+
+def _named(wanted: str, ports: dict[str, list[str]]) -> tuple[str, str]:
+    """ALSA ends a name in numbers that change from boot to boot, so a part of it will do."""
+    for api, names in ports.items():
+        found = [wanted] if wanted in names else [name for name in names if wanted.casefold() in name.casefold()]
+        if len(found) > 1:
+            raise OSError(f"--midi {wanted} fits several ports: {', '.join(found)}. Give more of the name.")
+        if found:
+            return api, found[0]
+    there = ", ".join(name for names in ports.values() for name in names) or "none"
+    raise OSError(f"No MIDI port's name holds {wanted!r}. The ports are: {there}. --midi virtual makes one.")
+
+
+def _play(port: Any) -> None:
+    import mido
+
+    sounding: set[tuple[int, int]] = set()
+    while data := sys.stdin.buffer.read(3):
+        message = mido.Message.from_bytes(data)
+        if message.type != "control_change":
+            (sounding.add if message.type == "note_on" else sounding.discard)((message.channel, message.note))
+        signal.alarm(_STUCK_S)
+        port.send(message)
+        signal.alarm(0)
+    signal.alarm(_STUCK_S)
+    for channel, note in sounding:
+        port.send(mido.Message("note_off", channel=channel, note=note))
+    time.sleep(_FLUSH_S)
+    port.close()
+
+
+def main(wanted: str) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # these reach all of a service or a terminal's job
+        signal.signal(number, signal.SIG_IGN)
+    try:
+        port, label = _opened(wanted)
+    except ImportError as error:
+        print(f'A MIDI port needs mido and python-rtmidi ({error}). Install them: pip install ".[midi]"')
+    except Exception as error:
+        print(error)
+    else:
+        print(f"+{label}", flush=True)
+        _play(port)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
