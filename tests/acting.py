@@ -122,3 +122,8 @@ def standing(x, feet_y=450, hidden=(), who=1):
     keypoints[:, :2] += (x, feet_y) - keypoints[-2:, :2].mean(axis=0)
     keypoints[[name.endswith(tuple(hidden)) for name in KEYPOINTS], 2] = 0.1
     return Pose(keypoints, 1.0, who)
+
+
+def seen(act, rate, estimator, start_s):
+    """Through the network. `start_s` has to be well past the last act's end, so that nobody is carried over."""
+    return [(time_s, estimator.estimate(act.picture(time_s), start_s + time_s)) for time_s in act.times_s(rate)]

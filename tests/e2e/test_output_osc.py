@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import socket
 import subprocess
 import threading
@@ -15,11 +16,12 @@ import psutil
 import pytest
 
 from posedemo import sample
-from posedemo.analysis.presence import Presence
+from posedemo.analysis import Analysis
 from posedemo.config.osc import parse_target
 from posedemo.frame import Frame
 from posedemo.outputs.osc import OscSender, target
-from posedemo.pose import KEYPOINTS, Pose
+from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
+from tests.acting import Act
 from tests.configs import config_of, update_of
 
 PARTS = (
@@ -46,7 +48,10 @@ class Dump:
         messages = []
         while (words := self._lines.readline().rstrip().split(" ", 3)[1:])[0] != "/end":
             address, tags, rest = [*words, "", ""][:3]
-            messages.append((address, tags, [rest[1:-1]] if tags == "s" else [*map(float, rest.split())]))
+            values = [rest[1:-1]] if tags == "s" else shlex.split(rest)
+            messages.append(
+                (address, tags, [v if tag == "s" else float(v) for tag, v in zip(tags, values, strict=True)])
+            )
         return messages
 
 
@@ -64,13 +69,14 @@ def connect(dump):
     """Makes a sender, and returns a function that sends a frame and gives what arrived, by address."""
     with contextlib.ExitStack() as stack:
 
-        def connect(layout, normalized=False, mirrored=lambda: False, targets=(dump.target,)):
+        def connect(layout, normalized=False, mirrored=lambda: False, targets=(dump.target,), more=()):
             flags = [f"--osc={target}" for target in targets] + ["--osc-normalized"] * normalized
-            config, presence = config_of("--osc-layout", layout, *flags), Presence()
+            config, analysis = config_of("--osc-layout", layout, *flags, *more), Analysis()
 
             def send(poses, time_s=0.0, lost=False, **frame):
                 now = config.changed({"mirror": mirrored()})
-                send.sender.write(presence(update_of(poses, Frame(sample.SIZE, None, time_s, **frame), now, lost=lost)))
+                frame = Frame(sample.SIZE, None, time_s, poses=poses, **frame)
+                send.sender.write(analysis(update_of(poses, frame, now, lost=lost)))
                 send.messages = dump.take()
                 return {address: arguments for address, _, arguments in send.messages}
 
@@ -178,6 +184,63 @@ def test_mirrored_and_normalized_coordinates(connect):
     assert slot(send([ANN]), 0) == pytest.approx(expected * (-1, 1, 1) + (1, 0, 0), abs=1e-5)
     outside = np.vstack([[[-5, 900, 1], [np.nan, 1, 1]], ANN.keypoints[2:]])
     assert slot(send([replace(ANN, keypoints=outside)]), 0)[:2].tolist() == [[0, 1, 1], [0, 0, 0]]
+
+
+def test_each_receiver_has_its_own_layout(connect, dump):
+    send = connect("xml", targets=[f"{dump.target}/JSON", dump.target, f"{dump.target}/xml"])
+    send([ANN])
+    assert [address for address, *_ in send.messages if address.startswith("/poses")] == ["/poses/json", "/poses/xml"]
+    with pytest.raises(click.UsageError, match="Did you mean addr"):
+        config_of("--osc", "pi:9527/adr")
+
+
+def test_zones_and_gestures(connect):
+    send, act, heard = connect("arr", more=["--zone=grande scène=0,0,1,0,1,1,0,1"]), Act("squat", 0), {}
+    for time_s in act.times_s(8):
+        heard |= send([act.truth(time_s)], time_s)
+    assert (heard["/posedemo/zone/enter"], heard["/posedemo/gesture"]) == ([1, 0, "grande scène"], [1, 0, "squat"])
+    assert heard["/posedemo/zone/count"] == ["grande scène", 1]
+    heard = send([], lost=True)
+    assert (heard["/posedemo/zone/leave"], heard["/posedemo/zone/count"][1]) == ([1, 0, "grande scène"], 0)
+
+
+def test_measures_hands_and_feet_stay_at_a_persons_index(connect):
+    mirrored = iter([False, True, False])
+    send = connect("arr", mirrored=lambda: next(mirrored), more=["--measures"])
+    full = Pose(np.vstack([BOB.keypoints, np.full((16, 3), 0.5)]), 1, 2, ALL_KEYPOINTS)
+    first, person = send([ANN, full]), "/posedemo/person/"
+    parts = [address.rpartition("/")[2] for address, tags, _ in send.messages if tags == "fff"]
+    assert parts == [
+        side + part for part in ("Pinky", "Index", "Thumb", "Heel", "FootIndex") for side in ("left", "right")
+    ]
+    assert first[f"{person}1/centre_x"] == pytest.approx([BOB.keypoints[[5, 6, 11, 12], 0].mean() / 640], abs=1e-5)
+    assert f"{person}1/energy" not in first
+
+    heard = send([full], 0.5)
+    assert [heard[f"{person}{name}"][0] for name in ("0/id", "0/score", "1/id", "1/score", "1/energy")] == [
+        1,
+        0,
+        2,
+        1,
+        0,
+    ]
+    assert heard[f"{person}1/leftHeel"] == [639.5, 0.5, 0.5]
+    for name, total in (("centre_x", 1), ("lean_deg", 0)):
+        assert heard[f"{person}1/{name}"][0] + first[f"{person}1/{name}"][0] == pytest.approx(total, abs=1e-5)
+    assert send([full], 1.1)[f"{person}0/id"] == [0]
+
+
+def test_a_frames_cost_does_not_grow_with_those_who_came_before(connect, monkeypatch):
+    counts = []
+    monkeypatch.setattr(target.Target, "send", lambda _, datagrams: counts.append(len(datagrams)))
+    send = connect("addr")
+    for number in range(12):
+        send([replace(ANN, id=50 * number + who) for who in range(50)], number / 30)
+    assert max(counts) < 2 * counts[0]
+    crowd = [replace(ANN, id=1000 + who) for who in range(300)]
+    for time_s, people in enumerate((crowd, crowd[-1:], crowd[-1:], crowd[-1:]), 2):
+        send(people, time_s)
+    assert counts[-1] < 20 * 52
 
 
 def test_missing_deaf_and_unresolved_receivers_hold_up_no_other(connect, dump, monkeypatch):

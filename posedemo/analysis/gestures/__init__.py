@@ -30,8 +30,8 @@ class _Latch:
         """`doing` is None while the joints that would tell are not seen."""
         if doing:
             self._off_s = 0.0
-            self.progress = min(self.progress + step_s / self._hold_s, 1) if self._hold_s else 1
-            was_fired, self.fired = self.fired, self.progress > 1 - 1e-6
+            self.progress = min(self.progress + step_s / self._hold_s + 1e-9, 1) if self._hold_s else 1
+            was_fired, self.fired = self.fired, self.progress == 1
             return self.fired and not was_fired
         if self.fired:
             self._off_s += step_s if doing is False else 0

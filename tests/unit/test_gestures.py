@@ -1,0 +1,128 @@
+import itertools
+from dataclasses import replace
+
+import cv2
+import pytest
+
+from posedemo import Estimator
+from posedemo.config.analysis import GESTURES
+from posedemo.pose import KEYPOINTS
+from tests.acting import Act, analysed, fired, seen, standing
+from tests.data import model, published
+
+each_gesture = pytest.mark.parametrize("gesture", GESTURES)
+each_rate = pytest.mark.parametrize("rate", [8, 30])
+
+
+def acted(rate, *acts, change=lambda pose, time_s: [pose]):
+    frames, start_s = [], 0
+    for act in acts:
+        frames += [(start_s + time_s, change(act.truth(time_s), start_s + time_s)) for time_s in act.times_s(rate)]
+        start_s = frames[-1][0] + 1 / rate
+    return analysed(frames)
+
+
+def without(pose, *parts):
+    pose.keypoints[[name.endswith(parts) for name in KEYPOINTS], 2] = 0
+    return pose
+
+
+@each_gesture
+@each_rate
+def test_each_fires_once_and_alone_at_every_size(gesture, rate):
+    for seed in range(5):
+        assert fired(acted(rate, Act(gesture, seed, held_s=1.3 if seed else 6))) == [gesture]
+
+
+@each_gesture
+def test_it_fires_again_after_letting_go(gesture):
+    rest = Act("none", 0, held_s=0)
+    rest.place = (act := Act(gesture, 0)).place
+    assert fired(acted(15, act, rest, act)) == [gesture] * 2
+
+
+@each_gesture
+def test_the_rate_hardly_moves_the_moment(gesture):
+    slow, fast = ([u.frame.time_s for u in acted(rate, Act(gesture, 1)) if fired([u])] for rate in (8, 30))
+    assert slow == pytest.approx(fast, abs=0.25)
+
+
+@each_rate
+def test_the_ring_fills_stays_full_and_goes(rate):
+    updates = acted(rate, Act("arms-out", 0), Act("none", 0, held_s=0))
+    held = [update for update in updates if update.holds]
+    progresses = [update.holds[1].progress for update in held]
+    assert progresses == sorted(progresses) and progresses[0] < 0.25
+    assert {update.holds[1].name for update in held} == {"arms-out"}
+    assert fired([held[progresses.index(1)]]) == ["arms-out"]
+    assert (held[-1].gestures, updates[-1].holds, updates[-1].gestures) == ({1: {"arms-out"}}, {}, {})
+
+
+@each_rate
+@pytest.mark.parametrize("gesture", GESTURES[:4])
+def test_passing_through_a_posture_is_no_gesture(gesture, rate):
+    assert fired(acted(rate, Act(gesture, 0, held_s=0.1))) == []
+
+
+@each_rate
+def test_being_missed_or_losing_the_arms_for_a_moment_fires_nothing_again(rate):
+    def change(pose, time_s):
+        return [] if 2 < time_s < 2.7 else [without(pose, "wrist", "elbow") if 3.5 < time_s < 5 else pose]
+
+    assert fired(acted(rate, Act("both-hands-up", 0, held_s=6), change=change)) == ["both-hands-up"]
+
+
+@pytest.mark.parametrize("gesture", GESTURES[:5])
+def test_the_arms_work_from_the_waist_up(gesture):
+    updates = acted(8, Act(gesture, 2), change=lambda pose, _: [without(pose, "hip", "knee", "ankle")])
+    assert fired(updates) == [gesture]
+
+
+@each_rate
+def test_walking_away_and_back_is_no_jump_or_squat(rate):
+    def pose(time_s):
+        near = abs(time_s - 2) / 2
+        person = standing(0, 0)
+        return replace(
+            person, keypoints=person.keypoints * (0.6 + 0.4 * near, 0.6 + 0.4 * near, 1) + (320, 330 + 130 * near, 0)
+        )
+
+    assert fired(analysed([(n / rate, [pose(n / rate)]) for n in range(4 * rate)])) == []
+
+
+def test_bobbing_in_a_squat_is_no_jump():
+    quick = Act("squat", 0, held_s=0)
+    frames = [(n / 30, [quick.truth(0.5 + n / 30 % 0.7)]) for n in range(90)]
+    assert "jump" not in fired(analysed(frames))
+
+
+def test_someone_seated_from_the_start_does_not_squat():
+    assert fired(analysed([(n / 10, [Act("squat", 0).truth(1.5)]) for n in range(30)])) == []
+
+
+def test_two_people_gesture_apart():
+    left, squat = Act("left-hand-up", 0), Act("squat", 1)
+    updates = analysed([(t, [left.truth(t), replace(squat.truth(t), id=2)]) for t in left.times_s(8)])
+    events = {(event.id, event.index, event.name) for update in updates for event in update.events if event.name}
+    assert events == {(1, 0, "left-hand-up"), (2, 1, "squat")}
+
+
+@pytest.mark.parametrize("follower", [None, "movenet"])
+def test_through_the_network(follower):
+    """A sample of scripts/check-gestures."""
+    starts_s = itertools.count(0, 100)
+    with Estimator(model("posenet"), follow=follower and model(follower), threads=1) as estimator:
+        acts = [Act(gesture, number if follower else 2) for number, gesture in enumerate(GESTURES)]
+        caught = [fired(analysed(seen(act, 8, estimator, next(starts_s)))) for act in acts]
+    assert caught == [[gesture] for gesture in GESTURES]
+
+
+@pytest.mark.parametrize("clip", ["face-demographics-walking-preview", "store-aisle-detection-preview"])
+def test_walkers_and_shoppers_fire_nothing(clip):
+    video, frames = cv2.VideoCapture(str(published(f"clips/{clip}.mp4"))), []
+    with Estimator(model("posenet"), threads=1) as estimator:
+        while (image := video.read()[1]) is not None:
+            time_s = len(frames) / video.get(cv2.CAP_PROP_FPS)
+            frames.append((time_s, estimator.estimate(image[..., ::-1], time_s)))
+    assert sum(bool(poses) for _, poses in frames) > len(frames) / 2
+    assert fired(analysed(frames)) == []
