@@ -9,10 +9,9 @@ from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host, InterpreterSession, in_form
 from posedemo.graph.requantize import is_unsigned
 from posedemo.networks.base import Stage
-from posedemo.system.board import processor_features
+from posedemo.system.board import has_half_floats, processor_features
 
 _SIGNED_8_BIT = {"asimd", "neon", "avx_vnni", "avx512_vnni"}
-_HALF_FLOAT = {"asimdhp", "avx512_fp16"}
 # XNNPACK takes this as leave to compute in half floats. Python's interpreter has no other way to ask.
 _ALLOW_HALF = {"reduced_precision_support": b"fp16accfp16"}
 
@@ -21,7 +20,7 @@ class CpuSession(InterpreterSession):
     def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
         formed = in_form(stage, settings.precision)
         form = "fp32" if not formed.graph.quantized else "8-bit" if formed is stage else "signed 8-bit"
-        if settings.precision == "fp16" and processor_features() & _HALF_FLOAT:
+        if settings.precision == "fp16" and has_half_floats():
             formed, form = replace(formed, graph=replace(formed.graph, metadata=_ALLOW_HALF)), "fp16"
         super().__init__(formed, settings)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
@@ -30,10 +29,9 @@ class CpuSession(InterpreterSession):
 
 def rival_forms(stages: Sequence[Stage]) -> list[str]:
     """Values of --precision, the one that departs least from float32 and the file first."""
-    features = processor_features()
     worth_trying = {
-        "fp16": features & _HALF_FLOAT,
+        "fp16": has_half_floats(),
         "stored": any(stage.graph.quantized for stage in stages),
-        "int8": features & _SIGNED_8_BIT and any(is_unsigned(stage.graph) for stage in stages),
+        "int8": processor_features() & _SIGNED_8_BIT and any(is_unsigned(stage.graph) for stage in stages),
     }
     return [form for form, worth in worth_trying.items() if worth]

@@ -51,6 +51,9 @@ def trusted_engine(model: Model, settings: InferenceConfig, host: Host) -> Engin
 
 def known_verdict(model: Model, settings: InferenceConfig, host: Host) -> Verdict:
     """For `auto`, which outlives any driver, takes no software renderer, and waits for a hang only once a day."""
+    crashed_s = recall(("crash", model.name, settings.delegate))  # the crash watcher's note
+    if settings.delegate != CPU and isinstance(crashed_s, float) and 0 <= time.time() - crashed_s < _REFUSAL_LASTS_S:
+        return Verdict(math.inf, "a run with it crashed or hung less than a day ago")
     verdict = _recalled(model, settings, host)
     if not verdict:
         try:

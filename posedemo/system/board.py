@@ -45,6 +45,10 @@ def processor_features() -> frozenset[str]:
     return frozenset(listed[1].split() if listed else ())
 
 
+def has_half_floats() -> bool:
+    return bool(processor_features() & {"asimdhp", "avx512_fp16"})
+
+
 def board() -> str:
     return _read("/proc/device-tree/model") or _read("/sys/class/dmi/id/product_name") or "unknown"
 

@@ -20,7 +20,7 @@ from posedemo.inference.agreement import Answer, answer_to, check, sample_frame
 from posedemo.inference.choice import choose_engine
 from posedemo.inference.engine import Engine
 from posedemo.networks.loading import load_model
-from posedemo.system import cache
+from posedemo.system import board, cache
 from tests.data import model, published
 from tests.graphs import Builder, random_inputs, run
 
@@ -67,7 +67,8 @@ def test_signed_posenet_finds_float32s_poses():
     [({"avx2"}, ["stored"]), ({"avx_vnni"}, ["stored", "int8"]), (A76, ["fp16", "stored", "int8"])],
 )
 def test_each_processor_is_offered_its_own_forms(monkeypatch, tiny_model, features, rivals):
-    monkeypatch.setattr(cpu, "processor_features", lambda: features)
+    for module in (cpu, board):
+        monkeypatch.setattr(module, "processor_features", lambda: features)
     stages = load_model(on_cpu(tiny_model)).network.stages
     assert cpu.rival_forms(stages) == rivals
     session = cpu.CpuSession(stages[0], on_cpu(tiny_model, precision="fp16"), Host())
@@ -85,7 +86,7 @@ def test_a_form_has_to_agree_and_to_win_clearly(monkeypatch, name, stored_ms, fo
         clock.now_s += (stored_ms if engine.settings.precision == "stored" else 10) / 1000
         return real_run(engine, frame, ask) if ask else None
 
-    monkeypatch.setattr(cpu, "processor_features", frozenset)
+    monkeypatch.setattr(forms, "rival_forms", lambda _: ["stored"])
     monkeypatch.setattr(forms, "time", SimpleNamespace(thread_time=lambda: clock.now_s))
     monkeypatch.setattr(Engine, "run", timed_run)
     settings = on_cpu(published(name) if "/" in name else model(name))
