@@ -6,6 +6,8 @@ limit of 512 vertex instructions.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from posedemo.draw.canvas import Canvas, Mesh, Owner, Shader, quads
@@ -47,19 +49,33 @@ def paths(wake: Wake, times_s: Array, to_canvas: Transform, canvas: Canvas) -> d
     return dict(zip(FOLLOWED, found, strict=True))
 
 
-def _living_sparks(path: Array, time_s: float, salt: float) -> Array:
+class Wrist(NamedTuple):
+    path: Array  # at spark_times()
+    colours: tuple[Colour, Colour]  # young and old
+    salt: float  # makes its sparks its own
+
+
+class Limb(NamedTuple):
+    tip: Array  # paths at trail_times()
+    root: Array
+    colours: tuple[Colour, Colour]
+
+
+def _living_sparks(wrist: Wrist, time_s: float) -> Array:
     """Rows of particles.vert's attributes."""
     generation, age = np.divmod(time_s / SPARK_LIFE_S - _TURNS, 1)
-    dice = _SEEDS + (generation % _GENERATIONS + salt)[:, None] * _REROLL
+    dice = _SEEDS + (generation % _GENERATIONS + wrist.salt)[:, None] * _REROLL
     dice -= np.floor(dice)
     spent = age / (0.4 + 0.6 * dice[:, 3])
     back = (age * SPARK_LIFE_S + (time_s // STEP_S + 1) * STEP_S - time_s) / STEP_S
     index = back.astype(int)
-    newer, older, oldest = (path.take(index + step, axis=0) for step in range(3))
+    newer, older, oldest = (wrist.path.take(index + step, axis=0) for step in range(3))
     birth = newer + (older - newer) * (back - index)[:, None]
     birth[:, 2] = np.minimum(newer[:, 2], older[:, 2])
     swing = (older - oldest)[:, :2] * ((oldest[:, 2] > 0) / birth[:, 3] * (SPARK_LIFE_S / STEP_S))[:, None]
-    rows: Array = np.column_stack([dice, birth, swing, age, spent])[(spent < 1) & (birth[:, 2] > 0)]
+    faded = np.clip(spent * 1.4 + dice[:, 2] - 0.55, 0, 1)
+    colour = np.column_stack([1 - faded, faded]) @ np.array(wrist.colours)
+    rows: Array = np.column_stack([dice, birth, swing, age, spent, colour, faded])[(spent < 1) & (birth[:, 2] > 0)]
     return rows
 
 
@@ -74,6 +90,9 @@ class _Spline:
         age, _, place = np.array(rows).T
         back = age * np.where(place == 1, 1, 0.35 + 0.5 * place) * (_TRAIL_SAMPLES - 2)
         self._fixed = np.column_stack([rows, back])
+        faded = np.clip((age - 0.05) / 0.65, 0, 1)
+        faded *= faded * (3 - 2 * faded)
+        self._fading = np.column_stack([1 - faded, faded]).astype(np.float32)
         whole, t, s = back.astype(int), back % 1, 1 - back % 1
         # Row n + 1 picks sample n. The one before the first is mirrored, so that the curve starts on the limb.
         pick = np.eye(_TRAIL_SAMPLES)
@@ -86,31 +105,34 @@ class _Spline:
         near = np.clip(whole + np.arange(-1, 3)[:, None], 0, _TRAIL_SAMPLES - 1)
         self._rests_on = np.vstack([near, near + _TRAIL_SAMPLES * (place < 1)])
 
-    def vertices(self, tip: Array, root: Array) -> Array:
+    def vertices(self, limbs: list[Limb]) -> Array:
         """Of trails.vert."""
-        samples = np.vstack([tip, root]).astype(np.float32)
-        vertices = np.hstack([self._fixed, (self._weights @ samples).reshape(-1, 8)])
-        vertices[:, 6] = samples[:, 2].take(self._rests_on).min(axis=0)  # as strong as its weakest sample
-        return vertices
+        samples = np.array([np.vstack([limb.tip, limb.root]) for limb in limbs], np.float32)
+        vertices = np.zeros((len(limbs), len(self._fixed), 16), np.float32)
+        vertices[..., :4] = self._fixed
+        vertices[..., 4:12] = (self._weights @ samples).reshape(len(limbs), -1, 8)
+        vertices[..., 6] = samples[..., 2].take(self._rests_on, axis=1).min(axis=1)  # as strong as its weakest sample
+        vertices[..., 12:15] = self._fading @ np.array([limb.colours for limb in limbs], np.float32)
+        return vertices.reshape(-1, 16)
 
 
 class Lights(Owner):
+    """Everybody's go in one draw, since a call into GL costs more than these vertices do."""
+
     def __init__(self) -> None:
         super().__init__()
         self._spline = _Spline()
         self._sparks = self.own(Mesh())
         self._strands = self.own(Mesh(mode=gl.GL_TRIANGLE_STRIP))
-        self._particles = self.own(Shader("particles", "particles", "corner", "dice", "birth", "course"))
-        self._trails = self.own(Shader("trails", "trails", "strand", "here", "motion"))
+        self._particles = self.own(Shader("particles", "particles", "corner", "dice", "birth", "course", "colour"))
+        self._trails = self.own(Shader("trails", "trails", "strand", "here", "motion", "colour"))
 
-    def sparks(self, canvas: Canvas, path: Array, time_s: float, colours: tuple[Colour, Colour], salt: float) -> None:
-        """`path` is at spark_times(). `salt` makes its sparks its own."""
-        if path[:, 2].any():
-            self._sparks.upload(quads(_living_sparks(path, time_s, salt)))
-            self._sparks.draw(self._particles, canvas, young=colours[0], old=colours[1])
+    def sparks(self, canvas: Canvas, wrists: list[Wrist], time_s: float) -> None:
+        if rows := [_living_sparks(wrist, time_s) for wrist in wrists if wrist.path[:, 2].any()]:
+            self._sparks.upload(quads(np.vstack(rows)))
+            self._sparks.draw(self._particles, canvas)
 
-    def strands(self, canvas: Canvas, tip: Array, root: Array, colours: tuple[Colour, Colour]) -> None:
-        """`tip` and `root` are paths at trail_times()."""
-        if tip[:, 2].any():
-            self._strands.upload(self._spline.vertices(tip, root))
-            self._strands.draw(self._trails, canvas, young=colours[0], old=colours[1])
+    def strands(self, canvas: Canvas, limbs: list[Limb]) -> None:
+        if seen := [limb for limb in limbs if limb.tip[:, 2].any()]:
+            self._strands.upload(self._spline.vertices(seen))
+            self._strands.draw(self._trails, canvas)

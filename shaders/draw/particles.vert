@@ -1,13 +1,12 @@
 #version 100
-// Sparks from one wrist. They keep no state: where one is follows from its age and from where the wrist was
+// Sparks from the wrists. They keep no state: where one is follows from its age and from where the wrist was
 // at its birth, so they fly alike at any frame rate.
 #include "canvas.glsl"
 attribute vec4 corner;
 attribute vec4 dice;    // four random numbers
 attribute vec4 birth;   // the wrist then: x, y, strength, the person's height
 attribute vec4 course;  // the wrist's swing, in heights a lifetime; the age in lifetimes; the share of its life spent
-uniform vec3 young;
-uniform vec3 old;
+attribute vec4 colour;
 varying vec2 local;
 varying vec4 paint;
 
@@ -29,8 +28,7 @@ void main() {
     float large = pow(fract(dice.x * 7.0 + dice.y * 13.0), 10.0);
     float radius = max(birth.w * (0.0068 + 0.020 * large) * (1.0 - 0.55 * spent), 2.0);
     float twinkle = 1.0 - 0.75 * spent * (0.5 + 0.5 * sin(age * (35.0 + 45.0 * dice.y) + TAU * dice.z));
-    vec3 colour = mix(young, old, clamp(spent * 1.4 + dice.z - 0.55, 0.0, 1.0));
-    paint = vec4(colour, birth.z * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));
+    paint = vec4(colour.rgb, birth.z * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));
 
     local = corner.xy * 2.0 - 1.0;
     vec2 along = direction(streak);

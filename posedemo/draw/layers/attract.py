@@ -8,7 +8,7 @@ import numpy as np
 
 from posedemo.draw.canvas import Shader, rectangle
 from posedemo.draw.layer import Drawing, Layer
-from posedemo.draw.lights import spark_times, trail_times
+from posedemo.draw.lights import Limb, Wrist, spark_times, trail_times
 from posedemo.draw.palette import is_light
 from posedemo.draw.tools import Words
 from posedemo.geometry import Array, Size
@@ -53,12 +53,14 @@ class Attract(Layer):
             inner=palette.accent,
             outer=palette.person(2).right,
         )
+        tails, heads = [], []
         for comet in range(_COMETS):
             colours = palette.person(comet).left, palette.person(comet).right
             tip, root = (_orbit(trail_times(time_s), comet, size, radius, opacity) for radius in (1, 0.84))
-            self.tools.lights.strands(canvas, tip, root, colours)
-            path = _orbit(spark_times(time_s), comet, size, 1, opacity)
-            self.tools.lights.sparks(canvas, path, time_s, colours, float(comet))
+            tails.append(Limb(tip, root, colours))
+            heads.append(Wrist(_orbit(spark_times(time_s), comet, size, 1, opacity), colours, comet))
+        self.tools.lights.strands(canvas, tails)
+        self.tools.lights.sparks(canvas, heads, time_s)
         self._words(drawing, opacity)
 
     def _words(self, drawing: Drawing, opacity: float) -> None:
