@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -59,7 +60,7 @@ class ColourOrFile(File):
         if code := _code(text := str(value)):
             return code
         path = File().read(text, folder)
-        if not re.search(r"[./]", text) and not path.exists():
+        if not re.search(r"[./]", text) and not os.path.exists(path):
             raise _no_colour(text, ", nor a file")
         return path
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import string
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -85,7 +86,7 @@ def check_assets(look: Look) -> None:
         return
     try:
         face = _typeface(theme, _font.check(theme.font) if theme.font else None)
-        for line in "\n".join(theme.wording).splitlines():
+        for line in "\n".join([*theme.wording, string.printable]).splitlines():
             face.line(plain(line), 12)
     except OSError as error:  # FreeType reads a glyph only when it is asked for
         raise PosedemoError(f"The font {printable(theme.font or 'of the system')} is damaged: {error}.") from None

@@ -19,7 +19,7 @@ _SHAPING = bool(features.check("raqm"))
 _SHAPED = re.compile("[\u0590-\u109f\u1780-\u18af\ufb1d-\ufdff]")  # from Hebrew to Myanmar; Khmer, Mongolian
 _MEASURED_AT_PX = 128
 _MOST_LETTERS = 500
-_SMALLEST_PX = 9
+_SMALLEST_PX, _LARGE_PX = 9, 24
 _LEADING = 1.36
 _STOPS = " .,:;!?-"
 _CLOSING = "、。,.!?:;)」』】〉》ーぁぃぅぇぉっゃゅょァィゥェォッャュョ々…\uff01\uff09\uff0c\uff0e\uff1a\uff1b\uff1f"
@@ -131,10 +131,10 @@ class Typeface:
         return lines
 
     def block(self, text: str, size_px: float, width_px: float, height_px: float) -> Image.Image:
-        """Centred lines. They shrink by up to a third to stay unbroken, then wrap, and then shrink to fit."""
+        """Centred lines. Large ones shrink by up to a third to stay unbroken. Then they wrap, and shrink to fit."""
         paragraphs = [plain(line) for line in text[:_MOST_LETTERS].splitlines()] or [""]
         unbroken_px = width_px / max(*map(self.width, paragraphs), 0.1)
-        size = max(int(min(size_px, max(unbroken_px, size_px * 2 / 3))), _SMALLEST_PX)
+        size = max(int(min(size_px, max(unbroken_px, size_px * 2 / 3, _LARGE_PX))), _SMALLEST_PX)
         while True:
             lines = [line for paragraph in paragraphs for line in self.wrap(paragraph, width_px / size * 1.001)]
             if len(lines) * size * _LEADING <= height_px or size == _SMALLEST_PX:

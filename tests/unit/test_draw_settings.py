@@ -60,6 +60,7 @@ def test_files_start_from_the_configs_folder(look, tmp_path):
     ("text", "words"),
     [
         ("background = 'blak'", "Did you mean black?"),
+        (f"background = '{'x' * 300}'", "not a colour"),
         ("background = '#12345'", "not a colour"),
         ("[theme]\nink = 'rgb(300, 0, 0)'", "not a colour"),
         ("[theme]\naccent = '#ff000080'", "not a colour"),
