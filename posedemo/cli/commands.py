@@ -11,6 +11,7 @@ from posedemo.cli.bench import bench
 from posedemo.cli.options import command, refuse_misspelling, refuse_misspelt_model, settings
 from posedemo.config import Config
 from posedemo.config.kinds import Choice, nearest
+from posedemo.system.board import has_half_floats
 
 _FOLDER = ("model-dir", "offline", "log-file")
 _LIBRARY = ("delegate-lib", "delegate-option", "runtime")
@@ -35,6 +36,8 @@ def show(config: Config) -> int:
     if click.get_current_context().args:
         raise click.UsageError("Give one SOURCE. For several pictures, name their folder.")
     refuse_misspelling(config.source.spec, [*COMMANDS, "sample"], "command or file")
+    if (config.inference.delegate, config.inference.precision) == ("cpu", "fp16") and not has_half_floats():
+        raise click.UsageError("This processor has no half floats. On it, choose --precision stored or fp32.")
 
     from posedemo.app.commands import Act, Inbox, Quit
     from posedemo.system.service import Service
