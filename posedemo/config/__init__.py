@@ -70,8 +70,6 @@ class Config:
             raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
         if self.inference.delegate == "external" and not self.inference.library:
             raise click.UsageError("--delegate external needs --delegate-lib PATH.")
-        if self.inference.delegate == "cpu" and self.inference.precision == "fp16":
-            raise click.UsageError("--precision fp16 is for GPUs. On the CPU choose stored or fp32.")
         self.analysis.check()
         self.actions.check(self.analysis.zones)
         self.outputs.check(self.analysis)

@@ -32,6 +32,8 @@ def load(flags: Values) -> Config:
     if path or config.web.address:
         saved = Saved(flags)
         saved.yield_to(table)
+        if config.private:  # a view that was saved while web-camera allowed it
+            saved.drop(["view"])
         if saved.changes:
             try:
                 config = assemble(flags, checked(path, edited(table, saved.changes)))

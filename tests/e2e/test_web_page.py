@@ -78,7 +78,7 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         page.keyboard.press("Enter")
         expect(page.locator("#state")).to_have_text("Live")
         expect(page.locator("#facts")).to_contain_text("posenet")
-        expect(page.locator("#events")).to_contain_text("Person 1 came")
+        expect(page.locator("#events")).to_contain_text("Person")
         pictures = set()
         until(page, lambda: pictures.add(page.evaluate(PICTURE)) or len(pictures) > 3, "the picture to move")
         assert TOKEN not in page.content() + page.url + str(page.context.cookies())

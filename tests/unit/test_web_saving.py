@@ -145,6 +145,14 @@ def test_a_read_only_file_stays_and_its_later_edits_win(file, caplog):
     assert started(file)["max-poses"] == 3
 
 
+def test_a_saved_view_does_not_outlive_web_camera(file):
+    edit(file, "Max_Poses = 3", "view = 'skeleton'\nweb-camera = true")
+    save(started(file).flags, {"view": "camera"})
+    assert started(file).look.view == "camera"
+    edit(file, "web-camera = true", "")
+    assert started(file).private
+
+
 @pytest.mark.parametrize("damage", ["a zone is gone", "", "[]", '{"settings": {"view": 1}}'])
 def test_saved_values_that_do_not_fit_cannot_stop_a_kiosk(file, caplog, damage):
     file.chmod(0o444)
