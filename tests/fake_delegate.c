@@ -196,12 +196,11 @@ static int prepare(Context *context, Delegate *d) {
         packed_constants |= op->code == DENSIFY || (op->code == DEQUANTIZE && context->tensors[node->inputs->at[0]].type == FLOAT16);
         if (!habit("decline") && (i == 0 || d->count) && take(context, d, node, op->code)) taken[d->count] = plan->at[i];
     }
-    fprintf(stderr, "DEPTHWISE_CONV_2D: The fake has no such kernel.\n");
     if (GOOGLE)
         context->report(context, "Following operations are not supported by GPU delegate:\n"
-                        "DEPTHWISE_CONV_2D: The fake has no such kernel.\nRESHAPE: It has %0400d of those.\n"
+                        "DEPTHWISE_CONV_2D: The fake has no such kernel.\nRESHAPE: It has %0*d of those.\n"
                         "%d operations will run on the GPU, and the remaining %d operations will run on the CPU.",
-                        0, d->count, plan->size - d->count);
+                        habit("fail") ? 1000 : 1, 0, d->count, plan->size - d->count);
 #ifndef V1
     packed_constants = false;
 #endif

@@ -32,7 +32,8 @@ from posedemo.networks.base import Stage, takes_pictures
 
 _ENABLE_QUANT, _GL_ONLY = 1, 4
 _MAX_PRECISION, _MIN_LATENCY = 1, 2
-_DECLINED = re.compile(r"Following operations are not supported.*?will run on the CPU\.", re.DOTALL)
+# The runtime cuts each report at 1023 bytes.
+_DECLINED = re.compile(r"(?s)Following operations are not supported(?:.{0,985}?will run on the CPU\.|.{985})")
 log = logging.getLogger(__name__)
 
 
@@ -140,7 +141,7 @@ def _our_state() -> Iterator[None]:
 
 
 @contextmanager
-def _cause_first() -> Iterator[None]:
+def _cause_first(remedy: str) -> Iterator[None]:
     """The runtime's error is all that was ever reported to it, and begins with a long list of what was declined."""
     try:
         yield
@@ -149,7 +150,7 @@ def _cause_first() -> Iterator[None]:
         if not found:
             raise
         cause = " ".join(re.split(r"Node number \d+ \(TfLiteGpu", cause)[0].split())
-        raise DelegateError(f"Google's delegate failed: {cause[:400]}") from error
+        raise DelegateError(f"Google's delegate failed: {cause[:400]}{remedy}") from error
 
 
 def _digestible(graph: Graph) -> Graph:
@@ -175,7 +176,8 @@ class GoogleSession(InterpreterSession):
                 self._input = device, device.buffer(np.zeros(stage.graph.input.shape), gl.GL_DYNAMIC_COPY)
                 delegate.bind(self._input[1], stage.graph.inputs[0])
             running = _digestible(stage.graph)
-            with _cause_first():
+            wants_float = running.quantized and not delegate.v2
+            with _cause_first("\nV1 takes only float models: run it with --precision fp32." if wants_float else ""):
                 super().__init__(replace(stage, graph=running), settings, delegate)
             self.reasons = self._stated_reasons()
             self._parts = stack.pop_all()

@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from posedemo.config import secrets
+from posedemo.system.cache import remember
 from posedemo.system.names import printable
 from posedemo.system.spool import write_all
 
@@ -32,7 +33,7 @@ _TELLING_S = 3  # a stalled reader must not keep the crashed process alive
 class Facts:
     """What the watcher has to know."""
 
-    in_use: list[str] = field(default_factory=list)
+    in_use: list[tuple[str, str]] = field(default_factory=list)  # models, each with its delegate
     log_file: str | None = None
     logged_bytes: int = 0  # of the native text
     secrets: list[tuple[str, str]] = field(default_factory=list)
@@ -99,6 +100,8 @@ class Watcher:
             secrets.hide(*secret)
         said = os.pread(self._native, os.fstat(self._native).st_size, 0)
         message = _message(heard.removeprefix(_FATAL).partition(b"\n")[0].decode(), facts, _lines(said))
+        for model, delegate in facts.in_use if heard else ():
+            remember(("crash", model, delegate), time.time())  # `auto` passes it over for a day
         log, now = None, time.strftime("%F %T")
         if facts.log_file:
             with suppress(OSError):
@@ -117,12 +120,12 @@ def in_use(model: str, delegate: str) -> Iterator[None]:
     if not (watcher := Watcher.current):
         yield
         return
-    watcher.facts.in_use.append(pair := printable(f"the model {model} on the delegate {delegate}"))
+    watcher.facts.in_use.append((model, delegate))
     watcher.publish()
     try:
         yield
     finally:
-        watcher.facts.in_use.remove(pair)
+        watcher.facts.in_use.remove((model, delegate))
         watcher.publish()
 
 
@@ -132,7 +135,8 @@ def _lines(said: bytes) -> list[str]:
 
 
 def _message(signal_name: str, facts: Facts, native: list[str]) -> str:
-    using = f"with {' and '.join(dict.fromkeys(facts.in_use))}" if facts.in_use else "with no model open"
+    pairs = [printable(f"the model {model} on the delegate {name}") for model, name in dict.fromkeys(facts.in_use)]
+    using = f"with {' and '.join(pairs) or 'no model open'}"
     if signal_name:
         how = f"Crashed in native code ({signal_name}), {using}."
         advice = "A damaged model, a faulty driver or a lack of memory can do this."

@@ -1,13 +1,10 @@
-"""Names of sources as they may be shown: valid text, with no password."""
+"""Names as they may be shown: valid text, with no control characters."""
 
 from __future__ import annotations
 
 import os
 import re
 
-# People type passwords with @, / and # unescaped, so one runs to the last @ of its word.
-_IN_ADDRESS = r"(://[^:/\s]*:)(\S*(?=@)|[^@!]*(?=@))"
-_IN_SETTING = r"""(?i)((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth)=)("[^"]*"|'[^']*'|[^&\s]+)"""
 # With those that turn the text's direction, and surrogates that stand for no byte.
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udc7f\udd00-\udfff]")
 _broken_names: set[str] = set()
@@ -33,13 +30,3 @@ def harmless(message: str) -> str:
     for name in sorted(_broken_names, key=len, reverse=True):
         message = message.replace(name, printable(name))
     return "\n".join(map(printable, message.split("\n")))
-
-
-def without_passwords(text: str, spec: str = "") -> str:
-    """Hides the passwords in `text`, and any piece of those in `spec` that a program has quoted in it."""
-    for pattern in (_IN_ADDRESS, _IN_SETTING):
-        text = re.sub(pattern, r"\1***", text)
-        for _, password in re.findall(pattern, spec):
-            for piece in re.findall(r"""[^@/#?:"'\s]{3,}""", password):
-                text = text.replace(piece, "***")
-    return as_text(text)

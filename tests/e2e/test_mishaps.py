@@ -11,7 +11,6 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.data import published
 from tests.program import COMMAND, parse, posedemo, refusal, running
 from tests.servers import wait_for
 from tests.streams import free_port
@@ -29,6 +28,12 @@ libc.dprintf(2, b"hunter2 was not accepted\\nlast words, cut sh")
 """
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    """A crash is remembered, and other tests must not meet that."""
+    monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path / "cache"))
+
+
 @pytest.fixture
 def tiny(tiny_model):
     return ["sample", "--headless", "--delegate", "cpu", "--precision", "stored", "--model", tiny_model]
@@ -40,16 +45,14 @@ def full_pipe():
     return open(reading, "rb"), open(writing, "wb")
 
 
-def test_a_flipped_bit_in_a_named_model_is_warned_of_and_its_crash_is_told(tmp_path):
-    content = bytearray((path := published("models/movenet_single_pose_lightning_ptq.tflite")).read_bytes())
-    content[2387388] ^= 64
-    (tmp_path / path.name).write_bytes(content)
-    flags = ["--model", "movenet", "--model-dir", tmp_path, "--delegate", "cpu", "--precision", "stored"]
-    done = posedemo("sample", "--headless", *flags, "--log-file", tmp_path / "log", status=-signal.SIGABRT)
+def test_a_delegate_that_crashes_after_its_trial_is_named_with_the_model(tiny, fakes, tmp_path):
+    run = [*tiny, "--delegate", "external", "--delegate-lib", fakes["PLUGIN"], "--precision", "fp32", "--frames", 1]
+    posedemo(*run)
+    done = posedemo(*run, "--log-file", tmp_path / "log", env={"FAKE_HABIT": "crash"}, status=-signal.SIGSEGV)
     for text in (done.stderr, log := (tmp_path / "log").read_text()):
-        assert "SHA-256 differs" in text
-        assert "Crashed in native code (Aborted), with the model movenet on the delegate cpu." in text
-    assert " in invoke\n" in log
+        assert "(Segmentation fault), with the model tiny.tflite on the delegate external." in text
+        assert "fake is about to crash" in text
+    assert 'runtime.py", line' in log
 
 
 @pytest.mark.parametrize(
