@@ -47,6 +47,7 @@ def heating(start_s, cold_ms, hot_ms):
         (row("gles", 20, check="unchecked"), "Use the CPU, at 50 ms a frame with --threads 4: gles could not be"),
         (row("gles", 20, software=True), "only a software renderer"),
         (row("gles", 0, error="crashed"), "gles failed"),
+        (row("stock", 47), "Use the CPU, at 50 ms"),
         (row("stock", 20, check="wrong"), "Use the CPU, at 50 ms"),
     ],
 )

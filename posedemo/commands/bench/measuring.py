@@ -125,7 +125,7 @@ def _sustain(field: list[Entrant], frames: list[Frame], seconds: float, progress
     """Each delegate's best row runs alone and flat out, one after the other."""
     best: dict[tuple[str, str | None], Entrant] = {}
     rows = {entrant: entrant.row() for entrant in field if entrant.child}
-    for entrant, row in sorted(rows.items(), key=lambda pair: pair[1].ms):
+    for entrant, row in sorted(rows.items(), key=lambda pair: pair[1].rank):
         if row.measured and row.measured.check != "wrong":
             best.setdefault((row.delegate, row.follow_delegate), entrant)
     burst_s, first_s = min(max(seconds / _MOMENTS, _SHORTEST_BURST_S), _LONGEST_BURST_S), time.monotonic()

@@ -17,7 +17,8 @@ def print_report(report: Report, first: bool) -> None:
     out, rows, machine = console(), report.rows, report.machine
     if first:
         known = f"{machine.board}, " * (machine.board != "unknown")
-        out.print(f"{known}{machine.processor}, {machine.cores} cores\n{machine.runtime}, {machine.date[:10]}")
+        cores = f"{machine.cores} core{'s' * (machine.cores > 1)}"
+        out.print(f"{known}{machine.processor}, {cores}\n{machine.runtime}, {machine.date[:10]}")
     out.print(f"\n{report.subject}, on {report.source}\n", style="bold")
     if report.layers:
         _print_layers(report.layers)

@@ -88,6 +88,18 @@ class Row:
         return self.measured.mean_ms if self.follow_delegate else self.measured.p50_ms
 
     @property
+    def lasting_ms(self) -> float:
+        return self.cold_and_hot_ms[1] if self.sustained else self.ms
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Least is best. A sustained row speaks for its delegate's others, whose times are those of a cool board.
+
+        `stock` takes one more flag, so it has to win by more than noise.
+        """
+        return not self.sustained, self.lasting_ms * (EVEN if self.name == STOCK else 1)
+
+    @property
     def cold_and_hot_ms(self) -> tuple[float, float]:
         """In the first and the last tenth of the sustained run."""
         times_ms, tenth = [moment.ms for moment in self.sustained], max(1, len(self.sustained) // 10)

@@ -23,17 +23,12 @@ def verdict(report: Report) -> str:
     return " ".join(sentences)
 
 
-def _lasting_ms(row: Row) -> float:
-    return row.cold_and_hot_ms[1] if row.sustained else row.ms
-
-
 def _ms(row: Row) -> str:
-    return f"{(ms := _lasting_ms(row)):.{0 if ms >= 10 else 1 if ms >= 1 else 2}f} ms a frame"
+    return f"{(ms := row.lasting_ms):.{0 if ms >= 10 else 1 if ms >= 1 else 2}f} ms a frame"
 
 
 def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
-    # A row that has been sustained speaks for its delegate's others, whose times are those of a cool board.
-    ran = sorted(ran, key=lambda pair: (not pair[0].sustained, _lasting_ms(pair[0])))
+    ran = sorted(ran, key=lambda pair: pair[0].rank)
     others = [(row, measured) for row, measured in ran if row.device != CPU]
     real = [(row, measured) for row, measured in others if not measured.software]
     cpu, on_cpu = next(((r, m) for r, m in ran if r.device == CPU and m.check != "wrong"), (None, None))
@@ -50,7 +45,7 @@ def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
         )
     use_cpu = f"Use the CPU, at {_ms(cpu)} with {cpu.flags}"
     if best and on_best:
-        ratio = _lasting_ms(best) / _lasting_ms(cpu)
+        ratio = best.lasting_ms / cpu.lasting_ms
         if ratio * EVEN < 1:
             split = on_best.find_ms and best.follow_delegate != best.delegate
             return (
