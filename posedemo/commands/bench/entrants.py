@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -61,6 +62,7 @@ class Entrant:
         assert self.facts
         times_ms, told = [cost.ms for cost in self.costs], [each for each in self.checks if each.right is not None]
         worst_px = [each.agreement.worst_px for each in told if each.agreement.compared]
+        typical = statistics.mean if self.following else statistics.median  # as Row.ms is
         p50_ms, p95_ms, p99_ms = np.percentile(times_ms, (50, 95, 99)).tolist()
         return Measured(
             **asdict(self.facts),
@@ -69,7 +71,7 @@ class Entrant:
             p95_ms=p95_ms,
             p99_ms=p99_ms,
             mean_ms=float(np.mean(times_ms)),
-            stages_ms={name: float(np.median([cost.stages_ms[name] for cost in self.costs])) for name in STAGES},
+            stages_ms={name: typical(cost.stages_ms[name] for cost in self.costs) for name in STAGES},
             find_ms=_median(cost.find_ms for cost in self.costs),
             cpu_percent=100 * sum(cost.processor_ms for cost in self.costs) / sum(cost.clock_ms for cost in self.costs),
             peak_memory_mb=self.costs[-1].peak_memory_mb,
