@@ -47,19 +47,28 @@ def off_screen(pose: Pose, size: Size, visible: tuple[float, float]) -> float:
     return max(beside_px, beyond_px, 0) / min(size)
 
 
-@functools.lru_cache(maxsize=64)
-def _sides(zone: Zone, size: Size) -> list[tuple[complex, complex]]:
-    corners = [complex(x * size.width, y * size.height) for x, y in zone.points]
-    return [(a, b) for a, b in zip(corners, corners[1:] + corners[:1], strict=True) if a != b]
+class Outline:
+    """A zone on a frame of one size."""
+
+    def __init__(self, zone: Zone, size: Size) -> None:
+        corners = [complex(x * size.width, y * size.height) for x, y in zone.points]
+        ends = list(zip(corners, corners[1:] + corners[:1], strict=True))
+        self._sides = [(a, b - a) for a, b in ends if a != b]
+        self._slopes = [(a.imag, b.imag, a.real, (b - a).real / (b - a).imag) for a, b in ends if a.imag != b.imag]
+        self._short_px = min(size)
+
+    def holds(self, point: complex, margin: float = 0.0) -> bool:
+        """Whether it is inside, or less than `margin` shorter sides of the frame outside."""
+        x, y, inside = point.real, point.imag, False
+        for from_y, to_y, from_x, slope in self._slopes:
+            if (from_y > y) != (to_y > y) and x < from_x + (y - from_y) * slope:
+                inside = not inside
+        if inside or not margin:
+            return inside
+        nearest = (a + way * min(max(((point - a) / way).real, 0), 1) for a, way in self._sides)
+        return any(abs(point - foot) < margin * self._short_px for foot in nearest)
 
 
-def within(point: complex, zone: Zone, size: Size, margin: float = 0.0) -> bool:
-    """Whether it is inside, or less than `margin` shorter sides of the frame outside."""
-    sides, x, y, inside = _sides(zone, size), point.real, point.imag, False
-    for a, b in sides:
-        if (a.imag > y) != (b.imag > y) and x < a.real + (y - a.imag) * (b.real - a.real) / (b.imag - a.imag):
-            inside = not inside
-    if inside or not margin:
-        return inside
-    nearest = (a + (b - a) * min(max(((point - a) / (b - a)).real, 0), 1) for a, b in sides)
-    return any(abs(point - foot) < margin * min(size) for foot in nearest)
+@functools.lru_cache(maxsize=4)
+def outlines(zones: tuple[Zone, ...], size: Size) -> dict[str, Outline]:
+    return {zone.name: Outline(zone, size) for zone in zones}

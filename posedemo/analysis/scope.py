@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from posedemo.analysis.memory import Memory
-from posedemo.analysis.places import MARGIN, footing, off_screen, within
+from posedemo.analysis.places import MARGIN, footing, off_screen, outlines
 from posedemo.config import Config
 from posedemo.geometry import Size
 from posedemo.pose import Pose
@@ -44,7 +44,7 @@ class _Counted:
 
 def worth_following(config: Config, size: Size, visible: tuple[float, float]) -> Callable[[Pose], bool]:
     """For `Ask.counts`. It keeps no state, so any thread may call it."""
-    zone = next((zone for zone in config.analysis.zones if zone.name == config.analysis.only_in), None)
+    zone = outlines(config.analysis.zones, size).get(config.analysis.only_in or "")
 
     def counts(pose: Pose) -> bool:
         if min(visible) < 1 and off_screen(pose, size, visible) > _FOLLOWED_MARGIN:
@@ -56,6 +56,6 @@ def worth_following(config: Config, size: Size, visible: tuple[float, float]) ->
             return False
         # The follower may see feet that the finder missed, somewhere below what it did see.
         drops_px = [step * MARGIN * min(size) for step in range(0, 4 * level + 1, 2)]
-        return any(within(point + 1j * drop_px, zone, size, _FOLLOWED_MARGIN) for drop_px in drops_px)
+        return any(zone.holds(point + 1j * drop_px, _FOLLOWED_MARGIN) for drop_px in drops_px)
 
     return counts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from posedemo.analysis.memory import Memory
-from posedemo.analysis.places import MARGIN, footing, within
+from posedemo.analysis.places import MARGIN, footing, outlines
 from posedemo.update import Event, Update
 
 _FEET_AWAITED_S = 0.5  # feet that drop out for a moment must not put someone where their knees are
@@ -25,15 +25,18 @@ class Zones:
 
     def __call__(self, update: Update) -> Update:
         people, frame = self._places.of(update), update.frame
-        if not (zones := update.config.analysis.zones):
+        if not update.config.analysis.zones:
             return update
+        zones = outlines(update.config.analysis.zones, frame.size)
         for pose, place in people:
             level, point = footing(pose, frame.size)
             if point is not None and (level <= place.level or frame.time_s - place.seen_s > _FEET_AWAITED_S):
                 place.level, place.seen_s = level, frame.time_s
-                place.zones = {z.name for z in zones if within(point, z, frame.size, MARGIN * (z.name in place.zones))}
+                place.zones = {
+                    name for name, zone in zones.items() if zone.holds(point, MARGIN * (name in place.zones))
+                }
         places = self._places.states.items()
-        return replace(update, zones={z.name: tuple(who for who, at in places if z.name in at.zones) for z in zones})
+        return replace(update, zones={name: tuple([who for who, at in places if name in at.zones]) for name in zones})
 
 
 class Crossings:

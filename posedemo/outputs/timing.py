@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from posedemo.config import Config
-from posedemo.outputs.sheet import Sheet, clock, number
+from posedemo.outputs.sheet import Sheet, clock, line, number
 from posedemo.update import PHASES, Timing, Update
 
 
@@ -14,7 +14,8 @@ class TimingFile:
 
     def write(self, update: Update) -> None:
         if update.timing:
-            self._sheet.write([_row(update.timing, update.frame.clock_s)])
+            row = _row(update.timing, update.frame.clock_s)
+            self._sheet.write(tuple(row), [line(row.values())])
 
     def close(self) -> None:
         self._sheet.close()

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 from posedemo.config import Config
-from posedemo.outputs.sheet import Sheet, listed, number
+from posedemo.outputs.sheet import Sheet, line, listed, number
 from posedemo.update import Update
 
 _COLUMNS = ("date", "time", "duration_s", "zones", "gestures")
@@ -24,9 +24,9 @@ class _Visit:
     zones: dict[str, None] = field(default_factory=dict)  # each once, in the order that they came
     gestures: dict[str, None] = field(default_factory=dict)
 
-    def row(self) -> dict[str, object]:
-        cells = f"{self.began:%Y-%m-%d}", f"{self.began:%H:%M:%S}", number(self.last_s - self.first_s, 1)
-        return dict(zip(_COLUMNS, (*cells, listed(self.zones), listed(self.gestures)), strict=True))
+    def row(self) -> str:
+        when = f"{self.began:%Y-%m-%d}", f"{self.began:%H:%M:%S}", number(self.last_s - self.first_s, 1)
+        return line((*when, listed(self.zones), listed(self.gestures)))
 
 
 class VisitsFile:
@@ -51,7 +51,7 @@ class VisitsFile:
             self._visits[pose.id].last_s = frame.time_s
         if rows or not self._began:
             self._began = True
-            self._sheet.write(rows)
+            self._sheet.write(_COLUMNS, rows)
             self._sheet.destination.sync()
 
     def close(self) -> None:

@@ -86,7 +86,7 @@ def test_on_a_shared_channel_the_last_ends_the_note_and_the_first_has_the_contro
 
 def test_a_controller_follows_its_span_and_the_mirror_and_does_not_flutter(tmp_path):
     config = with_map(tmp_path, "{measure = 'centre_x', controller = 7, low = 0.75, high = 0.25}", "--mirror")
-    frames = [(number / 10, [standing(x)]) for number, x in enumerate([100, 321, 319.5, 321, 600])]
+    frames = [(number / 2, [standing(x)]) for number, x in enumerate([100, 321, 319.5, 321, 600])]
     assert [value for *_, value in played(config, frames)] == [0, 64, 127]
 
 

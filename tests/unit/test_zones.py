@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from posedemo import sample
 from posedemo.analysis import Analysis
-from posedemo.analysis.places import within
+from posedemo.analysis.places import Outline
 from posedemo.analysis.scope import worth_following
 from posedemo.config import OPTIONS
 from posedemo.config.analysis import Zone
@@ -124,12 +124,12 @@ PIXELS = st.tuples(st.integers(0, 640), st.integers(0, 480))
 
 
 @given(st.lists(PIXELS, min_size=3, max_size=8), PIXELS)
-def test_within_agrees_with_opencv(corners, point):
+def test_an_outline_agrees_with_opencv(corners, point):
     zone = Zone("any", tuple((x / 640, y / 480) for x, y in corners))
     inside_px = cv2.pointPolygonTest(np.float32(corners), point, measureDist=True)
     for margin_px in (0, 48):
         if abs(inside_px) > 0.01 and abs(inside_px + margin_px) > 0.01 and len(set(corners)) > 1:
-            assert within(complex(*point), zone, sample.SIZE, margin_px / 480) == (inside_px > -margin_px)
+            assert Outline(zone, sample.SIZE).holds(complex(*point), margin_px / 480) == (inside_px > -margin_px)
 
 
 @pytest.mark.parametrize(

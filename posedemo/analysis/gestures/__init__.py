@@ -26,6 +26,9 @@ class _Latch:
         self.progress, self.fired = 0.0, False
         self._hold_s, self._off_s = hold_s, 0.0
 
+    def restart(self) -> None:
+        self.progress = float(self.fired)
+
     def fires(self, doing: bool | None, step_s: float) -> bool:
         """`doing` is None while the joints that would tell are not seen."""
         if doing:
@@ -52,20 +55,21 @@ class _Person:
         step_s = 0.0 if self._seen_s is None else min(time_s - self._seen_s, _LONGEST_STEP_S)
         self._seen_s, joints, doing = time_s, sure_joints(pose), {}
         if body_px := _body_px(joints):
-            doing = self._arms.doing(pose, body_px, time_s)
+            doing = self._arms.doing(pose, joints, body_px, time_s)
             doing["squat"] = self._squat.doing(joints, body_px, time_s)
             doing["jump"] = self._jump.doing(joints, body_px, time_s)
-        for name in self._arms.interrupted():
-            if not self.latches[name].fired:
-                self.latches[name].progress = 0.0
-        return [name for name, latch in self.latches.items() if latch.fires(doing.get(name), step_s)]
+            for side in self._arms.swung:  # a hand that swings is not being held up
+                self.latches[f"{side}-hand-up"].restart()
+                self.latches["both-hands-up"].restart()
+        stirring = [name for name, latch in self.latches.items() if latch.progress or doing.get(name)]
+        return [name for name in stirring if self.latches[name].fires(doing.get(name), step_s)]
 
     def hold(self) -> Hold | None:
         """The one that is furthest on. One that is still filling goes before one that has fired."""
-        progresses = {name: latch.progress for name, latch in self.latches.items()}
-        progresses["wave"] = progresses["wave"] or self._arms.wave_progress
-        name = max(progresses, key=lambda name: (0 < progresses[name] < 1, progresses[name]))
-        return Hold(name, progresses[name]) if progresses[name] else None
+        holds = [Hold(name, latch.progress) for name, latch in self.latches.items() if latch.progress]
+        if 0 < self._arms.wave_progress < 1:
+            holds.append(Hold("wave", self._arms.wave_progress))
+        return max(holds, key=lambda hold: (hold.progress < 1, hold.progress), default=None)
 
 
 def _body_px(joints: Joints) -> float | None:

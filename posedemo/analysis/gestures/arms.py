@@ -2,80 +2,69 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
-from posedemo.analysis.joints import SIDES, sure_joints
+from posedemo.analysis.joints import SIDES, Joints
 from posedemo.pose import Pose
 
 _UP, _STILL_UP = 0.45, 0.25  # a wrist's height: above the eyes, so that a hand at the face or ear is not up
 # PoseNet often loses the wrist of a straight arm, and doubts its elbow. A hold outlasts a wrong guess.
 _ELBOW_LEVEL, _ELBOW_OUT, _FAINT_SCORE = 0.27, 0.12, 0.1
 _OUT, _LEVEL = 0.65, 0.4  # a wrist's reach, and how far from level it may be
+_WAVED, _WAVED_FOREARM = -0.1, 0.15  # a waving wrist's least height, and that above its elbow
 _SWING, _SWINGS, _SLOWEST_SWING_S = 0.17, 4, 0.7
 
 
-class _Swings:
-    """Counts a raised wrist's moves from side to side."""
-
-    def __init__(self) -> None:
-        self.count, self.turned = 0, False
-        self._low = self._high = math.nan  # the ends of its way since the last swing
+class _Arm:
+    def __init__(self, side: str) -> None:
+        self.posture: str | None = None  # up, out or low
+        self.swings, self.swung = 0, False  # moves of the raised wrist from side to side, and whether just now
+        self._names = f"{side}_shoulder", f"{side}_elbow", f"{side}_wrist"
+        self._low = self._high = math.nan  # the ends of the wrist's way since the last swing
         self._heading, self._swung_s = 0, 0.0
 
-    def add(self, x: float | None, time_s: float) -> None:
-        """`x` is None while the wrist is low or unseen."""
-        self.turned = False
+    def see(self, pose: Pose, joints: Joints, body_px: float, time_s: float) -> None:
+        shoulder, elbow, wrist = joints[self._names[0]], joints.get(self._names[1]), joints.get(self._names[2])
+        if wrist is None and elbow is None and (faint := pose[self._names[1]])[2] >= _FAINT_SCORE:
+            elbow = complex(*faint[:2])
+        elbow = None if elbow is None else (elbow - shoulder).conjugate() / body_px
+        wrist = None if wrist is None else (wrist - shoulder).conjugate() / body_px
+        outward = math.copysign(1, (shoulder - joints["shoulders"]).real)
+        self.posture, self.swung = _posture(elbow, wrist, outward, self.posture), False
         if time_s - self._swung_s > _SLOWEST_SWING_S:
-            self.count, self._heading, self._swung_s, self._low, self._high = 0, 0, time_s, math.nan, math.nan
-        if x is None:
-            return
+            self.swings, self._heading, self._swung_s, self._low, self._high = 0, 0, time_s, math.nan, math.nan
+        if wrist is not None and wrist.imag > _WAVED and (elbow is None or wrist.imag > elbow.imag + _WAVED_FOREARM):
+            self._count_swings(wrist.real, time_s)
+
+    def _count_swings(self, x: float, time_s: float) -> None:
         self._low, self._high = min(x, self._low), max(x, self._high)
         for heading, way in ((1, x - self._low), (-1, self._high - x)):
             if way >= _SWING and heading != self._heading:
-                self.count, self.turned = self.count + 1, True
+                self.swings, self.swung = self.swings + 1, True
                 self._heading, self._swung_s, self._low, self._high = heading, time_s, x, x
                 break
 
 
 class Arms:
     def __init__(self) -> None:
-        self._postures: dict[str, str | None] = dict.fromkeys(SIDES)
-        self._swings = {side: _Swings() for side in SIDES}
+        self.wave_progress = 0.0
+        self._arms = {side: _Arm(side) for side in SIDES}
         self._waved = False  # and a hand is still up, which is then no gesture of its own
 
     @property
-    def wave_progress(self) -> float:
-        """Raising an arm makes a swing too, so the first shows nothing."""
-        return min(max(max(swings.count for swings in self._swings.values()) - 1, 0) / (_SWINGS - 1), 1)
+    def swung(self) -> list[str]:
+        return [side for side, arm in self._arms.items() if arm.swung]
 
-    def interrupted(self) -> list[str]:
-        """The gestures whose hold starts again, since a hand has just swung."""
-        return [name for side in SIDES if self._swings[side].turned for name in (f"{side}-hand-up", "both-hands-up")]
-
-    def doing(self, pose: Pose, body_px: float, time_s: float) -> dict[str, bool | None]:
-        joints = sure_joints(pose)
-        for side in SIDES:
-            shoulder = joints[f"{side}_shoulder"]
-            elbow, wrist = (
-                None if point is None else (point - shoulder).conjugate() / body_px
-                for point in (joints.get(f"{side}_elbow"), joints.get(f"{side}_wrist"))
-            )
-            if wrist is None and elbow is None and (faint := pose[f"{side}_elbow"])[2] >= _FAINT_SCORE:
-                elbow = (complex(*faint[:2]) - shoulder).conjugate() / body_px
-            outward = math.copysign(1, (shoulder - joints["shoulders"]).real)
-            self._postures[side] = _posture(elbow, wrist, outward, self._postures[side])
-            raised = wrist is not None and wrist.imag > max(-0.1, -1 if elbow is None else elbow.imag + 0.15)
-            self._swings[side].add(wrist.real if wrist is not None and raised else None, time_s)
-        left, right = self._postures.values()
-        waving = self.wave_progress == 1
-        self._waved = waving or (self._waved and "up" in (left, right))
-        return {
-            "left-hand-up": not self._waved and right != "up" and _is("up", left),
-            "right-hand-up": not self._waved and left != "up" and _is("up", right),
-            "both-hands-up": not self._waved and _is("up", left, right),
-            "arms-out": _is("out", left, right),
-            "wave": waving,
-        }
+    def doing(self, pose: Pose, joints: Joints, body_px: float, time_s: float) -> dict[str, bool | None]:
+        left, right = self._arms.values()
+        left.see(pose, joints, body_px, time_s)
+        right.see(pose, joints, body_px, time_s)
+        # Raising an arm makes a swing too, so the first shows nothing.
+        self.wave_progress = min((max(left.swings, right.swings, 1) - 1) / (_SWINGS - 1), 1)
+        waving, postures = self.wave_progress == 1, (left.posture, right.posture)
+        self._waved = waving or (self._waved and "up" in postures)
+        return {**_POSTURES[("low", "low") if self._waved else postures], "wave": waving}
 
 
 def _posture(elbow: complex | None, wrist: complex | None, outward: float, before: str | None) -> str | None:
@@ -95,3 +84,15 @@ def _is(wanted: str, *postures: str | None) -> bool | None:
     if any(posture not in (wanted, None) for posture in postures):
         return False
     return None if None in postures else True
+
+
+# What is being done, by the postures of the left and the right arm.
+_POSTURES = {
+    (left, right): {
+        "left-hand-up": right != "up" and _is("up", left),
+        "right-hand-up": left != "up" and _is("up", right),
+        "both-hands-up": _is("up", left, right),
+        "arms-out": _is("out", left, right),
+    }
+    for left, right in itertools.product(("up", "out", "low", None), repeat=2)
+}

@@ -43,11 +43,11 @@ class Squat:
             self._past.append(now)
         if self._stood and now.thigh_px < _UPRIGHT * self._stood.thigh_px:
             return now.thigh_px < _BENT * self._stood.thigh_px or None
+        least_px = max(now.thigh_px / _BENT, _SHORTEST_THIGH * body_px)
         sunk_from = (
             then
             for then in self._past
-            if now.thigh_px < _BENT * then.thigh_px
-            and then.thigh_px > _SHORTEST_THIGH * body_px
+            if then.thigh_px > least_px
             and min(now.shoulders_y - then.shoulders_y, now.hips_y - then.hips_y) > _SINK * body_px
             and time_s - then.time_s <= _SINKS_WITHIN_S
         )

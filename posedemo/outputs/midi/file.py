@@ -1,10 +1,12 @@
-"""A Standard MIDI File that is whole after every frame. mido would keep a day's messages in memory until the end."""
+"""A Standard MIDI File that is whole at every moment. mido would keep a day's messages in memory until the end."""
 
 from __future__ import annotations
 
+import math
 import os
 import struct
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from posedemo.errors import OutputError
@@ -17,6 +19,7 @@ _HEADER = struct.pack(">4sIHHH4s", b"MThd", 6, 0, 1, 500, b"MTrk")
 _TRACK_START = len(_HEADER) + 4
 _TEMPO, _END = b"\0\xff\x51\x03" + (500_000).to_bytes(3, "big"), b"\0\xff\x2f\0"
 _LONGEST_REST_MS = (1 << 28) - 1
+_STORED_EVERY_S = 0.5
 
 
 class MidiFile:
@@ -26,35 +29,45 @@ class MidiFile:
         self._path, self._destination = path, Destination(path)
         self._descriptor: int | None = None  # a second one, since the track's length stands before it
         self._at = _TRACK_START + len(_TEMPO)  # where the ending starts
-        self._time_ms = 0
+        self._events = bytearray()  # not yet stored
+        self._time_ms, self._stored_s = 0, -math.inf
         self._offs: set[bytes] = set()  # of the notes that sound
 
     def send(self, messages: Sequence[bytes], time_s: float) -> None:
-        """An ending follows them until the next call overwrites it, so that a killed run leaves no note on."""
+        if messages:
+            rest_ms = max(round(time_s * 1000) - self._time_ms, 0)
+            self._events += _quantity(min(rest_ms, _LONGEST_REST_MS)) + b"\0".join(messages)
+            self._time_ms += rest_ms
+        for status, key, _ in messages:
+            if status & 0xF0 in (NOTE_ON, NOTE_OFF):
+                off = bytes((0, NOTE_OFF | status & 0x0F, key, 64))
+                (self._offs.add if status & 0xF0 == NOTE_ON else self._offs.discard)(off)
+        if time_s - self._stored_s >= _STORED_EVERY_S:
+            self._stored_s = time_s
+            self._store()
+
+    def close(self) -> None:
+        with closing(self._destination):
+            if self._descriptor is not None:
+                try:
+                    self._store()
+                finally:
+                    os.close(self._descriptor)
+                    self._descriptor = None
+
+    def _store(self) -> None:
+        """An ending follows the events until the next ones overwrite it, so that a killed run leaves no note on."""
+        events, self._events = self._events, bytearray()
         with writing(self._path):
             if self._descriptor is None:
                 self._destination.write(_HEADER + struct.pack(">I", len(_TEMPO + _END)) + _TEMPO + _END)
                 self._descriptor = os.open(self._path, os.O_WRONLY)
-            if not messages:
-                return
-            rest_ms = max(round(time_s * 1000) - self._time_ms, 0)
-            events = _quantity(min(rest_ms, _LONGEST_REST_MS)) + b"\0".join(messages)
-            for status, key, _ in messages:
-                if status & 0xF0 in (NOTE_ON, NOTE_OFF):
-                    off = bytes((0, NOTE_OFF | status & 0x0F, key, 64))
-                    (self._offs.add if status & 0xF0 == NOTE_ON else self._offs.discard)(off)
-            ending = b"".join(sorted(self._offs)) + _END
-            length = len(events) + len(ending)
-            os.posix_fallocate(self._descriptor, self._at, length)  # a full disk fails here, with the file whole
-            os.pwrite(self._descriptor, events + ending, self._at)
-            os.pwrite(self._descriptor, struct.pack(">I", self._at + length - _TRACK_START), len(_HEADER))
-            self._at, self._time_ms = self._at + len(events), self._time_ms + rest_ms
-
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-        self._destination.close()
+            if events:
+                tail = events + b"".join(sorted(self._offs)) + _END
+                os.posix_fallocate(self._descriptor, self._at, len(tail))  # a full disk fails here, with the file whole
+                os.pwrite(self._descriptor, tail, self._at)
+                os.pwrite(self._descriptor, struct.pack(">I", self._at + len(tail) - _TRACK_START), len(_HEADER))
+                self._at += len(events)
 
 
 def _quantity(value: int) -> bytes:

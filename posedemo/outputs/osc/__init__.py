@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from posedemo.config import Config
 from posedemo.outputs.mirror import measures_as_shown
 from posedemo.outputs.osc.layouts import LAYOUTS, Person, Report, camel_case
-from posedemo.outputs.osc.packets import Message, bundled, encoded
+from posedemo.outputs.osc.packets import Message, bundled, bundled_values, encoded
 from posedemo.outputs.osc.target import Target
 from posedemo.outputs.poses import finite
 from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
@@ -58,7 +58,7 @@ class OscSender:
         report = Report(update.frame.size, people, indices, left, 4 if self._normalized else 2)
         shared = [encoded(*message) for message in _news(update)]
         if update.config.outputs.measures:
-            shared += map(bundled, _by_index(update, report))
+            shared += _by_index(update, report)
         for layout, targets in self._targets.items():
             datagrams = [*shared, *(encoded(*message) for message in LAYOUTS[layout](report))]
             for target in targets:
@@ -74,21 +74,15 @@ def _news(update: Update) -> Iterator[Message]:
         yield "/posedemo/zone/count", [zone, len(ids)]
 
 
-def _by_index(update: Update, report: Report) -> Iterator[list[Message]]:
-    """Each list fits one Ethernet packet."""
+def _by_index(update: Update, report: Report) -> Iterator[bytes]:
+    """Bundles, each of which fits one Ethernet packet."""
     for pose, person in zip(update.people, report.people, strict=True):
-        prefix, measures = f"/posedemo/person/{update.indices[pose.id]}/", measures_as_shown(update, pose.id)
-        yield [
-            (f"{prefix}id", [person.id]),
-            (f"{prefix}score", [person.score]),
-            *[(prefix + name, [value]) for name, value in measures.items()],
-        ]
-        if parts := [
-            (prefix + part, person.more[name]) for name, part in _HANDS_AND_FEET.items() if name in person.more
-        ]:
-            yield [*parts]
+        prefix = f"/posedemo/person/{update.indices[pose.id]}/"
+        yield bundled_values(prefix, {"id": person.id, "score": person.score, **measures_as_shown(update, pose.id)})
+        if parts := [(prefix + _HANDS_AND_FEET[n], row) for n, row in person.more.items() if n in _HANDS_AND_FEET]:
+            yield bundled(parts)
     # Receivers hold an address's last value, so they have to be told that nobody is seen there.
     seen = {update.indices[pose.id] for pose in update.people}
     ids = dict.fromkeys(report.vacated, 0) | {index: who for who, index in report.indices.items()}
     for index in sorted(ids.keys() - seen):
-        yield [(f"/posedemo/person/{index}/id", [ids[index]]), (f"/posedemo/person/{index}/score", [0.0])]
+        yield bundled_values(f"/posedemo/person/{index}/", {"id": ids[index], "score": 0.0})
