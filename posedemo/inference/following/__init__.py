@@ -113,25 +113,30 @@ class Following:
 
     def _step(self, turn: _Turn) -> list[Closeup]:
         frame, ask, people = turn.frame, turn.ask, self._people
-        every_s = _HURRIED_S if people.need_finder(ask) else _FIND_EVERY_S
-        if starts := not self._search and frame.time_s - self._searched_s >= every_s:
-            engine = self._side_by_side[0] if people.any_held() else self.finder
+        if starts := not self._search and frame.time_s - self._searched_s >= self._every_s(ask):
+            engine = self._side_by_side[0] if people else self.finder
             self._search, self._searched_s = Search(engine, frame, ask, self._handover), frame.time_s
-            people.mark()
-        if (search := self._search) and self._has_answer(search, frame, starts):
-            finds = self._answer(search, turn)
-            people.take(finds, View(search.frame), self._look(search.frame, turn), frame.time_s, ask)
-        closeups = people.follow(self._look(frame, turn), frame.time_s, self._most(), ask)
+        look = self._look(frame, turn)
+        closeups = people.follow(look, frame.time_s, self._most(), ask)
         if starts:
             people.mark()
+        if (search := self._search) and self._is_due(search, frame):
+            finds = self._answer(search, turn)
+            people.take(finds, View(search.frame), self._look(search.frame, turn), frame.time_s, ask)
+            closeups += people.follow(look, frame.time_s, self._most() - len(closeups), ask, again=True)
         return closeups
 
-    def _has_answer(self, search: Search, frame: Frame, starts: bool) -> bool:
-        if not self._people.any_held():  # there is nobody to hold up
-            return True
+    def _every_s(self, ask: Ask) -> float:
+        if self._people.need_finder(ask):
+            return _HURRIED_S
+        return _FIND_EVERY_S - self._live * max(_total_ms(self._found) / 1000 - _ANSWER_WITHIN_S, 0)
+
+    def _is_due(self, search: Search, frame: Frame) -> bool:
+        """Whether its answer is there, or has to be waited for."""
         if self._live:
-            return search.future.done() and not starts
-        return frame.time_s + self._step_s - search.frame.time_s > _ANSWER_WITHIN_S or search.closeups >= _ANSWER_AFTER
+            return search.future.done() or not self._people
+        too_late_next = frame.time_s + self._step_s - search.frame.time_s > _ANSWER_WITHIN_S
+        return too_late_next or search.closeups >= _ANSWER_AFTER or not self._people.any_held()
 
     def _answer(self, search: Search, turn: _Turn) -> list[Find]:
         turn.waited_ms = turn.passes.wait(search.wait)
@@ -142,7 +147,7 @@ class Following:
     def _most(self) -> int:
         if self._live and self._closeup_ms:
             return max(1, int(min(max(_total_ms(self._found), _BUDGET_MS[0]), _BUDGET_MS[1]) / self._closeup_ms))
-        return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
+        return math.ceil(_BUDGET_PX / math.prod(self._network.stages[-1].size))
 
     def _look(self, frame: Frame, turn: _Turn) -> Look:
         def look(aim: Aim) -> Closeup:

@@ -1,7 +1,7 @@
 """When to believe the finder. Either network alone has ghosts, but not the same ones.
 
-So it takes both, or one that is quite sure, to admit someone. Evidence is from 0 to 1: the worst ghosts seen have 0.6
-with a finder, 0.45 with a follower, and 0.9 with the two added.
+So it takes both, or one that is quite sure, to admit someone. Evidence is from 0 to 1: the worst ghosts seen have 0.74
+with a finder, 0.46 with a follower, and 1.06 with the two added. Someone at a desk has 1.24 or more.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from posedemo.inference.following.room import Standing
 from posedemo.networks.base import Aim, Closeup
 from posedemo.networks.body import likeness, with_names
 from posedemo.pose import Pose
@@ -17,9 +18,9 @@ from posedemo.update import Ask
 
 Look = Callable[[Aim], Closeup]
 
-FINDER_SURE, FOLLOWER_SURE, _BOTH_SURE = 0.85, 0.6, 1.05
+FINDER_SURE, FOLLOWER_SURE, _BOTH_SURE = 0.85, 0.6, 1.15
 FOLLOWER_LEAST = 0.3
-_STANDS_OUT = 0.25  # what it adds to be no part of the room
+_WORTH = {Standing.OUT: 0.25, Standing.UNKNOWN: 0.0, Standing.IN: -0.15}  # as evidence
 RELATED, SAME = 0.25, 0.6  # as likeness
 
 
@@ -27,15 +28,15 @@ RELATED, SAME = 0.25, 0.6  # as likeness
 class Find:
     pose: Pose
     evidence: float
-    stands_out: bool = False
+    standing: Standing = Standing.UNKNOWN
 
     @property
     def weight(self) -> float:
-        return self.evidence + _STANDS_OUT * self.stands_out
+        return self.evidence + _WORTH[self.standing]
 
     @property
     def sure(self) -> bool:
-        return self.weight >= FINDER_SURE
+        return max(self.evidence, self.weight) >= FINDER_SURE
 
     def confirmed_by(self, seen: Closeup) -> bool:
         agreed = self.weight + seen.evidence >= _BOTH_SURE and seen.evidence >= FOLLOWER_LEAST

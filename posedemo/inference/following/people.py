@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 
 from posedemo.geometry import Transform
 from posedemo.inference.following.finds import FINDER_SURE, FOLLOWER_LEAST, FOLLOWER_SURE, RELATED, SAME, Find, Look
-from posedemo.inference.following.room import Room, View
+from posedemo.inference.following.room import Room, Standing, View
 from posedemo.networks.base import Aim, Closeup
 from posedemo.networks.body import evidence, extent_px, likeness, overlap, with_names, without_borrowed
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Ask
 
-# Evidence that keeps someone, just above any ghost's: the finder's, the follower's, and the two added.
+# Evidence that keeps someone, and that nothing in the room has: the finder's, the follower's, and the two added.
 _FINDER_KEEPS, _FOLLOWER_KEEPS, _BOTH_KEEP = 0.65, 0.48, 0.93
 _APART, _STEADY = 0.45, 0.7  # as likeness
 _OVERLAP = 0.1
@@ -46,6 +46,9 @@ class People:
         self._people: list[_Person] = []
         self._bystanders: list[Find] = []  # found, and not admitted
 
+    def __len__(self) -> int:
+        return len(self._people)
+
     def poses(self) -> list[Pose]:
         return sorted((person.pose for person in self._people if person.shown), key=lambda pose: -pose.score)
 
@@ -55,8 +58,9 @@ class People:
     def need_finder(self, ask: Ask) -> bool:
         """Whether someone may be arriving, rests on the finder alone, is fading, or overlaps another."""
         people = [person for person in self._people if ask.counts(person.pose)]
+        arriving = (find.standing is Standing.OUT and ask.counts(find.pose) for find in self._bystanders)
         return (
-            (len(people) < ask.config.max_poses and any(f.stands_out and ask.counts(f.pose) for f in self._bystanders))
+            (len(people) < ask.config.max_poses and any(arriving))
             or any(not person.held or (person.unfound and person.pose.score < FOLLOWER_SURE) for person in people)
             or any(overlap(a.pose, b.pose) > _OVERLAP for a, b in itertools.combinations(people, 2))
         )
@@ -66,21 +70,27 @@ class People:
         for person in self._people:
             person.then = person.pose
 
-    def follow(self, look: Look, time_s: float, most: int, ask: Ask) -> list[Closeup]:
-        """Moves the nearest on to this frame. Returns the closeups that held, the nearest first."""
+    def follow(self, look: Look, time_s: float, most: int, ask: Ask, again: bool = False) -> list[Closeup]:
+        """Moves the nearest on to this frame, or `again` those whom the finder has just placed.
+
+        Returns the closeups that held, the nearest first.
+        """
         self._people = [p for p in self._people if p.shown or time_s - p.seen_s <= LONGEST_GAP_S]
+        due = [person for person in self._people if not again or (person.shown and not person.held)]
         nearest = sorted(
-            (person for person in self._people if ask.counts(person.pose)),
+            (person for person in due if ask.counts(person.pose)),
             key=lambda p: (not p.shown, -extent_px(p.pose) * (_STAYS_NEAREST if p.held else 1)),
         )
-        aims = {person: Aim(person.expected, self._around(person), person.hint) for person in nearest[:most]}
+        aims = {person: Aim(person.expected, self._around(person), person.hint) for person in nearest[: max(most, 0)]}
         seen = {person: look(aim) for person, aim in aims.items()}
         held: dict[_Person, Closeup] = {}
+        better = [person.pose for person in self._people if again and person.held]
         for person in sorted(seen, key=lambda person: (not person.clear, -seen[person].evidence)):
-            closeup = _own_part(seen[person], [better.pose for better in held.values()])
+            closeup = _own_part(seen[person], better)
             if self._holds(person, closeup, ask):
                 held[person] = closeup
-        for person in self._people:
+                better.append(closeup.pose)
+        for person in due:
             person.held, person.hint = person in held, None
         for person, closeup in held.items():
             person.pose = person.expected = replace(closeup.pose, score=closeup.evidence)
@@ -108,14 +118,8 @@ class People:
     def take(self, finds: Sequence[Find], view: View, look: Look, time_s: float, ask: Ask) -> None:
         """The finder's answer, for the frame that was marked and that `look` sees. `time_s` is the present."""
         least = ask.config.threshold
-        finds = [
-            Find(
-                with_names(f.pose, self._names),
-                f.evidence,
-                f.pose.score >= least and self._room.stands_out(view, f.pose),
-            )
-            for f in finds
-        ]
+        standings = self._room.standings(view, [find.pose for find in finds])
+        finds = [_weighed(find, standing, self._names, least) for find, standing in zip(finds, standings, strict=True)]
         matches = _matched(self._people, finds)
         for person in self._people:
             self._update(person, matches.get(person), time_s, least)
@@ -137,7 +141,10 @@ class People:
         )
         person.unfound = 0 if spoken_for else person.unfound + 1
         if person.held:
-            person.expected = _mended(person, find.pose) if spoken_for else person.expected
+            if spoken_for and person.pose.score < FOLLOWER_SURE and likeness(person.then, find.pose) < _STEADY:
+                person.expected, person.hint = find.pose, None  # the follower is going astray
+            elif spoken_for:
+                person.expected = _mended(person.pose, find.pose)
             return
         person.shown = find.pose.score >= least and person.unfound < 3
         if person.shown:
@@ -164,7 +171,7 @@ class People:
             has_room = sum(ask.counts(person.pose) == counts for person in self._people) < ask.config.max_poses
             if has_room and strong and find.sure:
                 pose = find.pose
-            elif has_room and counts and doubtful < _MOST_DOUBTFUL:
+            elif has_room and counts and doubtful < _MOST_DOUBTFUL and (strong or find.standing is not Standing.IN):
                 doubtful, seen = doubtful + 1, look(Aim(find.pose, known))
                 if find.confirmed_by(seen) and is_new(seen.pose, _APART if strong else RELATED):
                     pose = replace(seen.pose, score=seen.evidence)
@@ -176,6 +183,12 @@ class People:
         return refused
 
 
+def _weighed(find: Find, standing: Standing, names: tuple[str, ...], least: float) -> Find:
+    if standing is Standing.OUT and find.pose.score < least:  # a moving arm is apt to give a faint find of its own
+        standing = Standing.UNKNOWN
+    return Find(with_names(find.pose, names), find.evidence, standing)
+
+
 def _own_part(seen: Closeup, better: list[Pose]) -> Closeup:
     if (pose := without_borrowed(seen.pose, better)) is seen.pose:
         return seen
@@ -183,14 +196,12 @@ def _own_part(seen: Closeup, better: list[Pose]) -> Closeup:
     return replace(seen, pose=pose, evidence=seen.evidence * after / max(before, 1e-6))
 
 
-def _mended(person: _Person, found: Pose) -> Pose:
-    """What has left the crop, or what the follower has taken from a neighbour, would not come back by itself."""
-    if person.pose.score < FOLLOWER_SURE and likeness(person.then, found) < _STEADY:
-        return found
-    keypoints, theirs = person.pose.keypoints.copy(), found.keypoints
+def _mended(pose: Pose, found: Pose) -> Pose:
+    """A limb that has left the crop would not come back by itself."""
+    keypoints, theirs = pose.keypoints.copy(), found.keypoints
     lost = (keypoints[:, 2] < FOLLOWER_LEAST) & (theirs[:, 2] > 0.5)
     keypoints[lost] = theirs[lost] * (1, 1, FOLLOWER_LEAST)
-    return replace(person.pose, keypoints=keypoints)
+    return replace(pose, keypoints=keypoints)
 
 
 def _matched(people: list[_Person], finds: Sequence[Find]) -> dict[_Person, Find]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from enum import Enum, auto
 
 import cv2
 import numpy as np
@@ -17,6 +18,12 @@ _CELLS = (48, 36)
 _CHANGED = 20  # levels, in any colour
 _MEMORY_S, _MEMORY_BEHIND_S = 3.0, 30.0  # behind people too it fades, or a ghost that got in would stay for good
 _MOST_CHANGED = 0.3  # of the cells; with more, the camera has moved or the light has changed
+
+
+class Standing(Enum):
+    OUT = auto()  # much of the pose lies where the room looks different
+    UNKNOWN = auto()
+    IN = auto()  # it is part of the room
 
 
 class View:
@@ -48,11 +55,18 @@ class Room:
         self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front; else, the last view serves
         self._time_s = -math.inf
 
-    def stands_out(self, view: View, pose: Pose) -> bool:
-        """Whether much of the pose lies where the room looks different."""
-        changed, weights = abs(view.cells - self._cells).max(axis=2) > _CHANGED, pose.keypoints[:, 2] ** 2
-        comparable = self._known.any() and changed[self._known].mean() <= _MOST_CHANGED
-        return bool(comparable and changed[view.cells_at(pose.keypoints[:, :2])] @ weights > 0.4 * weights.sum())
+    def standings(self, view: View, poses: Sequence[Pose]) -> list[Standing]:
+        changed = abs(view.cells - self._cells).max(axis=2) > _CHANGED
+        if not self._known.any() or changed[self._known].mean() > _MOST_CHANGED:
+            return [Standing.UNKNOWN] * len(poses)
+
+        def of(pose: Pose) -> Standing:
+            cells, weights = view.cells_at(pose.keypoints[:, :2]), pose.keypoints[:, 2] ** 2
+            if changed[cells] @ weights > 0.4 * weights.sum():
+                return Standing.OUT
+            return Standing.IN if (self._known & ~changed)[cells] @ weights > 0.8 * weights.sum() else Standing.UNKNOWN
+
+        return [of(pose) for pose in poses]
 
     def learn(self, view: View, people: Sequence[Pose]) -> None:
         free, step_s = view.outside(people), view.time_s - self._time_s
