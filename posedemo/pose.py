@@ -44,7 +44,7 @@ LANDMARKS = (
 )
 ALL_KEYPOINTS = (*KEYPOINTS, *(name for name in LANDMARKS if name not in KEYPOINTS))
 
-# Someone unseen for longer than this has left, and their id is never used again.
+# Someone unseen for longer than this, and in more than one frame, has left, and their id is never used again.
 LONGEST_GAP_S = 1.0
 
 

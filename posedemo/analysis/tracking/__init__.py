@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
+from posedemo.analysis.scope import worth_following
 from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.analysis.tracking.track import Track
 from posedemo.frame import Frame
+from posedemo.geometry import Array
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Update
 
 _LONGEST_STEP_S = 5.0  # between frames; up to this, it is only slow inference
 _LINGER_S = 0.2  # how long someone missed is still drawn
-_CONFIRM_S = 0.1
+_CONFIRM_S, _BLEND_S = 0.1, 0.2
 # Radii as fractions of the frame's shorter side. A whole body's radius is about 0.3 of its height.
 _SMALLEST_NEWCOMER, _SMALLEST_KNOWN = 0.075, 0.06
 
@@ -31,7 +34,14 @@ class Tracking:
         tracker = self._tracker
         tracker.smooth, tracker.steady = update.config.analysis.smooth, update.config.window.kiosk
         tracker.most = update.config.inference.max_poses
-        return replace(update, people=tracker.update(update.frame, update.result.poses), carried=tracker.carried)
+        tracker.counts = worth_following(update.config, update.frame.size, update.visible)
+        people = tracker.update(update.frame, update.result.poses)
+        return replace(update, people=people, carried=self._carried)
+
+    def _carried(self, frame: Frame | float) -> list[Pose]:
+        if not isinstance(frame, Frame):
+            return self._tracker.carried(frame)
+        return self._tracker.carried(frame.time_s, frame.image)
 
 
 class Tracker:
@@ -41,9 +51,11 @@ class Tracker:
         if not 0 <= smooth <= 1:
             raise ValueError(f"smooth must be from 0 to 1, not {smooth}.")
         self.smooth, self.steady = smooth, steady
-        self.most = math.inf  # people with ids; whoever has one keeps their place until they leave
+        self.most = math.inf  # of the people who count; whoever has a place keeps it until they leave
+        self.counts: Callable[[Pose], bool] = lambda pose: True
         self._ids = itertools.count(1)
         self._tracks: list[Track] = []
+        self._reported: list[Track] = []
         self._untracked: list[Pose] = []  # a picture's or a replay's
         self._shot: object = None
         self._time_s = -math.inf
@@ -53,7 +65,7 @@ class Tracker:
         if frame.poses is not None or frame.still:
             if frame.poses is None:
                 poses = [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
-            self._tracks, self._untracked = [], poses
+            self._tracks, self._reported, self._untracked = [], [], poses
             return poses
 
         now_s = frame.time_s
@@ -71,46 +83,50 @@ class Tracker:
             track.follow(sighting, self.smooth, blended=any(other.hides_behind(sighting) for other in missed))
         tracks = [track for track in tracks if track.misses == 0 or _awaited(track, now_s)]
         smallest_px = _SMALLEST_NEWCOMER * min(frame.size) if self.steady else 0
-        tracks += [
-            Track(sighting)
-            for sighting in sightings
-            if sighting.radius_px >= smallest_px and not any(map(sighting.repeats, matches.values()))
-        ]
-        self._give_ids(tracks, now_s)
+        taken = list(matches.values())
+        for sighting in sightings:
+            if sighting.radius_px >= smallest_px and not any(map(sighting.repeats, taken)):
+                # What turns up beside someone just as they are missed may be a blend of them and a neighbour.
+                blend = any(track.cost(sighting) < math.inf for track in missed if track.id)
+                tracks.append(Track(sighting, _BLEND_S if blend else _CONFIRM_S * self.steady))
+                taken.append(sighting)
+        self._reported = self._with_ids(tracks, now_s)
 
         self._tracks, self._untracked, self._shot, self._time_s = tracks, [], frame.shot, now_s
-        return [track.pose() for track in tracks if track.id and not track.misses]
+        return [track.pose() for track in self._reported if not track.misses]
 
-    def _give_ids(self, tracks: list[Track], now_s: float) -> None:
-        known = sorted((track for track in tracks if track.id), key=lambda track: track.id)
-        for rank, track in enumerate(known):
-            track.id *= rank < self.most  # which may have been lowered
-        waiting = [t for t in tracks if not t.id and not t.misses]
-        for rank, track in enumerate(sorted(waiting, key=lambda track: -track.pose().score), len(known)):
-            if rank < self.most and (not self.steady or now_s - track.entered_s >= _CONFIRM_S):
-                track.id = next(self._ids)
-        tracks.sort(key=lambda track: track.id or math.inf)
+    def _with_ids(self, tracks: list[Track], now_s: float) -> list[Track]:
+        """All are tracked, so that none is taken for another. Those who find no place are not reported."""
+        believed = [t for t in tracks if now_s >= t.believed_s - 1e-9]
+        rivals = believed if len(believed) <= self.most else [t for t in believed if self.counts(t.pose())]
+        ranked = sorted(rivals, key=lambda track: (not track.placed, not track.placed and track.misses))
+        for track in tracks:
+            track.placed = track in ranked and ranked.index(track) < self.most
+        reported = [track for track in believed if track.placed or track not in rivals]
+        for track in reported:
+            track.id = track.id or next(self._ids)
+        return sorted(reported, key=lambda track: track.id)
 
-    def carried(self, time_s: float) -> list[Pose]:
+    def carried(self, time_s: float, image: Array | None = None) -> list[Pose]:
         """Where to draw everybody on a frame of that time."""
         if self._untracked:
             return self._untracked
         return [
-            track.carried(time_s)
-            for track in self._tracks
-            if track.id
-            and (track.misses <= 1 or self._time_s - track.seen_s <= _LINGER_S)
+            track.carried(time_s, image)
+            for track in self._reported
+            if (track.misses <= 1 or self._time_s - track.seen_s <= _LINGER_S)
             and time_s - track.seen_s <= _LONGEST_STEP_S
         ]
 
 
 def _awaited(track: Track, now_s: float) -> bool:
-    return track.id > 0 and now_s - track.seen_s <= LONGEST_GAP_S + 1e-6
+    return track.id > 0 and (track.misses <= 1 or now_s - track.seen_s <= LONGEST_GAP_S + 1e-6)
 
 
 def _matched(tracks: list[Track], sightings: list[Sighting]) -> dict[Track, Sighting]:
     """Pairs them off, the likeliest pair first."""
     costs = {(track, sighting): track.cost(sighting) for track in tracks for sighting in sightings}
+    costs |= {(t, s): math.inf for (t, s), cost in costs.items() if cost < math.inf and t.is_neighbour(s)}
     matches: dict[Track, Sighting] = {}
     for track, sighting in sorted(costs, key=costs.__getitem__):
         if costs[track, sighting] < math.inf and track not in matches and sighting not in matches.values():

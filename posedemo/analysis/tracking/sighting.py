@@ -20,6 +20,18 @@ _PROBES = np.array(
     ]
 )
 
+# And places on the rest of the body: the joints, and the middle of each limb.
+_LIMBS = [(5, 7), (6, 8), (7, 9), (8, 10), (11, 13), (12, 14), (13, 15), (14, 16)]
+_JOINTS = np.eye(len(KEYPOINTS))
+_SPOTS = np.vstack([_PROBES @ _JOINTS[_TORSO], _JOINTS[[0, 3, 4, *_TORSO]], _JOINTS[_LIMBS].mean(axis=1)])
+
+
+def _colours(image: Array, points: Array) -> Array:
+    """RGB, from 0 to 1."""
+    places = np.ravel_multi_index((points.imag.astype(int), points.real.astype(int)), image.shape[:2], mode="clip")
+    colours: Array = image.reshape(-1, 3)[places] / 255
+    return colours
+
 
 class Sighting:
     def __init__(self, pose: Pose, frame: Frame) -> None:
@@ -36,11 +48,22 @@ class Sighting:
 
         self.chest = complex(points[_TORSO[0]] + points[_TORSO[1]]) / 2
 
-        self.shirt: Array | None = None  # mean RGB, from 0 to 1
-        if frame.image is not None:
-            x, y = (_PROBES @ keypoints[_TORSO, :2]).astype(int).T
-            places = np.ravel_multi_index((y, x), frame.image.shape[:2], mode="clip")
-            self.shirt = frame.image.reshape(-1, 3)[places].sum(axis=0) / (255 * len(_PROBES))
+        self.middle = complex(points[_TORSO].sum()) / 4
+        self.trunk_score = float(keypoints[_TORSO, 2].min())
+
+        self._spots, self._spot_weights = _SPOTS @ points, _SPOTS @ weights
+        self._colours = None if frame.image is None else _colours(frame.image, self._spots)
+        self.shirt: Array | None = None  # mean RGB
+        if self._colours is not None and keypoints[_TORSO[:2], 2].max() > 0.1:
+            self.shirt = self._colours[: len(_PROBES)].sum(axis=0) / len(_PROBES)
+
+    def unlike(self, image: Array, moves: Array) -> Array:
+        """For each move, how far a later picture's colours there are from this person's."""
+        if self._colours is None:
+            return np.zeros(len(moves))
+        differences = abs(_colours(image, self._spots + moves[:, None]) - self._colours).max(axis=2)
+        unlike: Array = np.minimum(differences, 0.3) @ self._spot_weights / self._spot_weights.sum()
+        return unlike
 
     def repeats(self, other: Sighting) -> bool:
         """Where two people overlap, PoseNet may build a third out of their joints."""

@@ -15,10 +15,13 @@ from posedemo.pose import LONGEST_GAP_S, Pose
 _REACH, _REACH_PER_S = 1.5, 3.0  # how far from the expected place someone may turn up
 _COURSE_COST = 2.0  # for each radius off the course held before an overlap
 _SHIRT_COST = 4.0  # for a difference of one whole colour channel
+_OTHER_SHIRT, _JUMP = 0.25, 0.3
 _SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.4, 0.03
 # A body keeps its course for a while; a limb soon turns round.
 _DRIFT_LASTS_S, _LIMB_LASTS_S = 0.8, 0.1
 _FASTEST_DRIFT, _FASTEST_LIMB = 6.0, 8.0  # radii a second; more than this is a false detection
+_WORTH_A_LOOK, _GUESS_COST = 0.08, 0.02
+_SHARES = np.linspace(-0.25, 1.5, 29)  # of the way that they would have come
 
 
 class _Motion(NamedTuple):
@@ -31,10 +34,11 @@ class _Motion(NamedTuple):
 
 
 class Track:
-    def __init__(self, first: Sighting) -> None:
+    def __init__(self, first: Sighting, believed_after_s: float) -> None:
         self.id = 0  # until the tracker believes in it
+        self.placed = False  # among the --max-poses
         self.misses = 0  # frames since the last sighting
-        self.entered_s = first.time_s
+        self.entered_s, self.believed_s = first.time_s, first.time_s + believed_after_s
         self.names = first.pose.names
         self._filter = OneEuro(first.points)
         self._radius_px, self._shirt = first.radius_px, first.shirt
@@ -55,11 +59,21 @@ class Track:
         if distance > _REACH + _REACH_PER_S * gap_s:
             return math.inf
         distance += _COURSE_COST * self._off_course(sighting)
-        if self._shirt is None or sighting.shirt is None:
-            return distance
         # The longer they were out of sight, the more their look counts against their place.
-        unlike = math.hypot(*(self._shirt - sighting.shirt).tolist())
-        return distance + _SHIRT_COST * (1 + 2 * gap_s) * unlike
+        return distance + _SHIRT_COST * (1 + 2 * gap_s) * self._unlike(sighting)
+
+    def _unlike(self, sighting: Sighting) -> float:
+        if self._shirt is None or sighting.shirt is None:
+            return 0.0
+        return math.hypot(*(self._shirt - sighting.shirt).tolist())
+
+    def is_neighbour(self, sighting: Sighting) -> bool:
+        """Whether a sighting within reach is somebody else: its trunk is suddenly elsewhere, in another colour."""
+        last, _, drift, _ = self._motion
+        gap_s = sighting.time_s - last.time_s
+        jumped = abs(sighting.middle - last.middle - drift * gap_s) > (_JUMP + gap_s) * self._radius_px
+        settled = last.time_s - self.entered_s > _RADIUS_MEMORY_S
+        return jumped and settled and sighting.trunk_score > 0.5 and self._unlike(sighting) > _OTHER_SHIRT
 
     def _off_course(self, sighting: Sighting) -> float:
         last, _, drift, _ = self._alone
@@ -75,8 +89,9 @@ class Track:
         step_s = max(sighting.time_s - last.time_s, 1e-3)
         self.misses = 0
         self._radius_px += (sighting.radius_px - self._radius_px) * _renewed(step_s, _RADIUS_MEMORY_S)
-        if self._shirt is not None and sighting.shirt is not None:
-            self._shirt = self._shirt + (sighting.shirt - self._shirt) * _renewed(step_s, _SHIRT_MEMORY_S)
+        if sighting.shirt is not None:
+            shirt = sighting.shirt if self._shirt is None else self._shirt
+            self._shirt = shirt + (sighting.shirt - shirt) * _renewed(step_s, _SHIRT_MEMORY_S)
 
         points = self._filter.add(sighting.points, self._radius_px, step_s, smooth)
 
@@ -93,15 +108,21 @@ class Track:
             self._alone = self._motion
 
     def pose(self) -> Pose:
-        return self._placed(self._motion.last.pose, self._motion.points)
+        return self._at(self._motion.last.pose, self._motion.points)
 
-    def carried(self, time_s: float) -> Pose:
+    def carried(self, time_s: float, image: Array | None) -> Pose:
         last, points, drift, limbs = self._motion
         ahead_s = max(time_s - last.time_s, 0)
-        moves = drift * _lasting(ahead_s, _DRIFT_LASTS_S) + limbs * _lasting(ahead_s, _LIMB_LASTS_S)
-        return self._placed(last.pose, points + moves)
+        move = drift * _lasting(ahead_s, _DRIFT_LASTS_S)
+        if image is not None and abs(move) > _WORTH_A_LOOK * self._radius_px:
+            # They may have stopped since, or kept on: see where on their course the picture has their colours.
+            moves = _SHARES * drift * ahead_s
+            costs = last.unlike(image, moves) + _GUESS_COST * abs((moves - move) / (drift * ahead_s))
+            weights = np.exp((costs.min() - costs) / _GUESS_COST * 3)
+            move = complex(moves @ weights / weights.sum())
+        return self._at(last.pose, points + move + limbs * _lasting(ahead_s, _LIMB_LASTS_S))
 
-    def _placed(self, pose: Pose, points: Array) -> Pose:
+    def _at(self, pose: Pose, points: Array) -> Pose:
         keypoints = pose.keypoints.copy()
         keypoints[:, 0], keypoints[:, 1] = points.real, points.imag
         return Pose(keypoints, pose.score, self.id, pose.names)
