@@ -5,21 +5,24 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from posedemo.config import InferenceConfig
+from posedemo.config.backends import CPU
 from posedemo.config.inference import NOBODY
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
+from posedemo.frame import Frame
 from posedemo.inference.choice import BUILT_IN, candidates, choose_engine
 from posedemo.inference.engine import Engine
 from posedemo.inference.following import Following
 from posedemo.inference.placement import Lane, engines_of, follower_settings, load_follower, open_lane
 from posedemo.inference.runner import Runner
-from posedemo.inference.trust import trusted_engine
+from posedemo.inference.trust import distrust, trusted_engine
 from posedemo.networks.catalogue import at_hand, catalogue
 from posedemo.networks.loading import Model, load_model
-from posedemo.update import Result
+from posedemo.update import Ask, Result
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +44,14 @@ class Engines:
         self._follow = settings.follower  # what the key turns on
         self.runner = Runner([] if model else [lambda frame, _: Result(frame, frame.poses or [])], wake)
         self._lanes: list[Lane] = []
+        self.changed: Callable[[], None] = lambda: None  # called when `facts` change unasked
         if model is None:
             return
         lane = open_lane(model, settings, host, follower, live=not batch)
         if (
             batch
             and isinstance(lane, Engine)
-            and lane.name == "cpu"
+            and lane.name == CPU
             and settings.threads > 1
             and not model.network.follows
         ):
@@ -139,7 +143,7 @@ class Engines:
                     follower = self._moved("follow", follower, name)
             except DelegateError as error:
                 log.warning("The follower stays where it is: %s", error)
-            self._use_pair(moved, follower)
+            self._use(self._paired(moved, follower))
             return f"Delegate: {self.name}" + "".join(f" ({failure} is not available)" for failure in failures)
         return "No other delegate works here"
 
@@ -165,7 +169,7 @@ class Engines:
                 log.warning("%s is not available: %s", name, error)
                 continue
             self._close_engines("model")
-            self._use_pair(engine, follower)
+            self._use(self._paired(engine, follower))
             return f"Model: {engine.model.name}"
         return "No other model is at hand. Get some with: posedemo models fetch NAME"
 
@@ -185,27 +189,57 @@ class Engines:
             kept = [choose_engine(model, follower_settings(settings, finder), self._host)]
             self._close_engines("follow")
         self._follow = wanted
-        self._use_pair(finder, kept[0])
+        self._use(self._paired(finder, kept[0]))
         return f"Following: {kept[0].model.name}"
 
     def close(self) -> None:
         if self.runner.close(self._host.handover) and self._release():
             self._close_engines("model", "follow")
 
-    def _use_pair(self, finder: Engine, follower: Engine | None) -> None:
-        self._use(Following(finder, follower, self._host, live=not self._batch) if follower else finder)
+    def _paired(self, finder: Engine, follower: Engine | None = None) -> Lane:
+        return Following(finder, follower, self._host, live=not self._batch) if follower else finder
 
     def _use(self, *lanes: Lane) -> None:
         self.runner.close(self._host.handover)
+        self._take(*lanes)
+        self.runner = Runner([partial(self._run, number) for number in range(len(lanes))], self._wake)
+
+    def _take(self, *lanes: Lane) -> None:
         self._release()
         self._lanes = list(lanes)
         for role, engine in zip(("model", "follow"), engines_of(lanes[0]), strict=True):
             if engine:
                 self._open[role, engine.name] = engine
         lanes[0].forget()
-        self.runner = Runner([lane.run for lane in lanes], self._wake)
         for name, fact in self.facts.items():
             log.info("%-9s %s", name, fact)
+
+    def _run(self, number: int, frame: Frame, ask: Ask) -> Result:
+        try:
+            return self._lanes[number].run(frame, ask)
+        except DelegateError as error:
+            if not self._host.handover.call(partial(self._fall_back, error)):
+                raise
+        return self._lanes[number].run(frame, ask)
+
+    def _fall_back(self, error: DelegateError) -> bool:
+        """What `auto` placed moves to the CPU. The engines that failed stay open, as they may be stuck."""
+        asked = self._settings.delegate, self._settings.follow_delegate or self._settings.delegate
+        engines = [engine for engine in engines_of(self._lanes[0]) if engine]
+        failed = [e for e, word in zip(engines, asked, strict=False) if word == "auto" and e.name != CPU]
+        if not failed or any(engine.model.for_edge_tpu for engine in failed):
+            return False
+        log.warning("%s failed, so the CPU takes over. %s", failed[0].name, error)
+        self._lanes[0].forget()
+        self._candidates = self._candidates or candidates(self._settings, self._host)
+        for at, role in enumerate(("model", "follow")[: len(engines)]):
+            if engines[at] in failed:
+                distrust(engines[at], error, self._host)
+                del self._open[role, engines[at].name]
+                engines[at] = self._moved(role, engines[at], CPU)
+        self._take(self._paired(*engines))
+        self.changed()
+        return True
 
     def _release(self) -> bool:
         """Frees what the lanes have beyond the engines that are kept. False where a finder is still at work."""

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from posedemo.config import InferenceConfig
-from posedemo.config.backends import BACKENDS
+from posedemo.config.backends import BACKENDS, CPU
 from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
@@ -47,7 +47,7 @@ class Engine:
             for stage in model.network.stages:
                 self.sessions.append(session := open_session(stage, settings, host))
                 stack.callback(session.close)
-                if self.name != "cpu" and not session.delegated:
+                if self.name != CPU and not session.delegated:
                     raise DelegateError(_took_nothing(session))
             self._stack = stack.pop_all()
 
@@ -59,7 +59,7 @@ class Engine:
     @property
     def label(self) -> str:
         taken, total = self.operators
-        return self.sessions[-1].label + ("" if self.name == "cpu" else f", {taken}/{total} ops")
+        return self.sessions[-1].label + ("" if self.name == CPU else f", {taken}/{total} ops")
 
     @property
     def renderer(self) -> str | None:

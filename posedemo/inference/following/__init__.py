@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+from posedemo.config.backends import CPU
 from posedemo.delegates.base import Host, Session
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes
@@ -19,7 +20,7 @@ from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
 _FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.34, 0.11, 0.14
-_ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
+ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
 _BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
 _BUDGET_PX = 6 * 192 * 192  # for a file's, whose poses must not depend on the load
 _CLOSE_S = 0.5
@@ -60,7 +61,7 @@ class Following:
         # Two pools of threads that want the same cores stall each other, so side by side each gets its share.
         self._side_by_side = finder, follower
         with ExitStack() as stack:
-            if self.name == "cpu" and (threads := finder.settings.threads) > 1:
+            if self.name == CPU and (threads := finder.settings.threads) > 1:
                 first, second = (
                     stack.enter_context(closing(Engine(e.model, replace(e.settings, threads=(threads + i) // 2), host)))
                     for i, e in enumerate(self._side_by_side)
@@ -136,7 +137,7 @@ class Following:
         if self._live:
             return search.future.done() or not self._people
         too_late_next = frame.time_s + self._step_s - search.frame.time_s > _ANSWER_WITHIN_S
-        return too_late_next or search.closeups >= _ANSWER_AFTER or not self._people.any_held()
+        return too_late_next or search.closeups >= ANSWER_AFTER or not self._people.any_held()
 
     def _answer(self, search: Search, turn: _Turn) -> list[Find]:
         turn.waited_ms = turn.passes.wait(search.wait)
