@@ -74,7 +74,8 @@ class Controls:
                 window = self.presenter.display.window
                 window.set_fullscreen(not window.fullscreen)
             case Next(key):
-                values_round, now = _ROUNDS.get(key, (False, True)), self.config[key]
+                own = {**self.config.stored, **self.config.flags}.get(key, self.config[key])  # such as a mix of effects
+                values_round, now = [*dict.fromkeys((*_ROUNDS.get(key, (False, True)), own))], self.config[key]
                 at = values_round.index(now) + 1 if now in values_round else 0
                 return self._apply(self.config.changed({key: values_round[at % len(values_round)]}))
             case Toggle(effect):

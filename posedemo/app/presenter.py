@@ -139,7 +139,7 @@ class Presenter:
 
     def _live_scene(self, source: Source) -> Scene:
         frame, update = None if source.lost else self._scene.frame, self._scene.update
-        poses = update.carried(frame.time_s) if frame and update and frame.shot == update.frame.shot else ()
+        poses = update.carried(frame) if frame and update and frame.shot == update.frame.shot else ()
         scene = replace(self._scene, time_s=self._age_s, frame=frame, poses=poses, keys=HELP if self.helping else {})
         return self.notices.added_to(scene, source, self._config.window.kiosk)
 

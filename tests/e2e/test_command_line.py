@@ -226,7 +226,7 @@ def test_the_watchdog_starves_while_inference_hangs(tiny, fakes, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, MjpegStream(size="160x120") as stream:
         systemd.bind(address := f"\0posedemo-test-{os.getpid()}")
         systemd.settimeout(60)
-        env = {"NOTIFY_SOCKET": f"@{address[1:]}", "FAKE_HABIT": "hang"}
+        env = {"NOTIFY_SOCKET": f"@{address[1:]}", "FAKE_HABIT": "stall"}
         with running(tmp_path, stream.url, *tiny, *plug_in, env=env) as program:
             while not systemd.recv(999).startswith(b"READY=1"):
                 pass

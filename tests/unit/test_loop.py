@@ -190,6 +190,14 @@ def test_a_refused_change_changes_nothing(values, words):
     assert run.controls.config is run.config
 
 
+def test_going_round_the_effects_comes_back_to_the_mix_that_was_given():
+    run = rig(tenths(8), "--seconds", 1, "--effect", "glow", "--effect", "trails")
+    for time_s in tenths(8):
+        run.script.at(time_s + 0.05, lambda: run.inbox.put(Next("effect")))
+    run.run()
+    assert [len(update.config.look.effects) for update in inferred(run)] == [2, 0, 1, 1, 1, 1, 4, 2]
+
+
 def test_a_pause_infers_nothing():
     run = rig(tenths(5), "--seconds", 1)
     for time_s in (0.05, 0.35):
