@@ -88,7 +88,7 @@ class Update:
     number: int = 0
     visible: tuple[float, float] = (1.0, 1.0)  # the share of the frame's width and height on screen, about its middle
     people: Sequence[Pose] = ()  # those seen in this frame, with their ids
-    carried: Callable[[float], Sequence[Pose]] = lambda time_s: ()  # where to draw them on a frame of that time
+    carried: Callable[[Frame], Sequence[Pose]] = lambda frame: ()  # where to draw them on a later frame
     indices: Mapping[int, int] = field(default_factory=dict)  # by id, of everybody present, seen just now or not
     ignored: frozenset[int] = frozenset()  # ids that are off the screen or outside --only-in, and in no other field
     zones: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the ids in each zone, by its name

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Hashable
 from dataclasses import replace
 
-from posedemo.pose import LONGEST_GAP_S
+from posedemo.analysis.memory import is_awaited
 from posedemo.update import Event, Update
 
 _MOST_AWAITED = 32  # outputs spend work on each of them in every frame
@@ -17,6 +17,7 @@ class Presence:
         self._indices: dict[int, int] = {}
         self._seen_s: dict[int, float] = {}
         self._shot: Hashable = None
+        self._time_s = 0.0
 
     def __call__(self, update: Update) -> Update:
         now_s, ids = update.frame.time_s, dict.fromkeys(pose.id for pose in update.people)
@@ -24,11 +25,12 @@ class Presence:
         missed = [
             who
             for who, seen_s in self._seen_s.items()
-            if who not in ids and who not in update.ignored and abs(now_s - seen_s) <= LONGEST_GAP_S + 1e-6
+            if who not in ids and who not in update.ignored and is_awaited(seen_s, self._time_s, now_s)
         ]
         staying = set() if broken else {*ids, *sorted(missed, key=self._seen_s.__getitem__)[-_MOST_AWAITED:]}
         events = [Event("leave", who, self._indices.pop(who)) for who in self._seen_s if who not in staying]
         self._seen_s = {who: self._seen_s[who] for who in self._indices} | dict.fromkeys(ids, now_s)
+        self._time_s = now_s
         free = itertools.filterfalse(set(self._indices.values()).__contains__, itertools.count())
         for who in ids:
             if who not in self._indices:

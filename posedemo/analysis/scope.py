@@ -16,6 +16,10 @@ from posedemo.update import Update
 _FOLLOWED_MARGIN = 3 * MARGIN
 
 
+class _Counted:
+    counts = False
+
+
 class Scope:
     """The others are tracked all the same, so that someone who steps in counts at once."""
 
@@ -33,13 +37,9 @@ class Scope:
         return replace(
             update,
             people=[pose for pose in update.people if pose.id in counted],
-            carried=lambda time_s: [pose for pose in update.carried(time_s) if pose.id in counted],
+            carried=lambda frame: [pose for pose in update.carried(frame) if pose.id in counted],
             ignored=frozenset(self._counted.states.keys() - counted),
         )
-
-
-class _Counted:
-    counts = False
 
 
 def worth_following(config: Config, size: Size, visible: tuple[float, float]) -> Callable[[Pose], bool]:

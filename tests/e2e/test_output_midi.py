@@ -64,7 +64,7 @@ def test_the_default_map_from_a_replay(tmp_path):
 def test_each_person_has_a_channel_and_no_note_hangs(tmp_path):
     ann, bob = standing(400), standing(500, who=2)
     config = with_map(tmp_path, "{zone = 'right', note = 50, velocity = 90}", RIGHT)
-    assert played(config, [(0, [ann]), (0.5, [ann, bob]), (200, [bob])]) == [
+    assert played(config, [(0, [ann]), (0.5, [ann, bob]), (1, [bob]), (200, [bob])]) == [
         (0, "note_on", 0, 50, 90),
         (500, "note_on", 1, 50, 90),
         (200_000, "note_off", 0, 50, 64),
@@ -75,7 +75,7 @@ def test_each_person_has_a_channel_and_no_note_hangs(tmp_path):
 def test_on_a_shared_channel_the_last_ends_the_note_and_the_first_has_the_controller(tmp_path):
     ann, bob = standing(400), standing(560, who=2)
     rules = "{zone = 'right', note = 50, channel = 3}, {measure = 'centre-x', controller = 7, channel = 3}"
-    frames = [(0, [ann, bob]), (0.5, [bob]), (1.5, [bob]), (3, [])]
+    frames = [(0, [ann, bob]), (0.5, [bob]), (1.5, [bob]), (2, []), (3, [])]
     assert played(with_map(tmp_path, rules, RIGHT), frames) == [
         (0, "control", 2, 7, 79),
         (0, "note_on", 2, 50, 100),

@@ -151,6 +151,7 @@ def test_addr_keeps_an_index_and_zeroes_a_vacated_one(connect):
 
     heard |= send([BOB, CAT], 1.2)
     assert events(send.messages) == [("enter", 3, 0)]
+    send([CAT], 1.3)
     heard |= send([CAT], 2.3)
     assert (heard["/nPoses"], heard["/poses/1/score"], slot(heard, 1).any()) == ([1], [0], False)
 

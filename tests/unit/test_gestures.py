@@ -72,6 +72,12 @@ def test_being_missed_or_losing_the_arms_for_a_moment_fires_nothing_again(rate):
     assert fired(acted(rate, Act("both-hands-up", 0, held_s=6), change=change)) == ["both-hands-up"]
 
 
+def test_an_arm_that_sinks_out_of_the_picture_lets_go():
+    up = Act("left-hand-up", 0).truth
+    frames = [(n / 8, [without(up(1.5), "wrist", "elbow") if 10 <= n < 30 else up(1.5)]) for n in range(40)]
+    assert fired(analysed(frames)) == ["left-hand-up"] * 2
+
+
 @pytest.mark.parametrize("gesture", GESTURES[:5])
 def test_the_arms_work_from_the_waist_up(gesture):
     updates = acted(8, Act(gesture, 2), change=lambda pose, _: [without(pose, "hip", "knee", "ankle")])

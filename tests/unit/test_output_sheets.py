@@ -108,7 +108,7 @@ def test_a_visit_is_one_row(tmp_path):
 def test_a_visit_reaches_the_disk_as_it_ends(tmp_path, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda _: synced.append(len(rows(tmp_path / "v.csv"))))
-    run("visits", tmp_path / "v.csv", [*ONE, (2, []), (3, [])], ends=False)
+    run("visits", tmp_path / "v.csv", [*ONE, (2, []), (3, []), (4, [])], ends=False)
     assert synced == [0, 1]
 
 

@@ -64,6 +64,11 @@ def test_someone_missed_stays_and_then_leaves_the_zone_first():
     assert told(updates)[2:] == [(2, "zone-leave", 1, "right"), (2, "leave", 1, "")]
 
 
+def test_one_miss_is_forgiven_however_slow_the_frames_are():
+    updates = analysed([(0, [standing(400)]), (2, []), (4, [standing(400)]), (6, []), (8, [])], config_of(RIGHT))
+    assert [event[:2] for event in told(updates)] == [(0, "enter"), (0, "zone-enter"), (4, "zone-leave"), (4, "leave")]
+
+
 def test_a_new_picture_and_a_lost_source_empty_the_zones():
     run, config = Run(), config_of(RIGHT)
     run([standing(400)], config, file="a.jpg")
@@ -84,7 +89,7 @@ def test_zones_come_move_and_go_while_running():
 def test_the_others_are_in_no_field(flags, visible):
     run, config = Run(), config_of(FLOOR, "--smooth=0", *flags)
     update = run([standing(100), standing(400)], config, tracked=True, visible=visible)
-    assert [pose.id for pose in update.people] == [pose.id for pose in update.carried(0)] == [2]
+    assert [pose.id for pose in update.people] == [pose.id for pose in update.carried(update.frame)] == [2]
     assert (update.indices, update.zones["floor"], list(update.measures)) == ({2: 0}, (2,), [2])
     assert {event.id for event in update.events} == {2}
 

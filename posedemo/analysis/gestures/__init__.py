@@ -17,7 +17,7 @@ from posedemo.update import Event, Hold, Update
 
 _HOLD_S = {"squat": 0.4, "wave": 0.0, "jump": 0.0}  # a wave and a jump have taken their time already
 _ARMS_HOLD_S = 0.6
-_LET_GO_S = 0.25
+_LET_GO_S, _LET_GO_UNSEEN_S = 0.25, 2.0  # close to the camera, a lowered arm is out of the picture
 _LONGEST_STEP_S = 0.25  # so that no single frame makes a hold
 
 
@@ -37,7 +37,7 @@ class _Latch:
             was_fired, self.fired = self.fired, self.progress == 1
             return self.fired and not was_fired
         if self.fired:
-            self._off_s += step_s if doing is False else 0
+            self._off_s += step_s * (1 if doing is False else _LET_GO_S / _LET_GO_UNSEEN_S)
             if self._off_s >= _LET_GO_S:
                 self.progress, self.fired = 0.0, False
         elif self.progress:
