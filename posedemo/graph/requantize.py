@@ -7,13 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from posedemo.geometry import Array
-from posedemo.graph import Graph, Quantization, Tensor
+from posedemo.graph import Graph, Operator, Quantization, Tensor
 
 _CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3}  # of the weights
 
 
 def is_unsigned(graph: Graph) -> bool:
-    return any(_is_unsigned(graph.tensors[op.inputs[1]]) for op in graph.operators if op.name in _CHANNEL_AXES)
+    """And in the plain form that `to_signed` takes."""
+    ops = [op for op in graph.operators if op.name in _CHANNEL_AXES and _is_unsigned(graph.tensors[op.inputs[1]])]
+    return bool(ops) and not graph.calls_subgraphs and all(_is_plain(graph, op) for op in ops)
+
+
+def _is_plain(graph: Graph, op: Operator) -> bool:
+    x, weights, *biases = (graph.tensors[index] for index in op.inputs if index >= 0)
+    if not x.quantized or weights.data is None:
+        return False
+    return all(bias.data is not None and bias.shape == (weights.shape[_CHANNEL_AXES[op.name]],) for bias in biases)
 
 
 def to_signed(graph: Graph) -> Graph:

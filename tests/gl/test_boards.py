@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import threading
 import time
 from contextlib import closing
@@ -79,18 +80,32 @@ def test_an_npus_compiling_is_not_its_frame_time_and_does_not_starve_the_watchdo
     assert trust.known_verdict(loaded, settings, host).refusal == "It stalled."
 
 
-@pytest.mark.parametrize(("fault", "words"), [("os.abort()", "crashed (Aborted)"), ("time.sleep(999)", "hung")])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("os.abort()", "gles crashed (Aborted) on tiny.tflite"),
+        ("time.sleep(999)", "gles hung"),
+        ("sys.argv[0] == '-c' or os.abort()", "a run with it crashed"),  # only outside its trial
+    ],
+    ids=range(3),
+)
 def test_under_auto_a_gpu_that_crashes_or_hangs_ends_on_the_cpu(tiny_model, tmp_path, fault, words):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys, time\n"
+        "def at_import(event, arguments):\n"
+        "    if event == 'import' and arguments[0] == 'posedemo.delegates.gles.delegate':\n"
+        "        sys.settrace(at_invoke)\n"
         "def at_invoke(frame, event, _):\n"
         f"    if frame.f_code.co_name == 'invoke' and 'gles' in frame.f_code.co_filename: {fault}\n"
-        "sys.settrace(at_invoke)\n"
+        "sys.addaudithook(at_import)\n"
     )
     env = MALI | {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
-    env |= {"POSEDEMO_TRIAL_SECONDS": "6"} if words == "hung" else {}
-    done = posedemo("sample", "--headless", "--frames", 2, "--model", tiny_model, "--poses", "-", env=env)
-    assert f"Chose cpu: gles is refused: gles {words}" in done.stderr
+    env |= {"POSEDEMO_TRIAL_SECONDS": "6"} if "hung" in words else {}
+    arguments = ["sample", "--headless", "--frames", 2, "--model", tiny_model, "--poses", "-"]
+    if "a run" in words:
+        posedemo(*arguments, env=env, status=-signal.SIGABRT)
+    done = posedemo(*arguments, env=env)
+    assert f"Chose cpu: gles is refused: {words}" in done.stderr
     assert len(parse(done.stdout)) == 2
 
 
