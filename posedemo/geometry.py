@@ -41,7 +41,10 @@ class Transform:
         return Transform(other.matrix @ self.matrix)
 
     def inverse(self) -> Transform:
-        return Transform(np.linalg.inv(self.matrix))
+        (a, b, x), (c, d, y), _ = self.matrix.tolist()  # by hand, in a fraction of LAPACK's time
+        area = a * d - b * c
+        a, b, c, d = d / area, -b / area, -c / area, a / area
+        return Transform(np.array([[a, b, -a * x - b * y], [c, d, -c * x - d * y], [0, 0, 1]]))
 
     def apply(self, points: ArrayLike) -> Array:
         """Maps points of shape [..., 2]."""

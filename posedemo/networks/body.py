@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,39 +18,60 @@ _MIRRORED = [0, *(joint + 1 if joint % 2 else joint - 1 for joint in range(1, _C
 _BUST = 7  # head and shoulders
 
 
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @staticmethod
+    def around(points: Sequence[Sequence[float]]) -> Box:
+        xs, ys = [point[0] for point in points], [point[1] for point in points]
+        return Box(min(xs), min(ys), max(xs), max(ys))
+
+    @property
+    def extent_px(self) -> float:
+        return max(self.right - self.left, self.bottom - self.top, 8.0)
+
+    @property
+    def area(self) -> float:
+        return max(self.right - self.left, 0) * max(self.bottom - self.top, 0)
+
+    def grown(self, by_px: float) -> Box:
+        return Box(self.left - by_px, self.top - by_px, self.right + by_px, self.bottom + by_px)
+
+    def shared(self, other: Box) -> Box:
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+
 @lru_cache(maxsize=128)  # everybody is compared with everybody, in every frame
-def box(pose: Pose) -> tuple[Array, Array]:
-    """The corners around the joints that were seen."""
-    joints = pose.keypoints[:_COCO]
-    points = joints[joints[:, 2] >= min(SEEN, np.sort(joints[:, 2])[-4]), :2]
-    return points.min(axis=0), points.max(axis=0)
+def box(pose: Pose) -> Box:
+    """Around the joints that were seen. For so few numbers, plain Python is quicker than NumPy."""
+    joints = pose.keypoints[:_COCO].tolist()
+    least = min(SEEN, sorted(joint[2] for joint in joints)[-4])
+    return Box.around([joint for joint in joints if not joint[2] < least])
 
 
-@lru_cache(maxsize=128)
 def extent_px(pose: Pose) -> float:
-    low, high = box(pose)
-    return max(float((high - low).max()), 8.0)
+    return box(pose).extent_px
 
 
 def overlap(a: Pose, b: Pose) -> float:
     """How far their trunks cover each other, as a share of the smaller one, from 0 to 1."""
     ours, theirs = _trunk(a), _trunk(b)
-    width, height = (max(0.0, min(ours[i + 2], theirs[i + 2]) - max(ours[i], theirs[i])) for i in (0, 1))
-    return width * height / min((right - left) * (bottom - top) for left, top, right, bottom in (ours, theirs))
+    return ours.shared(theirs).area / min(ours.area, theirs.area)
 
 
 @lru_cache(maxsize=128)
-def _trunk(pose: Pose) -> list[float]:
-    """Left, top, right and bottom, around head, shoulders and hips."""
-    points, margin_px = pose.keypoints[[0, 5, 6, 11, 12], :2], 0.1 * extent_px(pose)
-    return [*(points.min(axis=0) - margin_px).tolist(), *(points.max(axis=0) + margin_px).tolist()]
+def _trunk(pose: Pose) -> Box:
+    return Box.around(pose.keypoints[[0, 5, 6, 11, 12]].tolist()).grown(0.1 * extent_px(pose))
 
 
 def without_borrowed(pose: Pose, better: Iterable[Pose]) -> Pose:
     """Networks complete someone half hidden with their neighbour's joints. Those get a score of 0."""
     borrowed = np.zeros(len(pose.keypoints), bool)
     for other in better:
-        if (box(pose)[0] < box(other)[1]).all() and (box(other)[0] < box(pose)[1]).all():
+        if box(pose).shared(box(other)).area:
             for theirs in (other.keypoints[:_COCO], other.keypoints[_MIRRORED]):
                 near = np.hypot(*(pose.keypoints[:_COCO] - theirs)[:, :2].T) < 0.05 * extent_px(other)
                 borrowed[:_COCO] |= near & (theirs[:, 2] >= SEEN)
@@ -77,11 +99,13 @@ def _next_to(name: str) -> int:
 
 def evidence(scores: Array) -> float:
     """The mean of the best seven, so that head and shoulders alone count as much as a whole body."""
-    return float(np.sort(scores)[-_BUST:].mean())
+    return float(sum(sorted(scores.tolist())[-_BUST:])) / _BUST
 
 
 def likeness(a: Pose, b: Pose) -> float:
     """From 0 to 1: the share of their joints that lie together, give or take a tenth of the larger one's extent."""
+    if not box(a).grown(0.3 * extent_px(a)).shared(box(b).grown(0.3 * extent_px(b))).area:
+        return 0.0
     ours, theirs = a.keypoints[:_COCO], b.keypoints[:_COCO]
     weights = ours[:, 2] * theirs[:, 2] + 1e-9
     apart = ((ours[:, :2] - theirs[:, :2]) ** 2).sum(axis=1) / (0.1 * max(extent_px(a), extent_px(b))) ** 2

@@ -12,7 +12,7 @@ from posedemo.geometry import Array, Excerpt, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
-from posedemo.networks.body import box, evidence
+from posedemo.networks.body import Box, box, evidence
 from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Heatmaps
@@ -84,18 +84,17 @@ class SinglePose:
 
 def _closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
     """A square around the joints. The sides where others stand are black, or it would answer for them."""
-    (low, high), bust = box(aim.expected), aim.expected.keypoints[:7, :2]
-    (x, y), bust_px = (low + high) / 2, (bust.max(axis=0) - bust.min(axis=0)).max()
-    side_px = max(_MARGIN * (high - low).max(), 2.5 * bust_px, 16.0)  # the bust stands in for limbs not yet seen
-    to_input = crop((x, y), input_size.width / side_px, input_size)
-    start, end = np.zeros(2), np.array(size, float)
-    first, last, room_px = np.subtract((x, y), side_px / 2), np.add((x, y), side_px / 2), _ROOM * side_px
-    near = [other for other in map(box, aim.others) if (other[0] < last).all() and (other[1] > first).all()]
-    for other_low, other_high in near:
-        start = np.where(other_low < low - room_px, np.maximum(low - room_px, 0), start)
-        end = np.where(other_high > high + room_px, np.minimum(high + room_px, size), end)
-    left, top, right, bottom = (*map(int, start), *map(int, end))
-    return Excerpt(to_input.matrix, (left, top, right, bottom)) if near and left < right and top < bottom else to_input
+    own, bust = box(aim.expected), Box.around(aim.expected.keypoints[:7].tolist())
+    side_px = max(_MARGIN * own.extent_px, 2.5 * bust.extent_px)  # the bust stands in for limbs not yet seen
+    x, y = (own.left + own.right) / 2, (own.top + own.bottom) / 2
+    to_input, square = crop((x, y), input_size.width / side_px, input_size), Box(x, y, x, y).grown(side_px / 2)
+    if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
+        return to_input
+    room, whole = own.grown(_ROOM * side_px), Box(0, 0, *size)
+    theirs = Box.around([corner for other in near for corner in (other[:2], other[2:])])
+    crowded = theirs.left < room.left, theirs.top < room.top, theirs.right > room.right, theirs.bottom > room.bottom
+    left, top, right, bottom = map(int, whole.shared(Box(*np.where(crowded, room, whole).tolist())))
+    return Excerpt(to_input.matrix, (left, top, right, bottom)) if left < right and top < bottom else to_input
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -25,7 +25,8 @@ _MOST_CENTRES = 6
 _LEEWAY, _UNEXPECTED = np.array([3] * 7 + [5, 5, 8, 8, 3, 3, 4, 4, 6, 6]) / 48, 0.01
 _RANGES = {NO_ACTIVATION: (-np.inf, np.inf), RELU: (0, np.inf), RELU6: (0, 6)}
 _ARITHMETIC = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
-_AROUND = np.mgrid[:3, :3].reshape(2, 1, 9)
+_SQUARE = np.ones((3, 3), np.uint8)
+_AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,58 +36,58 @@ class _Layer:
     limits: tuple[float, float]
 
 
-def _at(head: list[_Layer], padded: Array, rows: Array, columns: Array) -> Array:
-    """[cell, joint, (y, x)]"""
-    values: Array = padded[rows[:, None] + _AROUND[0], columns[:, None] + _AROUND[1]]
-    for layer in head:
-        values = (values * layer.weights).sum(axis=1) if values.ndim == 3 else values @ layer.weights
-        values = np.minimum(np.maximum(values + layer.bias, layer.limits[0]), layer.limits[1])
-    return values.reshape(-1, 17, 2)
-
-
 class Heads:
     """`stage` gives the logits of the centres and of the joints, and the features that all four heads read."""
 
     def __init__(self, stage: Stage, ways: list[_Layer], offsets: list[_Layer]) -> None:
         self.stage, self._ways, self._offsets = stage, ways, offsets
-        self._side = stage.graph.tensors[stage.graph.outputs[0]].shape[1]
-        self._from_middle = np.hypot(*np.mgrid[: self._side, : self._side] - self._side // 2) + _NEAR_CELLS
+        self._side = side = stage.graph.tensors[stage.graph.outputs[0]].shape[1]
+        # Cells are counted row by row, and a place is the complex number y + ix, in cells.
+        cells = np.mgrid[:side, :side].reshape(2, -1, 1)
+        self._places = (cells[0] + 1j * cells[1]).ravel().astype(np.complex64)
+        self._from_middle = abs(self._places - (1 + 1j) * (side // 2)) + _NEAR_CELLS
+        rows, columns = (around := cells + _AROUND).clip(0, side - 1)
+        self._neighbours = rows * side + columns
+        self._inside = (around == (rows, columns)).all(axis=0)[..., None].astype(np.float32)
 
     def decode(self, outputs: list[Array], expected: Array | None = None) -> Array:
         """Rows of y, x and score, in fractions of the input: of the person in the middle, or most like `expected`."""
-        centres, logits, features = (output[0] for output in outputs)
-        padded = cv2.copyMakeBorder(features, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
-        guess = self._guess(sigmoid(centres[..., 0]), padded, expected)
+        centres, logits, side = outputs[0], outputs[1].ravel(), self._side
+        features = outputs[2].reshape(side * side, -1)
+        prior = None if expected is None else (expected[:, :2] @ (side, side * 1j), expected[:, 2])
+        guess = self._guess(centres.reshape(side, side), features, prior)
         # Few cells are warm at all. The guessed ones go in too, so that each joint has one.
-        side, guessed = self._side, np.rint(np.nan_to_num(guess)).clip(0, self._side - 1).astype(int)
-        warm = np.concatenate([np.flatnonzero(logits > _COLD), (guessed @ (side, 1)) * 17 + _JOINTS])
-        rows, columns, joints = np.unravel_index(warm, logits.shape)
-        heat = sigmoid(logits.take(warm))
-        weighed = heat / (np.hypot(rows - guess[joints, 0], columns - guess[joints, 1]) + _NEAR_CELLS)
-        if expected is not None:
-            y, x, sureness = (expected * (side, side, 1))[joints].T
-            apart = np.hypot(rows - y, columns - x) * sureness / (_LEEWAY[joints] * side)
-            weighed *= np.exp(apart**2 / -2) + _UNEXPECTED
-        order = np.lexsort((-weighed, joints))
-        best = order[np.searchsorted(joints[order], _JOINTS)]
-        rows, columns = rows[best], columns[best]
-        points = np.column_stack([rows, columns]) + _at(self._offsets, padded, rows, columns)[_JOINTS, _JOINTS]
-        return np.column_stack([points / side, heat[best]])
+        guessed = np.fmin(np.fmax(guess.view(np.float32) + 0.5, 0), side - 1).astype(int)
+        warm = np.concatenate([(logits > _COLD).nonzero()[0], (guessed[::2] * side + guessed[1::2]) * 17 + _JOINTS])
+        (cells, joints), heat = np.divmod(warm, 17), sigmoid(logits[warm])
+        places = self._places[cells]
+        weighed = heat / (abs(places - guess[joints]) + _NEAR_CELLS)
+        if prior:
+            apart = abs(places - prior[0][joints]) * (prior[1] / (_LEEWAY * side))[joints]
+            weighed *= np.exp(apart * apart / -2) + _UNEXPECTED
+        best = np.where(joints == _JOINTS[:, None], weighed, -1).argmax(axis=1)
+        points = (places[best] + self._at(self._offsets, features, cells[best]).diagonal()) / side
+        return np.array([points.real, points.imag, heat[best]], float).T
 
-    def _guess(self, centres: Array, padded: Array, expected: Array | None) -> Array:
-        """Roughly where the chosen person's joints are, in cells."""
-        weighed = (centres / self._from_middle).ravel()
-        cells = weighed.argmax(keepdims=True)
-        if expected is not None:
-            peaks = np.flatnonzero(centres >= cv2.dilate(centres, np.ones((3, 3), np.uint8)))
-            cells = np.concatenate([cells, peaks[np.argsort(-centres.take(peaks))[:_MOST_CENTRES]]])
-        rows, columns = np.divmod(cells, self._side)
-        guesses: Array = np.column_stack([rows, columns])[:, None] + _at(self._ways, padded, rows, columns)
-        if expected is None:
-            return np.asarray(guesses[0])
-        apart = ((guesses / self._side - expected[:, :2]) ** 2).sum(axis=2)
-        alike = np.exp(apart / (-2 * 0.08**2)) @ expected[:, 2]
-        return np.asarray(guesses[(alike**2 * centres.take(cells)).argmax()])
+    def _guess(self, logits: Array, features: Array, prior: tuple[Array, Array] | None) -> Array:
+        """Roughly where the chosen person's joints are."""
+        centres = sigmoid(logits)
+        cells = (centres.ravel() / self._from_middle).argmax(keepdims=True)
+        if prior:
+            peaks = ((centres >= cv2.dilate(centres, _SQUARE)) & (logits > _COLD)).ravel().nonzero()[0]
+            cells = np.concatenate([cells, peaks[centres.take(peaks).argsort()[-_MOST_CENTRES:]]])
+        guesses = self._places[cells, None] + self._at(self._ways, features, cells)
+        alike = np.exp((abs(guesses - prior[0]) / (0.08 * self._side)) ** 2 / -2) @ prior[1] if prior else 1
+        guess: Array = guesses[(alike**2 * centres.take(cells)).argmax()]
+        return guess
+
+    def _at(self, head: list[_Layer], features: Array, cells: Array) -> Array:
+        """[cell, joint]"""
+        values: Array = features[self._neighbours[cells]] * self._inside[cells]
+        for layer in head:
+            values = (values * layer.weights).sum(axis=1) if values.ndim == 3 else values @ layer.weights
+            values = np.minimum(np.maximum(values + layer.bias, layer.limits[0]), layer.limits[1])
+        return values.astype(np.float32, copy=False).view(np.complex64)
 
 
 def split_heads(graph: Graph) -> Heads | None:

@@ -20,6 +20,7 @@ from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
 _FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.34, 0.11, 0.14
+_CALM_S = 1.0  # while only those who are followed move
 ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
 _BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
 _BUDGET_PX = 6 * 192 * 192  # for a file's, whose poses must not depend on the load
@@ -55,6 +56,7 @@ class Following:
         self._search: Search | None = None
         self._found = Result(Frame(finder.model.network.stages[0].size, None), [])
         self._people, self._searched_s, self._time_s = People(network.names), -math.inf, -math.inf
+        self._glanced_s = -math.inf
         self._shot: Hashable = None
         self._step_s = self._closeup_ms = 0.0
 
@@ -114,7 +116,7 @@ class Following:
 
     def _step(self, turn: _Turn) -> list[Closeup]:
         frame, ask, people = turn.frame, turn.ask, self._people
-        if starts := not self._search and frame.time_s - self._searched_s >= self._every_s(ask):
+        if starts := not self._search and self._wants_search(frame, ask):
             engine = self._side_by_side[0] if people else self.finder
             self._search, self._searched_s = Search(engine, frame, ask, self._handover), frame.time_s
         look = self._look(frame, turn)
@@ -127,10 +129,17 @@ class Following:
             closeups += people.follow(look, frame.time_s, self._most() - len(closeups), ask, again=True)
         return closeups
 
-    def _every_s(self, ask: Ask) -> float:
-        if self._people.need_finder(ask):
-            return _HURRIED_S
-        return _FIND_EVERY_S - self._live * max(_total_ms(self._found) / 1000 - _ANSWER_WITHIN_S, 0)
+    def _wants_search(self, frame: Frame, ask: Ask) -> bool:
+        since_s = frame.time_s - self._searched_s
+        if since_s < _HURRIED_S:
+            return False
+        if since_s >= _CALM_S or self._people.need_finder(ask):
+            return True
+        slow_s = max(_total_ms(self._found) / 1000 - _ANSWER_WITHIN_S, 0) if self._live else 0
+        if since_s < _FIND_EVERY_S - slow_s or frame.time_s - self._glanced_s < _HURRIED_S:
+            return False
+        self._glanced_s = frame.time_s
+        return not self._people.account_for(View(frame))
 
     def _is_due(self, search: Search, frame: Frame) -> bool:
         """Whether its answer is there, or has to be waited for."""
@@ -163,7 +172,8 @@ class Following:
     def forget(self) -> None:
         if self._search:
             self._search.abandon()
-        self._search, self._people, self._searched_s = None, People(self._network.names), -math.inf
+        self._search, self._people = None, People(self._network.names)
+        self._searched_s = self._glanced_s = -math.inf
 
     def release(self) -> bool:
         """Leaves the two engines to the caller. False where the finder is still inside its delegate."""

@@ -45,6 +45,7 @@ class People:
         self._names, self._room = names, Room()
         self._people: list[_Person] = []
         self._bystanders: list[Find] = []  # found, and not admitted
+        self._view: View | None = None  # that the finder had last
 
     def __len__(self) -> int:
         return len(self._people)
@@ -64,6 +65,11 @@ class People:
             or any(not person.held or (person.unfound and person.pose.score < FOLLOWER_SURE) for person in people)
             or any(overlap(a.pose, b.pose) > _OVERLAP for a, b in itertools.combinations(people, 2))
         )
+
+    def account_for(self, view: View) -> bool:
+        """Whether nothing but these people has moved since the finder last looked."""
+        poses = [pose for person in self._people if person.held for pose in (person.then, person.pose)]
+        return bool(self._view and not view.stirred_since(self._view, poses))
 
     def mark(self) -> None:
         """The finder gets this frame."""
@@ -108,6 +114,8 @@ class People:
         least = FOLLOWER_LEAST if person.shown and person.unfound < 2 else _FOLLOWER_KEEPS
         if not (seen.evidence >= max(least, ask.config.threshold) and math.isfinite(seen.pose.keypoints.sum())):
             return False
+        if not self._around(person):
+            return True
         # A follower slides over to whoever is easier to see.
         own = likeness(seen.pose, person.expected)
         if person.clear and seen.evidence < FOLLOWER_SURE and own < _STEADY and self._is_covered(person):
@@ -126,6 +134,7 @@ class People:
         self._drop_doubles()
         strangers = self._admit([find for find in finds if find not in matches.values()], look, time_s, ask)
         self._bystanders = [find for find in strangers if find.pose.score >= least]
+        self._view = view
         self._room.learn(view, [person.then for person in self._people if person.shown and person.proven])
 
     def _update(self, person: _Person, find: Find | None, time_s: float, least: float) -> None:

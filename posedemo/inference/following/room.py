@@ -16,6 +16,8 @@ from posedemo.pose import Pose
 
 _CELLS = (48, 36)
 _CHANGED = 20  # levels, in any colour
+_STIRRED, _STIRRED_CELLS = 12, 3  # levels, and how many; the smallest person found covers about twice that
+_OUTLINE = [9, 7, 5, 3, 0, 4, 6, 8, 10, 8, 6, 12, 14, 16, 14, 12, 11, 13, 15, 13, 11, 5, 6]
 _MEMORY_S, _MEMORY_BEHIND_S = 3.0, 30.0  # behind people too it fades, or a ghost that got in would stay for good
 _MOST_CHANGED = 0.3  # of the cells; with more, the camera has moved or the light has changed
 
@@ -43,10 +45,19 @@ class View:
     def outside(self, poses: Sequence[Pose]) -> Array:
         free = np.ones(self.cells.shape[:2], bool)
         for pose in poses:
-            (low, high), margin_px = box(pose), 0.15 * extent_px(pose)
-            (top, bottom), (left, right) = self.cells_at(np.array([low - margin_px, high + margin_px]))
+            corners = np.reshape(box(pose).grown(0.15 * extent_px(pose)), (2, 2))
+            (top, bottom), (left, right) = self.cells_at(corners)
             free[top : bottom + 1, left : right + 1] = False
         return free
+
+    def stirred_since(self, earlier: View, people: Sequence[Pose]) -> bool:
+        """Whether anything has changed but these people, who are given as they were and as they are."""
+        stirred = (cv2.absdiff(self.cells, earlier.cells) > _STIRRED).view(np.uint8)
+        for pose in people:
+            width = round(0.25 * extent_px(pose) * self._scale.max()) + 2
+            line = np.column_stack(self.cells_at(pose.keypoints[_OUTLINE, :2])[::-1]).astype(np.int32)
+            cv2.polylines(stirred, [line], False, (0, 0, 0), min(width, max(_CELLS)))
+        return np.count_nonzero(stirred) > 3 * _STIRRED_CELLS
 
 
 class Room:
@@ -56,7 +67,7 @@ class Room:
         self._time_s = -math.inf
 
     def standings(self, view: View, poses: Sequence[Pose]) -> list[Standing]:
-        changed = abs(view.cells - self._cells).max(axis=2) > _CHANGED
+        changed = np.maximum.reduce(cv2.split(cv2.absdiff(view.cells, self._cells))) > _CHANGED
         if not self._known.any() or changed[self._known].mean() > _MOST_CHANGED:
             return [Standing.UNKNOWN] * len(poses)
 
