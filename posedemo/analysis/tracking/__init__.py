@@ -36,12 +36,7 @@ class Tracking:
         tracker.most = update.config.inference.max_poses
         tracker.counts = worth_following(update.config, update.frame.size, update.visible)
         people = tracker.update(update.frame, update.result.poses)
-        return replace(update, people=people, carried=self._carried)
-
-    def _carried(self, frame: Frame | float) -> list[Pose]:
-        if not isinstance(frame, Frame):
-            return self._tracker.carried(frame)
-        return self._tracker.carried(frame.time_s, frame.image)
+        return replace(update, people=people, carried=lambda frame: tracker.carried(frame.time_s, frame.image))
 
 
 class Tracker:

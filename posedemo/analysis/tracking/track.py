@@ -15,6 +15,7 @@ from posedemo.pose import LONGEST_GAP_S, Pose
 _REACH, _REACH_PER_S = 1.5, 3.0  # how far from the expected place someone may turn up
 _COURSE_COST = 2.0  # for each radius off the course held before an overlap
 _SHIRT_COST = 4.0  # for a difference of one whole colour channel
+_SEEN, _PARTIAL_MEMORY_S = 0.2, 3.0
 _OTHER_SHIRT, _JUMP = 0.25, 0.3
 _SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.4, 0.03
 # A body keeps its course for a while; a limb soon turns round.
@@ -73,7 +74,8 @@ class Track:
         gap_s = sighting.time_s - last.time_s
         jumped = abs(sighting.middle - last.middle - drift * gap_s) > (_JUMP + gap_s) * self._radius_px
         settled = last.time_s - self.entered_s > _RADIUS_MEMORY_S
-        return jumped and settled and sighting.trunk_score > 0.5 and self._unlike(sighting) > _OTHER_SHIRT
+        seen = last.trunk_score > _SEEN and sighting.trunk_score > 0.5
+        return jumped and settled and seen and self._unlike(sighting) > _OTHER_SHIRT
 
     def _off_course(self, sighting: Sighting) -> float:
         last, _, drift, _ = self._alone
@@ -88,7 +90,10 @@ class Track:
         last, before, drift, limbs = self._motion
         step_s = max(sighting.time_s - last.time_s, 1e-3)
         self.misses = 0
-        self._radius_px += (sighting.radius_px - self._radius_px) * _renewed(step_s, _RADIUS_MEMORY_S)
+        # Someone of whom little shows has not become smaller.
+        grown_px = sighting.radius_px - self._radius_px
+        partial = grown_px < 0 and sighting.trunk_score < _SEEN
+        self._radius_px += grown_px * _renewed(step_s, _PARTIAL_MEMORY_S if partial else _RADIUS_MEMORY_S)
         if sighting.shirt is not None:
             shirt = sighting.shirt if self._shirt is None else self._shirt
             self._shirt = shirt + (sighting.shirt - shirt) * _renewed(step_s, _SHIRT_MEMORY_S)
