@@ -22,7 +22,7 @@ from posedemo.system.names import printable
 log = logging.getLogger(__name__)
 
 _COMPLAINT = re.compile(r"(?i)^(?!.*WARN).*(error|fail|refused|timed out|certificate|no cameras)")
-_UNTRUSTED = "If it is the camera's own certificate, set SSL_CERT_FILE to a copy of it."
+_UNTRUSTED = "To trust a camera's own certificate, set SSL_CERT_FILE to a copy, and use the host name that it states."
 _LARGEST_JPEG = 1 << 26
 
 

@@ -130,7 +130,9 @@ class Looped(ThreadedSource):
                     for frame in _with_pictures_held(frames):
                         if last and frame.time_s > last.time_s:
                             step_s = frame.time_s - last.time_s
-                        last, self.lost, self.notice = frame, False, ""
+                        last = frame
+                        if self.lost:
+                            self.lost, self.notice = False, ""
                         yield replace(frame, time_s=offset_s + frame.time_s, take=first_take + frame.take)
                 if last is None:
                     raise SourceError(f"{self.name} has no frame that can be read.")

@@ -47,6 +47,9 @@ def _frames(address: str, options: Options, snapshot_s: float) -> Iterator[Frame
     while True:
         asked_s, count = time.monotonic(), 0
         with closing(Decoder(address, options, threads=1)) as decoder:  # each further thread holds back a frame
+            if decoder.container.format.name == "image2":  # chosen by an ending like .jpg; it needs a stated length
+                options = options | {"input_format": "image2pipe"}
+                continue
             # A file on a web server, and each piece of an HLS stream, arrives faster than it plays.
             stored = web and (decoder.container.duration or decoder.container.format.name == "hls")
             with suppress(OSError):  # a reply that does not state its length ends in one

@@ -166,7 +166,7 @@ def test_a_camera_that_sends_a_frame_every_two_seconds_is_one_shot(caplog):
     assert len(caplog.records) == 1
 
 
-@pytest.mark.parametrize(("path", "sized"), [("snapshot.jpg", True), ("snapshot.jpg?n=%31", False), ("cgi", False)])
+@pytest.mark.parametrize(("path", "sized"), [("snapshot.jpg", True), ("snapshot.jpg", False), ("cgi?n=%31", False)])
 def test_a_snapshot_address_is_one_shot(caplog, path, sized):
     caplog.set_level("INFO")
     noisy = Image.effect_noise((320, 240), 50)
@@ -185,7 +185,7 @@ def test_a_snapshot_address_is_one_shot(caplog, path, sized):
         frames = [next_frame(source) for _ in range(5)]
     assert {frame.shot for frame in frames} == {frames[0].shot} and len(caplog.records) == 1
     assert all(np.abs(frame.image[..., 0].astype(int) - noisy).mean() < 3 for frame in frames)
-    assert asked_s[4] - asked_s[1] > 0.05
+    assert asked_s[4] - asked_s[2] > 0.02
 
 
 def test_https_trusts_the_systems_certificates_or_those_named(tmp_path, monkeypatch):

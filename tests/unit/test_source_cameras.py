@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+from posedemo import sample
 from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.geometry import Size
@@ -200,7 +201,8 @@ def test_missing_and_forbidden(devices):
 
 def test_with_no_source_the_first_real_camera_or_else_the_sample(devices):
     devices.plug(0, can=v4l.CAP_METADATA)
-    with devices.open(None) as source:
+    with devices.open(None, paced=True, camera_rotate=90) as source:
+        assert next_frame(source).size == sample.SIZE
         assert source.name == "sample" and source.notice == "Showing the sample. No camera is connected."
     devices.plug(1, busy=True)
     with devices.open(None) as source:

@@ -1,6 +1,8 @@
 """Recordings of poses as a source."""
 
+import copy
 import json
+import random
 import time
 import tracemalloc
 from contextlib import closing, suppress
@@ -169,3 +171,42 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path):
         peak_bytes = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert count == source.length == 1000 and peak_bytes < path.stat().st_size / 10
+
+
+ODD = [None, True, -1, 0, 0.5, 2**31 - 1, 1e11, -1e11, 1e-320, 10**400, float("inf"), "", "\ud800\0\n", [], {}, [[]]]
+
+
+def spoilt(chance):
+    """A recording with a few values, keys or bytes changed."""
+    records = [json.loads(line) for line in LINES]
+    for _ in range(chance.randint(1, 3)):
+        holder = chance.choice(records)
+        while True:
+            key = chance.choice([*holder, "file", "poses"] if isinstance(holder, dict) else range(len(holder)))
+            inner = holder.get(key) if isinstance(holder, dict) else holder[key]
+            if not (inner and isinstance(inner, dict | list)) or chance.random() < 0.1:
+                break
+            holder = inner
+        if isinstance(holder, dict) and chance.random() < 0.15:
+            key = chance.choice(["", "\ud800", "a/b c", "left_heel", "id"])
+        twice = isinstance(inner, list) and chance.random() < 0.7
+        holder[key] = copy.deepcopy(inner * chance.choice([1, 2]) if twice else chance.choice([*ODD, *ODD[2:9] * 2]))
+    data = bytearray("".join(json.dumps(record) + "\n" for record in records).encode())
+    for _ in range(chance.choice([0, 0, 0, 1, 3])):
+        at = chance.randrange(len(data))
+        data[at : at + chance.choice([0, 1, 99])] = chance.randbytes(chance.randint(0, 2))
+    return bytes(data)
+
+
+def test_a_spoilt_recording_is_refused_or_gives_sound_frames(tmp_path):
+    played = 0
+    for seed in range(400):
+        (tmp_path / "a.jsonl").write_bytes(spoilt(random.Random(seed)))
+        with suppress(SourceError):
+            frames = replay(tmp_path / "a.jsonl")
+            played += 1
+            assert frames[0].time_s == 0 and (np.diff([frame.time_s for frame in frames]) >= 0).all()
+            for frame in frames:
+                assert min(frame.size) >= 1
+                assert all(np.isfinite(pose.keypoints).all() for pose in frame.poses)
+    assert 40 < played < 360
