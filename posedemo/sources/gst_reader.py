@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from posedemo.sources.producer import HEADER, TASK
 
-LIBRARY = "libgstapp-1.0.so.0"  # which brings GStreamer's core with it
+_LIBRARY = "libgstapp-1.0.so.0"  # which brings GStreamer's core with it
 _SINK = "! videoconvert ! video/x-raw,format=RGB ! appsink name=pictures max-buffers=1"
 _NULL, _PLAYING = 1, 4
 _ERROR_MESSAGE = 2
@@ -47,7 +47,7 @@ _FUNCTIONS: dict[str, tuple[type | None, ...]] = {  # the result's type, then th
 
 
 def main() -> None:
-    gst = ctypes.CDLL(LIBRARY)
+    gst = ctypes.CDLL(_LIBRARY)
     for name, (result, *arguments) in _FUNCTIONS.items():
         getattr(gst, name).restype, getattr(gst, name).argtypes = result, arguments
     gst.gst_init(None, None)

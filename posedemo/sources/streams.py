@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes.util
 import re
 import shlex
+import shutil
 
 from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
@@ -39,7 +40,7 @@ def stream(name: str, spec: str, options: SourceConfig) -> Connect:
 
 
 def pipeline(name: str, text: str, remedy: str = "Try it with gst-launch-1.0; it must end in raw video.") -> Connect:
-    if not ctypes.util.find_library("gstapp-1.0"):
+    if not (shutil.which("gst-launch-1.0") or ctypes.util.find_library("gstapp-1.0")):  # which needs ldconfig
         raise SourceError("GStreamer is missing. Install gstreamer1.0-plugins-base and gstreamer1.0-plugins-good.")
     try:
         # Pipelines that were written for OpenCV, or tried in a terminal, end in a sink of their own.
