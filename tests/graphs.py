@@ -113,6 +113,42 @@ class Builder:
         shape = np.concatenate([np.zeros(self.shape(part)) for part in parts], axis).shape
         return self.op("CONCATENATION", parts, shape, "ConcatenationOptions", Axis=axis)
 
+    def gated(self, x):
+        return self.binary("MUL", x, self.op("LOGISTIC", [x], self.shape(x)))
+
+    def reshape(self, x, *shape):
+        return self.op("RESHAPE", [x, self.raw(shape)], shape)
+
+    def transpose(self, x, *order):
+        return self.op("TRANSPOSE", [x, self.raw(order)], [self.shape(x)[axis] for axis in order])
+
+    def strided_slice(self, x, index):
+        """As x[index], with a slice or a number for each axis."""
+        parts = [part if isinstance(part, slice) else slice(part, part + 1) for part in index]
+        ends = [self.raw([getattr(part, end) or 0 for part in parts]) for end in ("start", "stop")]
+        masks = {
+            "BeginMask": [part.start is None for part in parts],
+            "EndMask": [part.stop is None for part in parts],
+            "ShrinkAxisMask": [isinstance(part, int) for part in index],
+        }
+        options = {name: sum(bit << axis for axis, bit in enumerate(bits)) for name, bits in masks.items()}
+        inputs = [x, *ends, self.raw([part.step or 1 for part in parts])]
+        return self.op("STRIDED_SLICE", inputs, np.empty(self.shape(x))[index].shape, "StridedSliceOptions", **options)
+
+    def split(self, x, axis, lengths):
+        parts = tuple(
+            self.tensor(part.shape) for part in np.split(np.empty(self.shape(x)), np.cumsum(lengths)[:-1], axis)
+        )
+        even = len(set(lengths)) == 1
+        inputs = (self.raw(axis), x) if even else (x, self.raw(lengths), self.raw(axis))
+        name, table = ("SPLIT", "SplitOptions") if even else ("SPLIT_V", "SplitVOptions")
+        self.operators.append(Operator(name, inputs, parts, {"NumSplits": len(parts)}, table, version=2))
+        return parts
+
+    def pack(self, parts, axis):
+        shape = np.stack([np.empty(self.shape(part)) for part in parts], axis).shape
+        return self.op("PACK", parts, shape, "PackOptions", version=2, ValuesCount=len(parts), Axis=axis)
+
     def sparse_half(self, dense, block):
         """Pointwise weights as the converter stores pruned ones: CSR in blocks of channels, in half floats."""
         blocks = dense.reshape(len(dense), -1, block)
@@ -140,6 +176,44 @@ def small_posenet(dtype="float32", names=("heatmap", "offset", "displacement_fwd
         x = b.conv(x, channels, (3, 3), (2, 2), activation=3, span=(0, 6))
     channels = {"heatmap": 17, "offset": 34, "mid": 64}
     return b.graph(*(b.conv(x, channels.get(name, 32), name=name) for name in names))
+
+
+def residual_blocks():
+    """All that the built-in delegate fuses, on more pixels than one row of a texture holds."""
+    b = Builder()
+    x = b.gated(b.conv(b.input(1, 93, 91, 3), 10, (3, 3)))
+    x = b.conv(b.conv(x, 10, (3, 3), (2, 2), activation=3, depthwise=True), 42)
+    for _ in range(2):
+        x = b.binary("ADD", x, b.conv(b.conv(x, 42, (3, 3), dilation=(2, 1), depthwise=True), 42), activation=1)
+    b.binary("ADD", b.gated(b.conv(x, 42)), x)
+    return b.graph()
+
+
+def attention(heads=2, side=3, key=5, value=10):
+    """YOLO11's block, with each head's matrix products as FULLY_CONNECTED, whose weights are no constants."""
+    b, count = Builder(), side * side
+
+    def products(lefts, rights):
+        matrices = (
+            [b.reshape(part, *b.shape(part)[2:]) for part in b.split(x, 1, [1] * heads)] for x in (lefts, rights)
+        )
+        shape = (b.shape(lefts)[2], b.shape(rights)[2])
+        each = [
+            b.op("FULLY_CONNECTED", [*pair, -1], shape, "FullyConnectedOptions", version=6)
+            for pair in zip(*matrices, strict=True)
+        ]
+        return b.reshape(b.pack(each, 0), 1, heads, *shape)
+
+    x = b.input(1, side, side, heads * value)
+    mixed = b.reshape(b.transpose(b.conv(x, heads * (2 * key + value)), 0, 3, 1, 2), 1, heads, 2 * key + value, count)
+    queries, keys, values = b.split(mixed, 2, (key, key, value))
+    scores = b.binary(
+        "MUL", products(b.transpose(queries, 0, 1, 3, 2), b.transpose(keys, 0, 1, 3, 2)), b.constant([0.4])
+    )
+    attended = products(values, b.op("SOFTMAX", [scores], b.shape(scores), "SoftmaxOptions", Beta=1.0))
+    picture = b.transpose(b.reshape(attended, 1, heads * value, side, side), 0, 2, 3, 1)
+    b.binary("ADD", b.conv(picture, heads * value), x)
+    return b.graph()
 
 
 def random_inputs(graph):

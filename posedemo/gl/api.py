@@ -13,9 +13,12 @@ try:
     from OpenGL import EGL as egl
     from OpenGL import GLES3 as gl
     from OpenGL.error import Error as GlError
+    from OpenGL.platform import PLATFORM
+
+    unchecked = PLATFORM.GLES2  # the library itself, through ctypes: a call costs a fraction of PyOpenGL's
 except (ImportError, AttributeError, OSError) as error:  # a missing library surfaces as any of these
     raise DisplayError(
         "EGL or OpenGL ES is not installed. On Debian or Ubuntu: apt install libegl1 libgles2 libgl1-mesa-dri"
     ) from error
 
-__all__ = ["GlError", "egl", "gl"]
+__all__ = ["GlError", "egl", "gl", "unchecked"]

@@ -58,7 +58,11 @@ class Driver:
         status = gl.glClientWaitSync(fence, gl.GL_SYNC_FLUSH_COMMANDS_BIT, int(WAIT_LIMIT_S * 1e9))
         gl.glDeleteSync(fence)
         if status not in (gl.GL_ALREADY_SIGNALED, gl.GL_CONDITION_SATISFIED):
-            raise DisplayError(f"The GPU did not finish within {WAIT_LIMIT_S:g} s: its driver has hung.")
+            raise hung()
+
+
+def hung() -> DisplayError:
+    return DisplayError(f"The GPU did not finish within {WAIT_LIMIT_S:g} s: its driver has hung.")
 
 
 def drain_errors() -> None:

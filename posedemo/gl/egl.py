@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
-from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
+from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 from functools import cache
 from itertools import product
 from typing import Any
@@ -20,6 +20,7 @@ from posedemo.gl.api import egl, gl
 _PLATFORMS = {"wayland": 0x31D8, "x11": 0x31D5, "surfaceless": 0x31DD, "device": 0x313F, "gbm": 0x31D7}
 _LOSE_CONTEXT_ON_RESET = [0x3138, 0x31BF]  # EGL_EXT_create_context_robustness
 _MINOR_VERSION = 0x30FB  # EGL_KHR_create_context
+_SYNC_FENCE, _CONDITION_SATISFIED = 0x30F9, 0x30F6  # EGL_KHR_fence_sync
 _RENDERABLE = {3: 0x40, 2: 0x04}
 _MAX_CONFIGS = 256
 _MAX_DEVICES = 32
@@ -35,6 +36,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "eglDestroySurface": (c_uint, c_void_p, c_void_p),
     "eglGetConfigAttrib": (c_uint, c_void_p, c_void_p, c_int, c_void_p),
     "eglGetCurrentContext": (c_void_p,),
+    "eglGetCurrentDisplay": (c_void_p,),
     "eglGetDisplay": (c_void_p, c_void_p),
     "eglGetError": (c_int,),
     "eglGetProcAddress": (c_void_p, c_char_p),
@@ -59,6 +61,7 @@ def _lib() -> ctypes.CDLL:
     return lib
 
 
+@cache
 def _extension(name: str, result: Any, *arguments: Any) -> Any:
     address = _lib().eglGetProcAddress(name.encode())
     return ctypes.CFUNCTYPE(result, *arguments)(address) if address else None
@@ -94,6 +97,30 @@ def devices() -> list[tuple[int, bool]]:
     return [
         (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b"")) for device in filter(None, found)
     ]
+
+
+class Fence:
+    """A point in the current context's work. Unlike GL's own fences, it can be waited for without the context."""
+
+    def __init__(self, display: int, handle: int) -> None:
+        self._display, self._handle = display, handle
+
+    @staticmethod
+    def after_all() -> Fence | None:
+        """None where the driver has none."""
+        display = _lib().eglGetCurrentDisplay()
+        if "EGL_KHR_fence_sync" not in _extensions(display):
+            return None
+        handle = _extension("eglCreateSyncKHR", c_void_p, c_void_p, c_uint, c_void_p)(display, _SYNC_FENCE, None)
+        gl.glFlush()  # which the waiting thread could not do
+        return Fence(display, handle) if handle else None
+
+    def wait(self, limit_s: float) -> bool:
+        """Whether the GPU got there in time. Once only: it frees the fence."""
+        wait = _extension("eglClientWaitSyncKHR", c_int, c_void_p, c_void_p, c_int, c_uint64)
+        status: int = wait(self._display, self._handle, 0, int(limit_s * 1e9))
+        _extension("eglDestroySyncKHR", c_uint, c_void_p, c_void_p)(self._display, self._handle)
+        return status == _CONDITION_SATISFIED
 
 
 class Display:

@@ -56,13 +56,16 @@ class Program(GlObject):
             reason = re.sub(r"\s+", " ", log.decode(errors="replace"))[:300]
             raise DisplayError(f"The GL driver refused {' and '.join(files)}: {reason}")
 
+    def location(self, uniform: str) -> int:
+        if uniform not in self._locations:
+            self._locations[uniform] = int(gl.glGetUniformLocation(self.name, uniform))
+        return self._locations[uniform]
+
     def use(self, **uniforms: Any) -> None:
         """Makes it current and sets uniforms: ints, floats, tuples of either, and 3x3 or 4-column arrays."""
         gl.glUseProgram(self.name)
         for name, value in uniforms.items():
-            if name not in self._locations:
-                self._locations[name] = gl.glGetUniformLocation(self.name, name)
-            location = self._locations[name]
+            location = self.location(name)
             if not isinstance(value, np.ndarray):
                 parts = value if isinstance(value, tuple) else (value,)
                 kind = "i" if all(isinstance(part, int) for part in parts) else "f"

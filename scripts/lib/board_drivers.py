@@ -27,7 +27,7 @@ BOARDS = {
     "g610": Board("Mali-G610", "panfrost", {"PAN_GPU_ID": "a867"}),
     "t860": Board("Mali-T860", "panfrost", {"PAN_GPU_ID": "860"}),
     "a630": Board("Adreno 630", "freedreno", {"FD_GPU_ID": "630", "FD_MESA_DEBUG": "shaderdb"}),
-    "vc4": Board("VC4", "vc4"),
+    "vc4": Board("VC4", "vc4", {"VC4_DEBUG": "shaderdb"}),
     "lima": Board("Lima", "lima"),
 }
 

@@ -1,92 +1,67 @@
 #version 310 es
-// Each invocation sums TILE_PIXELS pixels of TILE_SLICES slices, so that every value it reads is used often.
-// Weights, for each tile of slices: its biases, then a 4x4 matrix for each tap, input slice and slice.
 #include "tensor.glsl"
 #include "weights.glsl"
+#include "tile.glsl"
 
-uniform ivec2 kernel;
-uniform ivec2 stride;
-uniform ivec2 dilation;
-uniform ivec2 padding;
+ivec2 sources[TILE_PIXELS];  // where each pixel reads in the input's first slice
+bool there[TILE_PIXELS];  // false in the padding
 
-VALUE sums[TILE_SLICES][TILE_PIXELS];
-int sources[TILE_PIXELS];  // where each pixel reads in the input's first slice; negative in the padding
-
-// Adds one input slice, whose first texel is `first`.
-void accumulate(int first, int matrices) {
-    VALUE values[TILE_PIXELS];
+void read_slice(int pixel, int slice, int plane) {
     for (int p = 0; p < TILE_PIXELS; p++) {
-#if POINTWISE
-        values[p] = READ(a, first + sources[p]);
+#if POINTWISE && !SOFTWARE && TILE_PIXELS > 1  // Mali has no registers left for `sources`
+        values[p] = READ(a, wrapped(pixel + slice * plane) + ivec2(p, 0));
 #else
-        values[p] = mix(READ(a, first + max(sources[p], 0)), vec4(0), bvec4(sources[p] < 0));
+        values[p] = READ(a, sources[p] + ivec2(0, slice * (plane >> ROW_BITS)));
 #endif
-    }
-    for (int s = 0; s < TILE_SLICES; s++) {
-        int at = matrices + 4 * s;
-        VALUE x = WEIGHT(at), y = WEIGHT(at + 1), z = WEIGHT(at + 2), w = WEIGHT(at + 3);
-        for (int p = 0; p < TILE_PIXELS; p++) {
-            // One chain of multiply-adds: a matrix product would cost extra additions.
-            sums[s][p] = sums[s][p] + x * values[p].x + y * values[p].y + z * values[p].z + w * values[p].w;
-        }
+#if !POINTWISE
+        values[p] = mix(vec4(0), values[p], bvec4(there[p]));
+#endif
     }
 }
 
 void main() {
-    int pixels = KEPT(result_shape.x * result_shape.y);
-    int result_slices = KEPT(slices(result_shape));
-    ivec3 source_shape = KEPT(a_shape);
-    int plane = source_shape.x * source_shape.y;
-    vec2 bounds = limits + float(KEPT(0));
+    int depth = KEPT(a_slices), plane = KEPT(a_plane);
 
-    // LANES neighbouring invocations read neighbouring texels. The next ones take the same pixels for other
+    // LANES neighbouring invocations share their weights. The next ones take the same pixels for other
     // slices, while those are still in the cache.
-    int tiles = (result_slices + TILE_SLICES - 1) / TILE_SLICES;
-    int run = invocation() / LANES / tiles;
-    int tile = invocation() / LANES - run * tiles;
-    int pixel = run * LANES * TILE_PIXELS + (invocation() & (LANES - 1));
-    if (pixel >= pixels) return;
+    int team = int(uint(invocation()) / uint(LANES));
+    int run = quotient(team, result_tiles);
+    int tile = team - run * result_tiles;
+    int pixel = run * LANES * TILE_PIXELS + (invocation() & (LANES - 1)) * (SPACING == 1 ? TILE_PIXELS : 1);
 
-    int depth = slices(source_shape);
-    int padded_depth = (depth + UNROLL - 1) / UNROLL * UNROLL;
-    int at = tile * TILE_SLICES * (1 + 4 * kernel.x * kernel.y * padded_depth);
-    for (int s = 0; s < TILE_SLICES; s++) {
-        VALUE bias = WEIGHT(at + s);
-        for (int p = 0; p < TILE_PIXELS; p++) sums[s][p] = bias;
-    }
-    at += TILE_SLICES;
+#if SOFTWARE  // on V3D, a return would slow the loop for all
+    if (pixel >= result_pixels) return;
+#endif
+
+    int block = first_weight + tile * BLOCK * (1 + kernel.x * kernel.y * ((depth + UNROLL - 1) & -UNROLL));
+    begin(block);
+    block += BLOCK;
+    int first = pixel < result_pixels ? pixel : 0;
 
 #if POINTWISE
-    for (int p = 0; p < TILE_PIXELS; p++) sources[p] = min(pixel + p * LANES, pixels - 1);
+    for (int p = 0; p < TILE_PIXELS; p++) sources[p] = wrapped(min(pixel + p * SPACING, result_pixels - 1));
     {
 #else
     ivec2 corners[TILE_PIXELS];
-    for (int p = 0; p < TILE_PIXELS; p++) {
-        int index = pixel + p * LANES;
-        int row = index / result_shape.x;
-        corners[p] = ivec2(index - row * result_shape.x, row) * stride - padding;
-    }
-    for (int number = 0; number < kernel.x * kernel.y; number++) {
-        ivec2 tap = ivec2(number % kernel.x, number / kernel.x) * dilation;
+    for (int p = 0; p < TILE_PIXELS; p++) corners[p] = pixel_of(result_shape, pixel + p * SPACING) * stride - padding;
+    ivec3 source_shape = KEPT(a_shape);
+    ivec2 taps = KEPT(kernel), gap = KEPT(dilation);
+    for (ivec2 tap = ivec2(0); tap.y < taps.y; tap = tap.x + 1 < taps.x ? tap + ivec2(1, 0) : ivec2(0, tap.y + 1)) {
         for (int p = 0; p < TILE_PIXELS; p++) {
-            ivec2 source = corners[p] + tap;
-            sources[p] = inside(source_shape, source) ? source.y * source_shape.x + source.x : -1;
+            ivec2 source = corners[p] + tap * gap;
+            there[p] = inside(source_shape, source);
+            sources[p] = wrapped(there[p] ? source.y * source_shape.x + source.x : 0);
         }
 #endif
         for (int slice = 0; slice < depth; slice += UNROLL) {
-            accumulate(slice * plane, at);
+            read_slice(first, slice, plane);
+            accumulate(block + slice * BLOCK);
 #if UNROLL == 2
-            accumulate(min(slice + 1, depth - 1) * plane, at + 4 * TILE_SLICES);  // past the end, weights are zero
+            read_slice(first, min(slice + 1, depth - 1), plane);  // past the end, weights are zero
+            accumulate(block + (slice + 1) * BLOCK);
 #endif
-            at += 4 * TILE_SLICES * UNROLL;
         }
+        block += depth * BLOCK;
     }
-
-    for (int p = 0; p < TILE_PIXELS; p++) {
-        for (int s = 0; s < TILE_SLICES; s++) {
-            int slice = tile * TILE_SLICES + s;
-            int index = pixel + p * LANES;
-            if (index < pixels && slice < result_slices) write(slice * pixels + index, sums[s][p], bounds);
-        }
-    }
+    store(pixel, tile);
 }

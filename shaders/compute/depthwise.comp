@@ -6,44 +6,40 @@
 
 #define SPAN ((TILE_PIXELS - 1) * STRIDE_X + (KERNEL_X - 1) * DILATION_X + 1)
 
-uniform ivec2 kernel;
-uniform ivec2 stride;
-uniform ivec2 dilation;
-uniform ivec2 padding;
-
 void main() {
     ivec3 tiles = ivec3((result_shape.x + TILE_PIXELS - 1) / TILE_PIXELS, result_shape.yz);
     ivec3 place = place_of(tiles, invocation()) * ivec3(TILE_PIXELS, 1, 1);
     ivec3 source_shape = KEPT(a_shape);
-    ivec2 origin = place.xy * stride - padding;
+    ivec2 start = place.xy * stride - padding;
     int rows = KEPT(kernel.y);
     int step_y = KEPT(dilation.y);
     int room = result_shape.x - place.x;
-    int target = texel(result_shape, place);
-    vec2 bounds = limits + float(KEPT(0));
+    int target = place.y * result_shape.x + place.x;
+    ivec2 source_down = place.z * slice_step(a_shape), target_down = place.z * slice_step(result_shape);
+    vec2 bounds = KEPT_FLOATS(limits);
+    int at = first_weight + place.z * (1 + KERNEL_X * rows);
     if (place.z >= slices(result_shape)) return;
 
-    int at = place.z * (1 + KERNEL_X * rows);
-    VALUE bias = WEIGHT(at);
+    VALUE bias = WEIGHT(at, 0);
     VALUE sums[TILE_PIXELS];
     for (int p = 0; p < TILE_PIXELS; p++) sums[p] = bias;
 
     for (int y = 0; y < rows; y++) {
-        ivec2 corner = origin + ivec2(0, y * step_y);
-        int first = texel(source_shape, ivec3(corner, place.z));
+        ivec2 corner = start + ivec2(0, y * step_y);
+        int first = corner.y * source_shape.x + corner.x;
         VALUE row[SPAN];
         for (int x = 0; x < SPAN; x++) {
             bool there = inside(source_shape, corner + ivec2(x, 0));
-            row[x] = mix(vec4(0), READ(a, there ? first + x : 0), bvec4(there));
+            row[x] = mix(vec4(0), READ(a, wrapped(there ? first + x : 0) + source_down), bvec4(there));
         }
         VALUE taps[KERNEL_X];
-        for (int x = 0; x < KERNEL_X; x++) taps[x] = WEIGHT(at + 1 + y * KERNEL_X + x);
+        for (int x = 0; x < KERNEL_X; x++) taps[x] = WEIGHT(at + 1 + y * KERNEL_X + x, 0);
         for (int x = 0; x < KERNEL_X; x++) {
             for (int p = 0; p < TILE_PIXELS; p++) sums[p] += taps[x] * row[p * STRIDE_X + x * DILATION_X];
         }
     }
 
     for (int p = 0; p < TILE_PIXELS; p++) {
-        if (p < room) write(target + p, sums[p], bounds);
+        if (p < room) imageStore(result, wrapped(target + p) + target_down, within(sums[p], bounds));
     }
 }

@@ -2,7 +2,9 @@
 #include "tensor.glsl"
 
 // A side of length 1 is broadcast.
-#define OPERAND(tensor, shape) spread(READ(tensor, texel(shape, min(place, ivec3(shape.xy, slices(shape)) - 1))), shape)
+ivec2 nearest(ivec3 shape, ivec3 place) {
+    return texel(shape, min(place, ivec3(shape.xy, slices(shape)) - 1));
+}
 
 vec4 spread(vec4 value, ivec3 shape) {
     return shape.z == 1 ? value.xxxx : value;
@@ -11,15 +13,15 @@ vec4 spread(vec4 value, ivec3 shape) {
 void main() {
     ivec3 place = place_of(result_shape, invocation());
     if (place.z >= slices(result_shape)) return;
-    vec4 value = OPERAND(a, a_shape);
+    vec4 value = spread(READ(a, nearest(a_shape, place)), a_shape);
 #if defined(ADD)
-    value += OPERAND(b, b_shape);
+    value += spread(imageLoad(b, nearest(b_shape, place)), b_shape);
 #elif defined(SUB)
-    value -= OPERAND(b, b_shape);
+    value -= spread(imageLoad(b, nearest(b_shape, place)), b_shape);
 #elif defined(MUL)
-    value *= OPERAND(b, b_shape);
+    value *= spread(imageLoad(b, nearest(b_shape, place)), b_shape);
 #elif defined(LOGISTIC)
-    value = 1.0 / (1.0 + exp(-clamp(value, -80.0, 80.0)));
+    value = logistic(value);
 #endif
-    write(invocation(), value);
+    write(place, value);
 }

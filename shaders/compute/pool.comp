@@ -1,10 +1,6 @@
 #version 310 es
 #include "tensor.glsl"
 
-uniform ivec2 kernel;
-uniform ivec2 stride;
-uniform ivec2 padding;
-
 void main() {
     ivec3 place = place_of(result_shape, invocation());
     if (place.z >= slices(result_shape)) return;
@@ -23,8 +19,8 @@ void main() {
         }
     }
 #ifdef MAX_POOL_2D
-    write(invocation(), most);
+    write(place, most);
 #else
-    write(invocation(), sum / float((to.x - from.x) * (to.y - from.y)));
+    write(place, sum / float((to.x - from.x) * (to.y - from.y)));
 #endif
 }

@@ -10,7 +10,7 @@ uniform vec2 range;  // what black and white become
 uniform bool smear;  // beyond the frame, its edge goes on in place of black
 
 #ifdef TO_BUFFER
-layout(std430, binding = 0) writeonly buffer Packed {
+layout(std430, binding = 1) writeonly buffer Packed {
     float values[];
 };
 #endif
@@ -27,6 +27,6 @@ void main() {
 #ifdef TO_BUFFER
     for (int c = 0; c < 3; c++) values[invocation() * 3 + c] = value[c];
 #else
-    write(invocation(), vec4(value, 0));
+    write(place, vec4(value, 0));
 #endif
 }

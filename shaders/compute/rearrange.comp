@@ -2,11 +2,10 @@
 // Operators that only move values. They go channel by channel, since slices need not line up.
 #include "tensor.glsl"
 
-uniform ivec3 offset;  // PAD: where a starts. CONCATENATION: where b starts.
-uniform int block;
-
 // An element is (x, y, channel).
-#define ELEMENT(tensor, shape, element) READ(tensor, texel(shape, ivec3((element).xy, (element).z >> 2)))[(element).z & 3]
+ivec2 texel_of(ivec3 shape, ivec3 element) {
+    return texel(shape, ivec3(element.xy, element.z >> 2));
+}
 
 bool holds(ivec3 shape, ivec3 element) {
     return all(lessThan(uvec3(element), uvec3(shape)));
@@ -14,20 +13,20 @@ bool holds(ivec3 shape, ivec3 element) {
 
 float value_of(ivec3 element) {
     if (element.z >= result_shape.z) return 0.0;
-#if defined(PAD)
+#if defined(PAD)  // a starts at `offset`
     ivec3 source = element - offset;
     if (!holds(a_shape, source)) return 0.0;
-#elif defined(CONCATENATION)
+#elif defined(CONCATENATION)  // b starts at `offset`
     ivec3 source = element;
-    if (!holds(a_shape, source)) return ELEMENT(b, b_shape, element - offset);
-#elif defined(DEPTH_TO_SPACE)
-    ivec2 within = element.xy % block;
-    ivec3 source = ivec3(element.xy / block, (within.y * block + within.x) * result_shape.z + element.z);
-#elif defined(RESHAPE)
-    int index = (element.y * result_shape.x + element.x) * result_shape.z + element.z;
-    ivec3 source = place_of(a_shape.zxy, index).yzx;
+    if (!holds(a_shape, source)) return imageLoad(b, texel_of(b_shape, element - offset))[(element - offset).z & 3];
+#elif defined(DEPTH_TO_SPACE)  // `steps` has the block's side
+    ivec2 part = element.xy % steps.x;
+    ivec3 source = ivec3(element.xy / steps.x, (part.y * steps.x + part.x) * result_shape.z + element.z);
+#else  // a strided view of a's values in NHWC order, from number `origin`
+    ivec3 moved = element * steps;
+    ivec3 source = place_of(a_shape.zxy, origin.x + moved.x + moved.y + moved.z).yzx;
 #endif
-    return ELEMENT(a, a_shape, source);
+    return READ(a, texel_of(a_shape, source))[source.z & 3];
 }
 
 void main() {
@@ -35,5 +34,5 @@ void main() {
     if (place.z >= slices(result_shape)) return;
     vec4 value;
     for (int c = 0; c < 4; c++) value[c] = value_of(ivec3(place.xy, place.z * 4 + c));
-    write(invocation(), value);
+    write(place, value);
 }

@@ -1,21 +1,22 @@
 #version 310 es
-// Bilinear, by hand: 32-bit float textures cannot be filtered.
 #include "tensor.glsl"
 
-uniform vec2 scale;
-uniform vec2 offset;
+#define AT(x, y) READ(a, texel(a_shape, ivec3(x, y, place.z)))
 
 void main() {
     ivec3 place = place_of(result_shape, invocation());
     if (place.z >= slices(result_shape)) return;
 
-    vec2 source = clamp(vec2(place.xy) * scale + offset, vec2(0), vec2(a_shape.xy - 1));
+    // `shift` has what is added before scaling, then what is added after.
+    vec2 source = clamp((vec2(place.xy) + shift.x) * scale.xy + shift.y, vec2(0), vec2(a_shape.xy - 1));
     ivec2 low = ivec2(source);
+#ifdef RESIZE_NEAREST_NEIGHBOR
+    write(place, AT(low.x, low.y));
+#else  // by hand: 32-bit float textures cannot be filtered
     ivec2 high = min(low + 1, a_shape.xy - 1);
     vec2 part = source - vec2(low);
-    int top = texel(a_shape, ivec3(0, low.y, place.z));
-    int bottom = texel(a_shape, ivec3(0, high.y, place.z));
-    vec4 upper = mix(READ(a, top + low.x), READ(a, top + high.x), part.x);
-    vec4 lower = mix(READ(a, bottom + low.x), READ(a, bottom + high.x), part.x);
-    write(invocation(), mix(upper, lower, part.y));
+    vec4 upper = mix(AT(low.x, low.y), AT(high.x, low.y), part.x);
+    vec4 lower = mix(AT(low.x, high.y), AT(high.x, high.y), part.x);
+    write(place, mix(upper, lower, part.y));
+#endif
 }

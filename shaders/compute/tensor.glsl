@@ -1,34 +1,31 @@
-// A tensor is cut into slices of four channels. Its texels run slice by slice, row by row, and wrap around
-// the texture's width, so any shape fits any texture with enough texels. A shape is (width, height, channels).
+// A tensor is cut into slices of four channels. A slice's pixels run row by row and wrap around the texture's
+// width, and each slice starts on a new row of the texture, so one addition leads from a slice to the next.
 layout(local_size_x = GROUP) in;
 precision highp int;
 precision highp float;
+#include "parameters.glsl"
 
 #if HALF
 #define FORMAT rgba16f
-#define VALUE mediump vec4
+#define PRECISION mediump
 #else
 #define FORMAT rgba32f
-#define VALUE highp vec4
+#define PRECISION highp
 #endif
+#define VALUE PRECISION vec4
 
 // Some drivers read images faster, others samplers.
 #if IMAGES
-#define READABLE(unit) layout(binding = unit, FORMAT) readonly uniform highp image2D
-#define READ(tensor, index) imageLoad(tensor, wrapped(index))
+#define READABLE(unit) layout(binding = unit, FORMAT) readonly uniform PRECISION image2D
+#define READ(tensor, at) imageLoad(tensor, at)
 #else
-#define READABLE(unit) layout(binding = unit) uniform highp sampler2D
-#define READ(tensor, index) texelFetch(tensor, wrapped(index), 0)
+#define READABLE(unit) layout(binding = unit) uniform PRECISION sampler2D
+#define READ(tensor, at) texelFetch(tensor, at, 0)
 #endif
 
-layout(binding = 0, FORMAT) writeonly uniform highp image2D result;
+layout(binding = 0, FORMAT) writeonly uniform PRECISION image2D result;
 READABLE(1) a;
-READABLE(2) b;
-
-uniform ivec3 result_shape;
-uniform ivec3 a_shape;
-uniform ivec3 b_shape;
-uniform vec2 limits;  // the activation and the quantized range, in one
+layout(binding = 2, FORMAT) readonly uniform PRECISION image2D b;  // an image takes one GL call to bind
 
 ivec2 wrapped(int index) {
     return ivec2(index & (ROW_TEXELS - 1), index >> ROW_BITS);
@@ -38,14 +35,31 @@ int slices(ivec3 shape) {
     return (shape.z + 3) >> 2;
 }
 
+// From a texel to the same pixel's in the next slice.
+ivec2 slice_step(ivec3 shape) {
+    return ivec2(0, (shape.x * shape.y + ROW_TEXELS - 1) >> ROW_BITS);
+}
+
 // A place is (x, y, slice).
-int texel(ivec3 shape, ivec3 place) {
-    return (place.z * shape.y + place.y) * shape.x + place.x;
+ivec2 texel(ivec3 shape, ivec3 place) {
+    return wrapped(place.y * shape.x + place.x) + place.z * slice_step(shape);
+}
+
+// GPUs have no integer division, and Mali's stand-in takes 60 instructions. The second term mends the rounding.
+int quotient(int number, int divisor) {
+    float share = 1.0 / float(divisor);
+    int rough = int(float(number) * share);
+    return rough + int(floor((float(number - rough * divisor) + 0.5) * share));
+}
+
+ivec2 pixel_of(ivec3 shape, int index) {
+    int row = quotient(index, shape.x);
+    return ivec2(index - row * shape.x, row);
 }
 
 ivec3 place_of(ivec3 shape, int index) {
-    int row = index / shape.x;
-    int slice = row / shape.y;
+    int row = quotient(index, shape.x);
+    int slice = quotient(row, shape.y);
     return ivec3(index - row * shape.x, row - slice * shape.y, slice);
 }
 
@@ -54,18 +68,32 @@ bool inside(ivec3 shape, ivec2 pixel) {
 }
 
 // Large dispatches fold into rows of groups.
-int invocation() {
-    return int(gl_WorkGroupID.y * gl_NumWorkGroups.x * gl_WorkGroupSize.x + gl_GlobalInvocationID.x);
+int group_number() {
+    return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);
 }
 
+int invocation() {
+    return group_number() * GROUP + int(gl_LocalInvocationID.x);
+}
+
+#if SOFTWARE
 // llvmpipe fetches a uniform anew, lane by lane, at each use inside a branch or loop.
 // Adding a zero that the compiler cannot see through makes it keep the value instead.
 #define KEPT(value) ((value) + (invocation() >> 31))
+#define KEPT_FLOATS(value) ((value) + float(invocation() >> 31))
+#else
+#define KEPT(value) (value)
+#define KEPT_FLOATS(value) (value)
+#endif
 
-void write(int index, VALUE value, vec2 limits) {
-    imageStore(result, wrapped(index), clamp(value, limits.x, limits.y));
+VALUE within(VALUE value, vec2 bounds) {
+    return clamp(value, bounds.x, bounds.y);
 }
 
-void write(int index, VALUE value) {
-    write(index, value, limits);
+vec4 logistic(vec4 value) {
+    return 1.0 / (1.0 + exp(-clamp(value, -80.0, 80.0)));
+}
+
+void write(ivec3 place, VALUE value) {
+    imageStore(result, texel(result_shape, place), within(value, limits));
 }

@@ -2,7 +2,7 @@
 // Between a tensor's texture and TFLite's packed float32 NHWC. result_shape is the tensor's either way.
 #include "tensor.glsl"
 
-layout(std430, binding = 0) buffer Packed {
+layout(std430, binding = 1) buffer Packed {
     float values[];
 };
 
@@ -16,9 +16,9 @@ void main() {
     for (int c = 0; c < 4; c++) {
         if (c < count) value[c] = values[first + c];
     }
-    write(invocation(), value);
+    write(place, value);
 #else
-    vec4 value = READ(a, invocation());
+    vec4 value = READ(a, texel(result_shape, place));
     for (int c = 0; c < 4; c++) {
         if (c < count) values[first + c] = value[c];
     }

@@ -1,9 +1,14 @@
+// WEIGHT(block, i) is number block + i, where the two lie in one row of the texture.
 #if WEIGHT_BUFFER
 layout(std430, binding = 0) readonly buffer Weights {
     vec4 weights[];
 };
-#define WEIGHT(index) weights[index]
+#define WEIGHT(block, i) weights[(block) + (i)]
 #else
 READABLE(3) weights;
-#define WEIGHT(index) READ(weights, index)
+#if SOFTWARE  // its blocks are no power of two, and do cross rows
+#define WEIGHT(block, i) READ(weights, wrapped((block) + (i)))
+#else
+#define WEIGHT(block, i) READ(weights, wrapped(block) + ivec2(i, 0))
+#endif
 #endif

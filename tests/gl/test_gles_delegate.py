@@ -4,31 +4,39 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from posedemo import GlesDelegate, PosedemoError, sample
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
-from posedemo.delegates.gles import partition, tuning
+from posedemo.delegates.gles import device, partition, tuning
 from posedemo.delegates.gles.session import GlesSession
 from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DisplayError
 from posedemo.frame import Frame
 from posedemo.geometry import Excerpt, Size, crop, letterbox
-from posedemo.gl import driver, frames
-from posedemo.gl.api import gl
+from posedemo.gl import driver, frames, timeline
+from posedemo.gl.api import gl, unchecked
+from posedemo.gl.egl import Fence
 from posedemo.gl.objects import GlObject, Texture
 from posedemo.graph.writer import write_graph
+from posedemo.inference.agreement import compare
 from posedemo.inference.engine import Engine
+from posedemo.inference.trust import trusted_engine
 from posedemo.networks.base import Stage
 from posedemo.networks.loading import load_model
 from posedemo.system.handover import Handover
 from posedemo.windows import open_offscreen
+from tests.data import model, published
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
 pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
@@ -93,23 +101,39 @@ def test_it_needs_a_context():
     assert b"No EGL context is current" in done.stderr
 
 
-def test_the_variant_is_chosen_by_timing_and_remembered(monkeypatch, tmp_path):
+@pytest.fixture
+def timed(monkeypatch, tmp_path):
+    """The variants that the tuner times on a Mali-G52, where 4x2-32-buffer wins, and wins more when fused."""
     monkeypatch.setenv("POSEDEMO_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(tuning, "BUDGET_S", 1000)
-    timed, favourite = [], list(VARIANTS)[2]
+    monkeypatch.setattr(tuning, "compute_driver", lambda: driver.Driver("Mali-G52 r1 (Panfrost)", "OpenGL ES 3.1"))
+    names = []
 
     def time_steps_ms(self):
-        timed.append(self._device.variant.name)
-        return [1.0 if timed[-1] == favourite else 2.0]
+        names.append(self._device.variant.name)
+        return [{"4x2-32-buffer": 2.0, "4x2-32-buffer-fused": 1.0}.get(names[-1], 3.0)]
 
     monkeypatch.setattr(partition.Partition, "time_steps_ms", time_steps_ms)
+    return names
+
+
+def tuned_variant():
     b = Builder()
-    b.conv(b.input(1, 5, 5, 4), 4)
-    for expected in (set(VARIANTS), set()):
+    b.conv(b.conv(b.input(1, 5, 5, 4), 4, (3, 3), depthwise=True), 16)
+    with GlesDelegate() as delegate:
+        run(b.graph(), random_inputs(b.graph()), delegate)
+    return delegate.variant
+
+
+def test_the_variant_is_chosen_by_timing_and_remembered(monkeypatch, timed):
+    monkeypatch.setattr(tuning, "BUDGET_S", 1000)
+    for expected in ({"4x2-64-texture", "4x2-32-buffer", "4x2-32-buffer-fused"}, set()):
         timed.clear()
-        with GlesDelegate() as delegate:
-            run(b.graph(), random_inputs(b.graph()), delegate)
-        assert (delegate.variant, set(timed)) == (favourite, expected)
+        assert (tuned_variant(), set(timed)) == ("4x2-32-buffer-fused", expected)
+
+
+def test_no_trial_is_begun_that_would_pass_the_budget(monkeypatch, timed):
+    monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: 0.6 * tuning.BUDGET_S * len(set(timed))))
+    assert (tuned_variant(), set(timed)) == ("4x2-64-texture", {"4x2-64-texture"})
 
 
 @pytest.mark.parametrize("smear", [False, True])
@@ -148,7 +172,7 @@ def test_a_frame_larger_than_a_texture_is_scaled(monkeypatch):
 
 
 def test_a_long_run_lets_the_window_draw_and_is_not_charged_for_it(host, tiny_model, monkeypatch):
-    monkeypatch.setattr(partition, "_FRAME_S", 0)
+    monkeypatch.setattr(partition, "_FRAME_MS", 0)
     model, frame, pauses = load_model(InferenceConfig(model=str(tiny_model))), Frame.of(sample.render(0)), []
     with closing(Engine(model, SETTINGS, host)) as engine:
         engine.run(frame)
@@ -173,8 +197,68 @@ def test_a_long_run_lets_the_window_draw_and_is_not_charged_for_it(host, tiny_mo
 
 def test_a_fence_that_never_signals_is_an_error_not_a_hang(host, tiny_model, monkeypatch):
     with closing(Engine(load_model(InferenceConfig(model=str(tiny_model))), SETTINGS, host)) as engine:
-        limits_ns = []
-        monkeypatch.setattr(gl, "glClientWaitSync", lambda _, __, ns: limits_ns.append(ns) or gl.GL_TIMEOUT_EXPIRED)
+        limits_s = []
+        monkeypatch.setattr(Fence, "wait", lambda _, limit_s: limits_s.append(limit_s))
         with pytest.raises(DisplayError, match="hung"):
             engine.sessions[0].invoke()
-    assert limits_ns == [driver.WAIT_LIMIT_S * 1e9]
+        monkeypatch.setattr(Fence, "after_all", lambda: None)  # a driver without EGL's fences
+        monkeypatch.setattr(gl, "glClientWaitSync", lambda _, __, ns: limits_s.append(ns / 1e9))
+        with pytest.raises(DisplayError, match="hung"):
+            engine.sessions[0].invoke()
+    assert limits_s == [driver.WAIT_LIMIT_S] * 2
+
+
+def test_the_context_is_free_while_the_gpu_works_and_earlier_drawing_is_not_charged(host, tiny_model, monkeypatch):
+    """The GPU is held up by a draw for half a second, during which the context's thread has no work and no wait."""
+    model, news, drawn = load_model(InferenceConfig(model=str(tiny_model))), threading.Semaphore(0), threading.Event()
+    host.handover, wait = Handover(news.release), Fence.wait
+    with closing(Engine(model, SETTINGS, host)) as engine, ThreadPoolExecutor(1) as worker:
+        monkeypatch.setattr(Fence, "wait", lambda *arguments: drawn.wait(20) and wait(*arguments))
+        drawing = timeline.mark(time.perf_counter())
+        start_s, running = time.perf_counter(), worker.submit(engine.run, Frame.of(sample.render(0)))
+        for _ in ("prepare", "submit"):
+            assert news.acquire(timeout=20) and host.handover.serve()
+        assert not news.acquire(timeout=0.5)
+        drawn.set()
+        assert host.handover.wait(running, 20)
+        assert drawing.result().own_ms >= 500
+        assert 0 < running.result().inference_ms <= (time.perf_counter() - start_s) * 1000 - 500
+
+
+@pytest.mark.parametrize("name", ["posenet", "movenet"])
+def test_a_frame_takes_one_fence_and_six_calls_a_dispatch(host, name, monkeypatch):
+    made = Counter()
+
+    class Counting:
+        def __getattr__(self, name):
+            made[name] += 1
+            return getattr(unchecked, name)
+
+    settings = replace(SETTINGS, model=model(name), options={"variant": "4x2-32-buffer"})
+    with closing(Engine(load_model(settings), settings, host)) as engine:
+        after_all = Fence.after_all
+        monkeypatch.setattr(Fence, "after_all", lambda: made.update(["fence"]) or after_all())
+        monkeypatch.setattr(driver.Driver, "finish", lambda _: pytest.fail("the context's thread waited"))
+        monkeypatch.setattr(device, "unchecked", Counting())
+        assert engine.run(Frame.of(sample.render(0))).poses
+    assert made["fence"] == 1
+    assert made.total() <= 6 * made["glDispatchCompute"]
+
+
+def test_movenet_as_stored_passes_the_start_up_check(host):
+    settings = replace(SETTINGS, model=model("movenet"), precision="stored")
+    with closing(trusted_engine(load_model(settings), settings, host)) as engine:
+        assert engine.sessions[0].stage.graph.quantized
+        assert engine.run(Frame.of(sample.render(0))).poses
+
+
+def test_yolo_runs_in_one_partition_and_agrees_with_the_cpu(host):
+    settings = replace(SETTINGS, model=str(published("models/yolov8n_320_quant_pc_uf_pose_coco-st.tflite")))
+    yolo, frame = load_model(settings), Frame.of(np.asarray(Image.open(published("images/test_couple.jpg"))))
+    on_cpu = replace(settings, delegate="cpu", precision="fp32", options={})
+    with closing(Engine(yolo, settings, host)) as ours, closing(Engine(yolo, on_cpu, host)) as theirs:
+        agreement = compare(theirs.run(frame).poses, poses := ours.run(frame).poses)
+        assert ours.sessions[0].partitions == 1
+        assert ours.operators[0] == ours.operators[1]
+    assert len(poses) >= 2
+    assert not agreement.missing and agreement.mean_px < 2

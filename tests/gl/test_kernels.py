@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from posedemo.delegates.gles.delegate import GlesDelegate
 from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.graph import SAME, VALID, Tensor, window_span
-from tests.graphs import Builder, random_inputs, run
+from tests.graphs import Builder, attention, random_inputs, residual_blocks, run
 
 pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
 DTYPES = ("float32", "uint8", "int8")
 SMALL = next(iter(VARIANTS))
+UNLIKE = (SMALL, "2x3-64-buffer", "4x2-32-buffer", "10x3-64-image")  # between them, every path through the shaders
 
 
 def check(graph, variant=SMALL, precision="fp32", inputs=None):
@@ -31,7 +32,7 @@ def pairs(most):
     return st.tuples(st.integers(1, most), st.integers(1, most))
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", UNLIKE)
 @settings(max_examples=25)
 @given(
     pairs(19),
@@ -51,7 +52,7 @@ def test_convolution(variant, size, depth, channels, kernel, stride, dilation, s
     check(b.graph(), variant)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", UNLIKE)
 @pytest.mark.parametrize(("size", "depth", "channels"), [((1, 1), 3, 1), ((7, 13), 9, 17), ((47, 53), 20, 34)])
 def test_pointwise_convolution(variant, size, depth, channels):
     b = Builder()
@@ -59,7 +60,7 @@ def test_pointwise_convolution(variant, size, depth, channels):
     check(b.graph(), variant)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", UNLIKE)
 @pytest.mark.parametrize(
     ("dtype", "kernel", "stride", "dilation", "padding", "multiplier"),
     [
@@ -77,7 +78,7 @@ def test_depthwise_convolution(variant, dtype, kernel, stride, dilation, padding
     check(b.graph(), variant)
 
 
-@pytest.mark.parametrize("variant", [SMALL, list(VARIANTS)[-1]])
+@pytest.mark.parametrize("variant", [SMALL, "4x2-32-buffer-fused", "10x3-64-image"])
 def test_half_precision(variant):
     b = Builder()
     b.conv(b.conv(b.conv(b.input(1, 9, 11, 3), 10, (3, 3)), 10, (3, 3), depthwise=True), 7)
@@ -114,16 +115,17 @@ def test_pooling(dtype, name, kernel, stride, padding):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("kind", ["Bilinear", "Nearest_Neighbor"])
 @pytest.mark.parametrize("size", [(10, 14), (3, 11), (1, 4)])
 @pytest.mark.parametrize(("corners", "centres"), [(False, False), (True, False), (False, True)])
-def test_bilinear_resize(dtype, size, corners, centres):
+def test_resize(dtype, kind, size, corners, centres):
     b = Builder(dtype)
     inputs = [b.input(1, 5, 7, 6), b.raw(size)]
     b.op(
-        "RESIZE_BILINEAR",
+        f"RESIZE_{kind.upper()}",
         inputs,
         (1, *size, 6),
-        "ResizeBilinearOptions",
+        f"Resize{kind.replace('_', '')}Options",
         version=3,
         AlignCorners=corners,
         HalfPixelCenters=centres,
@@ -133,11 +135,10 @@ def test_bilinear_resize(dtype, size, corners, centres):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("axis", [1, 2, 3, -1])
-def test_concatenation(dtype, axis):
+@pytest.mark.parametrize("lengths", [(3, 1, 4, 6, 2), (4, 8, 3), (5,)])
+def test_concatenation(dtype, axis, lengths):
     b = Builder(dtype)
-    shapes = [
-        [length if at == axis % 4 else side for at, side in enumerate((1, 3, 5, 6))] for length in (3, 1, 4, 6, 2)
-    ]
+    shapes = [[length if at == axis % 4 else side for at, side in enumerate((1, 3, 5, 6))] for length in lengths]
     b.concatenate([b.input(*shape) for shape in shapes], axis)
     check(b.graph())
 
@@ -200,3 +201,83 @@ def test_a_dispatch_with_more_groups_than_one_row_may_have():
     b = Builder()
     b.op("RELU", [b.input(1, 1500, 1500, 1)], (1, 1500, 1500, 1))
     check(b.graph(), "4x2-32-buffer")
+
+
+@pytest.mark.parametrize("variant", [name for name, variant in VARIANTS.items() if variant.fused or variant.software])
+def test_fused_operators(variant):
+    check(residual_blocks(), variant)
+
+
+def test_fused_operators_keep_each_quantized_range():
+    b = Builder("int8")
+    x = b.input(1, 5, 7, 6)
+    b.binary("ADD", b.conv(b.conv(x, 6, (3, 3), depthwise=True, span=(0, 1)), 6, span=(-0.2, 0.2)), x, activation=1)
+    check(b.graph(), "4x2-32-buffer-fused")
+
+
+def test_a_tensor_that_is_also_an_output_is_not_fused_away():
+    b = Builder()
+    x = b.input(1, 5, 7, 6)
+    depthwise = b.conv(x, 6, (3, 3), depthwise=True)
+    pointwise = b.conv(depthwise, 6)
+    check(b.graph(depthwise, pointwise, b.binary("ADD", pointwise, x)), "4x2-32-buffer-fused")
+
+
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 1, 3), (0, 2, 3, 1), (1, 0, 3, 2)])
+def test_transpose(order):
+    b = Builder()
+    b.transpose(b.input(1, 1 if order[0] else 5, 7, 6), *order)
+    check(b.graph())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[:, :, :, 4:9], np.s_[:, 1:4, -3:, :], np.s_[:, :, :, 3:], np.s_[:, ::2, 5:1:-1, ::-3], np.s_[0, :, -2, 1:]],
+)
+def test_strided_slice(index):
+    b = Builder()
+    b.strided_slice(b.input(1, 5, 7, 10), index)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("axis", [1, -1])
+def test_slice_split_and_pack(axis):
+    b = Builder("int8")
+    x = b.input(1, 6, 6, 6)
+    cut = b.op("SLICE", [x, b.raw([0, 1, 2, 1]), b.raw([1, -1, 3, 4])], (1, 5, 3, 4), version=2)
+    halves, uneven = b.split(x, axis, (3, 3)), b.split(x, axis, (4, 1, 1))
+    rows = [b.reshape(half, 18, 6) for half in halves]
+    check(b.graph(cut, *uneven, b.pack(rows, 0), b.pack(rows, axis)))
+
+
+@pytest.mark.parametrize("channels", [1, 6, 16])
+def test_softmax(channels):
+    b = Builder()
+    b.op("SOFTMAX", [b.input(1, 3, 5, channels)], (1, 3, 5, channels), "SoftmaxOptions", Beta=30.0)
+    check(b.graph())
+
+
+@pytest.mark.parametrize(("left", "right"), [(False, False), (True, True)])
+def test_batched_matrix_product(left, right):
+    b = Builder()
+    x, y = b.input(1, 3, *(6, 5) if left else (5, 6)), b.input(*(7, 6) if right else (1, 3, 6, 7))
+    b.op("BATCH_MATMUL", [x, y], (1, 3, 5, 7), "BatchMatMulOptions", AdjX=left, AdjY=right)
+    check(b.graph())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_fully_connected_with_constant_weights(dtype):
+    b = Builder(dtype)
+    x = b.input(3, 10)
+    b.op("FULLY_CONNECTED", [x, *b.weights(x, (7, 10), 0)], (3, 7), "FullyConnectedOptions", FusedActivationFunction=1)
+    check(b.graph())
+
+
+def test_attention_as_yolo11_exports_spell_it():
+    check(attention())
+
+
+def test_the_longest_side_is_divided_exactly():
+    b, side = Builder(), 2**20 - 1
+    b.reshape(b.input(1, 3, side, 1), 1, side, 1, 3)
+    check(b.graph())

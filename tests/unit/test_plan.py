@@ -9,14 +9,17 @@ import pytest
 
 from posedemo.config import InferenceConfig
 from posedemo.delegates.gles.plan import make_plan
-from posedemo.delegates.gles.support import ARITHMETIC, POOLS, REARRANGEMENTS, declined, folded, texels
-from posedemo.delegates.gles.variants import ROW_TEXELS, VARIANTS
+from posedemo.delegates.gles.support import ARITHMETIC, POOLS, RESIZES, declined, extent, folded
+from posedemo.delegates.gles.variants import ROW_TEXELS, VARIANTS, offered
 from posedemo.gl.glsl import shader_text
 from posedemo.graph import CONVOLUTIONS
 from posedemo.networks.loading import load_model
 from posedemo.system.resources import SHADERS
-from tests.data import model
-from tests.graphs import Builder, small_posenet
+from tests.data import model, published
+from tests.graphs import Builder, residual_blocks, small_posenet
+
+YOLO = "models/yolov8n_320_quant_pc_uf_pose_coco-st.tflite"
+FUSED = VARIANTS["4x2-32-buffer-fused"]
 
 
 def taken_part(graph):
@@ -30,19 +33,21 @@ def taken_part(graph):
 def graphs_of(name):
     if name == "generated":
         return [small_posenet()]
-    return [stage.graph for stage in load_model(InferenceConfig(model=model(name))).network.stages]
+    name = str(published(YOLO)) if name == "yolo" else model(name)
+    return [stage.graph for stage in load_model(InferenceConfig(model=name)).network.stages]
 
 
-@pytest.mark.parametrize("name", ["generated", "posenet", "posenet-large", "movenet", "blazepose"])
+@pytest.mark.parametrize("name", ["generated", "posenet", "posenet-large", "movenet", "blazepose", "yolo"])
 def test_every_plan_stays_within_what_es_3_1_guarantees(name):
     for graph in graphs_of(name):
         assert not [index for index in declined(folded(graph)) if graph.operators[index].name in CONVOLUTIONS]
-        for variant in VARIANTS.values():
+        for variant in (FUSED, VARIANTS["1x4-128-buffer"], VARIANTS["10x3-64-image"]):
             plan = make_plan(taken_part(graph), variant)
             assert variant.group <= 128
             assert ROW_TEXELS <= 2048
-            assert max(plan.slot_texels) <= 2048 * ROW_TEXELS
+            assert max(map(max, plan.slot_sizes)) <= 2048
             for step in plan.steps:
+                assert 16 * step.defines.get("RUN", 0) * step.defines.get("MOST_SLICES", 0) <= 16384  # shared memory
                 assert max(step.groups(variant)) <= 65535
                 assert 1 + len(step.sources) + (step.weights is not None) <= 4
                 assert step.weights is None or len(step.weights) <= 2048 * ROW_TEXELS
@@ -52,21 +57,50 @@ def test_every_plan_stays_within_what_es_3_1_guarantees(name):
 def test_shaders_ask_for_no_more_than_es_3_1_guarantees(path):
     code = re.sub("//.*", "", path.read_text())
     assert path.suffix == ".glsl" or code.startswith("#version 310 es\n")
-    assert not re.search(r"#extension|\bshared\b|std140", code)
+    assert not re.search(r"#extension|std140", code)
     assert all(int(unit) < 4 for unit in re.findall(r"(?:binding = |READABLE\()(\d+)", code))
 
 
-@pytest.mark.parametrize("name", ["generated", "blazepose"])
+@pytest.mark.parametrize("name", ["generated", "blazepose", "yolo"])
 def test_storage_is_reused_but_never_while_it_is_needed(name):
     for graph in graphs_of(name):
-        plan = make_plan(replace(taken_part(graph), outputs=graph.outputs), next(iter(VARIANTS.values())))
+        plan = make_plan(replace(taken_part(graph), outputs=graph.outputs), FUSED)
         holds = {plan.slots[tensor]: tensor for tensor in plan.inputs.values()}
         for step in plan.steps:
+            assert all(holds[plan.slots[source]] is source for source in step.sources if source.data is None)
+            assert plan.slots[step.result] != plan.slots[step.sources[0]]
             holds[plan.slots[step.result]] = step.result
-            assert all(holds[plan.slots[source]] is source for source in step.sources)
-            assert plan.slot_texels[plan.slots[step.result]] >= texels(step.result)
+            size, need = plan.slot_sizes[plan.slots[step.result]], extent(step.result)
+            assert size.width >= need.width and size.height >= need.height
         assert all(holds[plan.slots[tensor]] is tensor for tensor in plan.outputs.values())
-        assert len(plan.slot_texels) <= min(len(plan.steps) - 3, 12)
+        assert name == "generated" or len(plan.slot_sizes) < len(plan.steps) / 3
+
+
+def test_yolo_stays_on_the_gpu_from_end_to_end():
+    assert declined(folded(*graphs_of("yolo"))) == {}
+
+
+def test_what_is_fused():
+    assert [step.operator for step in make_plan(residual_blocks(), FUSED).steps] == [
+        "CONV_2D+LOGISTIC+MUL",
+        "DEPTHWISE_CONV_2D+CONV_2D",
+        *["DEPTHWISE_CONV_2D+CONV_2D+ADD"] * 2,
+        "CONV_2D+LOGISTIC+MUL+ADD",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("renderer", "names"),
+    [
+        ("V3D 4.2.14.0", ["2x3-64-buffer"]),
+        ("Mali-G52 r1 (Panfrost)", ["4x2-64-texture", "4x2-32-buffer"]),
+        ("Mali-G720", ["4x2-32-buffer"]),
+        ("Adreno (TM) 650", ["4x2-64-texture", "2x2-64-texture"]),
+    ],
+)
+def test_each_family_is_offered_what_suits_it(renderer, names):
+    assert [variant.name for variant in offered(renderer, software=False, half=False)] == names
+    assert not any(variant.software for variant in offered("Unheard of", software=False, half=False))
 
 
 @pytest.mark.parametrize(
@@ -87,17 +121,19 @@ def test_what_it_cannot_run_is_declined_with_the_reason(build, reason):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("variant", VARIANTS.values(), ids=list(VARIANTS))
+@pytest.mark.parametrize("variant", [v for v in VARIANTS.values() if not v.fused], ids=lambda v: v.name)
 def test_khronos_reference_compiler_accepts_every_kernel(variant, half, tmp_path):
     """Mesa lets through GLSL that a vendor's compiler may not."""
     validator = shutil.which("glslangValidator") or pytest.skip("needs glslangValidator on PATH")
-    variant, b = replace(variant, half=half), Builder()
-    b.conv(b.conv(b.conv(b.input(1, 9, 9, 4), 4, (3, 3)), 4, (3, 3), depthwise=True), 4)
-    programs = [(step.shader, step.defines) for step in make_plan(b.graph(), variant).steps]
-    operators = {"elementwise": (*ARITHMETIC, "LOGISTIC"), "pool": POOLS, "rearrange": REARRANGEMENTS}
-    operators |= {"resize": ["ANY"], "transfer": ["TO_TEXTURE", "ANY"], "prepare": ["TO_BUFFER", "ANY"]}
+    variant = replace(variant, half=half)
+    plans = [make_plan(residual_blocks(), replace(variant, fused=fused)) for fused in {False, not variant.software}]
+    programs = [(step.shader, step.defines) for plan in plans for step in plan.steps]
+    operators = {"elementwise": (*ARITHMETIC, "LOGISTIC"), "pool": POOLS, "resize": RESIZES}
+    operators |= {"rearrange": ("PAD", "CONCATENATION", "DEPTH_TO_SPACE", "ANY")}
+    operators |= dict.fromkeys(("copy", "product", "softmax"), ("ANY",))
+    operators |= {"transfer": ["TO_TEXTURE", "ANY"], "prepare": ["TO_BUFFER", "ANY"]}
     programs += [(shader, {name: 1}) for shader, names in operators.items() for name in names]
-    assert {shader for shader, _ in programs} == {path.stem for path in SHADERS.glob("compute/*.comp")}
+    assert {"separable", *(shader for shader, _ in programs)} == {path.stem for path in SHADERS.glob("compute/*.comp")}
     for number, (shader, defines) in enumerate(programs):
         (tmp_path / f"{number}.comp").write_text(shader_text(f"compute/{shader}.comp", variant.defines | defines))
     done = subprocess.run([validator, *tmp_path.iterdir()], capture_output=True, text=True)

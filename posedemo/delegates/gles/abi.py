@@ -101,7 +101,15 @@ _OPTIONS = {
     **dict.fromkeys(("ADD", "SUB", "MUL"), _ints(_ACTIVATION)),
     "CONCATENATION": _ints("Axis", _ACTIVATION),
     "DEPTH_TO_SPACE": _ints("BlockSize"),
-    "RESIZE_BILINEAR": _struct("Options", AlignCorners=c.c_bool, HalfPixelCenters=c.c_bool),
+    **dict.fromkeys(
+        ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+        _struct("Options", AlignCorners=c.c_bool, HalfPixelCenters=c.c_bool),
+    ),
+    "STRIDED_SLICE": _ints("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask"),
+    "PACK": _ints("ValuesCount", "Axis"),
+    "SOFTMAX": _struct("Options", Beta=c.c_float),
+    "FULLY_CONNECTED": _ints(_ACTIVATION, "WeightsFormat"),
+    "BATCH_MATMUL": _struct("Options", AdjX=c.c_bool, AdjY=c.c_bool),
 }
 
 

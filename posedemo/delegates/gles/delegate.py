@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from posedemo.delegates.gles import abi
 from posedemo.delegates.gles.device import Device, compute_driver
@@ -18,8 +19,10 @@ from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.errors import DelegateError
 from posedemo.gl.api import egl
 from posedemo.gl.driver import drain_errors
+from posedemo.gl.timeline import Turn
 from posedemo.graph import Graph
 
+_Value = TypeVar("_Value")
 log = logging.getLogger(__name__)
 
 
@@ -127,21 +130,21 @@ class GlesDelegate:
             raise DelegateError("This delegate has been closed.")
         slices = self._slices(context, self._partitions[node[0].user_data - 1])
 
-        def advance() -> bool:
+        def advance() -> Future[Turn] | None:
             self._enter_context()
-            return next(slices, False)
+            return next(slices, None)
 
-        while self._in_context(advance):
-            pass
+        while turn := self._in_context(advance):
+            self._excuse(turn.result().queued_ms)  # the one wait for the GPU, and not on the context's thread
         return abi.OK
 
-    def _slices(self, context: Any, partition: Partition) -> Iterator[bool]:
+    def _slices(self, context: Any, partition: Partition) -> Iterator[Future[Turn]]:
         plan = partition.plan
         for index, tensor in plan.inputs.items():
             if not self._is_on_gpu(index):
                 partition.write(tensor, tensor.real(abi.tensor_memory(context, index, tensor.dtype)))
-        yield from partition.run(self._spread)
-        for (index, tensor), values in zip(plan.outputs.items(), partition.read(plan.outputs.values()), strict=True):
+        outputs = yield from partition.run(self._spread)
+        for (index, tensor), values in zip(plan.outputs.items(), outputs, strict=True):
             abi.tensor_memory(context, index, tensor.dtype)[:] = tensor.stored(values.ravel())
 
     # The application's subclass overrides the rest.
@@ -154,8 +157,11 @@ class GlesDelegate:
     def _is_on_gpu(self, tensor_index: int) -> bool:
         return False
 
-    def _in_context(self, work: Callable[[], bool]) -> bool:
+    def _in_context(self, work: Callable[[], _Value]) -> _Value:
         return work()
+
+    def _excuse(self, waited_ms: float) -> None:
+        pass
 
 
 def _current_context() -> int | None:

@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from posedemo.delegates.gles.kernels import Step
-from posedemo.delegates.gles.variants import ROW_TEXELS, Variant
+from posedemo.delegates.gles.step import Step
+from posedemo.delegates.gles.variants import MOST_TEXELS, ROW_TEXELS, Variant
 from posedemo.errors import DelegateError, DisplayError
-from posedemo.geometry import Array
-from posedemo.gl.api import gl
+from posedemo.geometry import Array, Size
+from posedemo.gl.api import gl, unchecked
 from posedemo.gl.driver import Driver
-from posedemo.gl.objects import Buffer, Program, Texture
+from posedemo.gl.objects import Buffer, GlObject, Program, Texture
 
-_BARRIERS = (
+_BARRIER = (
+    "glMemoryBarrier",
     gl.GL_SHADER_IMAGE_ACCESS_BARRIER_BIT
     | gl.GL_TEXTURE_FETCH_BARRIER_BIT
     | gl.GL_SHADER_STORAGE_BARRIER_BIT
-    | gl.GL_BUFFER_UPDATE_BARRIER_BIT
+    | gl.GL_BUFFER_UPDATE_BARRIER_BIT,
 )
+_LARGEST_BLOCK = 16  # texels of weights that a kernel takes to lie in one row
+
+Call = tuple[Any, ...]  # a GL function's name, then its arguments
+
+
+class Dispatch(NamedTuple):
+    state: dict[Hashable, list[Call]]  # the calls that set each piece of GL state that it needs
+    launch: list[Call]
+    reads: set[GlObject]
+    writes: set[GlObject]
+
+
+class Weights(NamedTuple):
+    store: Texture | Buffer
+    first: int
 
 
 def compute_driver() -> Driver:
@@ -42,7 +58,7 @@ class Device:
         self.variant = variant
         self.driver = compute_driver()
         self._format = gl.GL_RGBA16F if variant.half else gl.GL_RGBA32F
-        self._programs: dict[Any, Program] = {}
+        self._programs: dict[Hashable, Program] = {}
         self._objects = ExitStack()
 
     def program(self, step: Step) -> Program:
@@ -57,10 +73,10 @@ class Device:
             self._programs[key] = program
         return self._programs[key]
 
-    def texture(self, texels: int) -> Texture:
+    def texture(self, size: Size) -> Texture:
         texture = Texture(smooth=False)
         self._objects.callback(texture.close)
-        gl.glTexStorage2D(gl.GL_TEXTURE_2D, 1, self._format, min(texels, ROW_TEXELS), -(-texels // ROW_TEXELS))
+        gl.glTexStorage2D(gl.GL_TEXTURE_2D, 1, self._format, *size)
         return texture
 
     def buffer(self, values: Array, usage: int) -> Buffer:
@@ -69,41 +85,112 @@ class Device:
         buffer.upload(values.astype(np.float32, copy=False), usage)
         return buffer
 
-    def weights(self, values: Array) -> Texture | Buffer:
+    def weights(self, steps: Iterable[Step]) -> dict[Step, Weights]:
+        """Steps share a store while it has room, so that it stays bound."""
+        pages: list[dict[Step, Array]] = []
+        room = 0
+        for step in steps:
+            if step.weights is not None:
+                values = np.pad(step.weights, ((0, -len(step.weights) % _LARGEST_BLOCK), (0, 0)))
+                if len(values) > room:
+                    pages.append({})
+                    room = MOST_TEXELS
+                pages[-1][step] = values
+                room -= len(values)
+        placed = {}
+        for page in pages:
+            store, first = self._store(np.vstack(list(page.values()))), 0
+            for step, values in page.items():
+                placed[step] = Weights(store, first)
+                first += len(values)
+        return placed
+
+    def _store(self, values: Array) -> Texture | Buffer:
         if self.variant.weights == "buffer":
             return self.buffer(values, gl.GL_STATIC_DRAW)
-        texture, width = self.texture(len(values)), min(len(values), ROW_TEXELS)
-        rows = np.pad(values.astype(np.float32), ((0, -len(values) % width), (0, 0)))
-        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, width, len(rows) // width, gl.GL_RGBA, gl.GL_FLOAT, rows)
+        rows = np.pad(values.astype(np.float32), ((0, -len(values) % ROW_TEXELS), (0, 0)))
+        texture = self.texture(size := Size(ROW_TEXELS, len(rows) // ROW_TEXELS))
+        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, gl.GL_RGBA, gl.GL_FLOAT, rows)
         return texture
 
     def dispatch(
-        self, step: Step, result: Texture | None, sources: Sequence[Texture], data: Texture | Buffer | None
-    ) -> None:
-        """Binds all it needs each time: the window may have drawn since the last one."""
-        self.program(step).use(**step.uniforms)
+        self,
+        step: Step,
+        result: Texture | None,
+        sources: Sequence[Texture] = (),
+        weights: Weights | None = None,
+        packed: Buffer | None = None,
+    ) -> Dispatch:
+        """Compiles its program, and runs nothing: see `calls` and `submit`."""
+        program, images = self.program(step), self.variant.weights == "image"
+
+        def image(unit: int, texture: Texture, access: int = gl.GL_READ_ONLY) -> list[Call]:
+            return [("glBindImageTexture", unit, texture.name, 0, False, 0, access, self._format)]
+
+        def sampler(unit: int, texture: Texture) -> list[Call]:
+            bind, active = ("glBindTexture", gl.GL_TEXTURE_2D, texture.name), gl.GL_TEXTURE1
+            return (
+                [bind] if unit == 1 else [("glActiveTexture", gl.GL_TEXTURE0 + unit), bind, ("glActiveTexture", active)]
+            )
+
+        def storage(unit: int, buffer: Buffer) -> list[Call]:
+            return [("glBindBufferBase", gl.GL_SHADER_STORAGE_BUFFER, unit, buffer.name)]
+
+        readable = image if images else sampler
+        state: dict[Hashable, list[Call]] = {
+            "program": [("glUseProgram", program.name)],
+            "unit": [("glActiveTexture", gl.GL_TEXTURE1)],
+        }
         if result:
-            gl.glBindImageTexture(0, result.name, 0, False, 0, gl.GL_WRITE_ONLY, self._format)
-        readable = dict(enumerate(sources, 1))
-        if isinstance(data, Buffer):
-            gl.glBindBufferBase(gl.GL_SHADER_STORAGE_BUFFER, 0, data.name)
-        elif data:
-            readable[3] = data
-        for unit, texture in readable.items():
-            if self.variant.weights == "image":
-                gl.glBindImageTexture(unit, texture.name, 0, False, 0, gl.GL_READ_ONLY, self._format)
-            else:
-                texture.bind(unit)
-        gl.glDispatchCompute(*step.groups(self.variant))
-        gl.glMemoryBarrier(_BARRIERS)
+            state["result"] = image(0, result, gl.GL_WRITE_ONLY)
+        if sources:
+            state["a"] = readable(1, sources[0])
+        if sources[1:]:
+            state["b"] = image(2, sources[1])
+        if weights:
+            store = weights.store
+            state["weights"] = storage(0, store) if isinstance(store, Buffer) else readable(3, store)
+        if packed:
+            state["packed"] = storage(1, packed)
+        parameters = step.packed(weights.first if weights else 0)
+        launch: list[Call] = [
+            ("glUniform4iv", program.location("parameters"), len(parameters), parameters.tobytes()),
+            ("glDispatchCompute", *step.groups(self.variant)),
+        ]
+        return Dispatch(state, launch, {*sources}, {written for written in (result, packed) if written})
 
     def close(self) -> None:
         self._objects.close()
         self._programs.clear()
 
 
+def calls(dispatches: Iterable[Dispatch]) -> list[Call]:
+    """Sets only the state that changes, and has a barrier only where a dispatch could meet an earlier one.
+
+    The first sets all that it needs: the window may have drawn since the last run.
+    """
+    made: list[Call] = []
+    current: dict[Hashable, list[Call]] = {}
+    read, written = set[GlObject](), set[GlObject]()  # since the last barrier
+    for state, launch, reads, writes in dispatches:
+        if reads & written or writes & (read | written):
+            made.append(_BARRIER)
+            read, written = set(), set()
+        made += [call for piece, setting in state.items() if current.get(piece) != setting for call in setting] + launch
+        current, read, written = current | state, read | reads, written | writes
+    return [*made, _BARRIER]
+
+
+def submit(made: Iterable[Call]) -> None:
+    """Checks for an error once, where PyOpenGL would after each call."""
+    for name, *arguments in made:
+        getattr(unchecked, name)(*arguments)
+    if error := unchecked.glGetError():
+        raise DelegateError(f"The GL driver refused a kernel, or its context was lost (error {error:#x}).")
+
+
 def read_buffer(buffer: Buffer, into: Array) -> None:
-    """Mapping waits without limit, so call Driver.finish() first."""
+    """Mapping waits without limit, so wait for the GPU first."""
     buffer.bind()
     address = gl.glMapBufferRange(buffer.target, 0, into.nbytes, gl.GL_MAP_READ_BIT)
     if not address:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from posedemo.delegates.gles.kernels import Step, lower
-from posedemo.delegates.gles.support import is_folded, texels
+from posedemo.delegates.gles.fusion import fuse
+from posedemo.delegates.gles.kernels import lower
+from posedemo.delegates.gles.step import Step
+from posedemo.delegates.gles.support import extent, is_folded, texels
 from posedemo.delegates.gles.variants import Variant
+from posedemo.geometry import Size
 from posedemo.graph import CONVOLUTIONS, VALID, Graph, Operator, Tensor
 
 
@@ -17,24 +20,23 @@ class Plan:
     inputs: dict[int, Tensor]  # by the interpreter's index
     outputs: dict[int, Tensor]
     slots: dict[Tensor, int]
-    slot_texels: list[int]
+    slot_sizes: list[Size]
+
+    @property
+    def moved_texels(self) -> int:
+        """Of tensors, in a run where each step reads its sources once and writes its result once."""
+        return sum(
+            2 * step.tiles if step.shader == "copy" else sum(map(texels, (step.result, *step.sources)))
+            for step in self.steps
+        )
 
 
 def make_plan(graph: Graph, variant: Variant) -> Plan:
     """Plans a folded graph, all of whose operators are supported."""
-    steps = [
-        step
-        for op in _without_pads(graph)
-        if not is_folded(graph, op)
-        for step in lower(
-            op,
-            [graph.tensors[i] if i >= 0 else None for i in op.inputs],
-            graph.tensors[op.outputs[0]],
-            variant,
-        )
-    ]
+    steps = [step for op in _without_pads(graph) if not is_folded(graph, op) for step in lower(graph, op, variant)]
     inputs = {i: graph.tensors[i] for i in graph.inputs if i >= 0 and graph.tensors[i].data is None}
     outputs = {i: graph.tensors[i] for i in graph.outputs}
+    steps = fuse(steps, set(outputs.values()), variant)
     return Plan(steps, inputs, outputs, *_slots(steps, list(inputs.values()), set(outputs.values())))
 
 
@@ -54,25 +56,34 @@ def _without_pads(graph: Graph) -> list[Operator]:
     return operators
 
 
-def _slots(steps: list[Step], inputs: list[Tensor], outputs: set[Tensor]) -> tuple[dict[Tensor, int], list[int]]:
+def _slots(steps: list[Step], inputs: list[Tensor], outputs: set[Tensor]) -> tuple[dict[Tensor, int], list[Size]]:
     """Gives a tensor's texture to the next once its last reader has run. Constants keep theirs."""
     slots: dict[Tensor, int] = {}
-    sizes: list[int] = []
+    sizes: list[Size] = []
     free: set[int] = set()
 
     def place(tensor: Tensor) -> None:
-        need = texels(tensor)
-        if not free:
-            free.add(len(sizes))
-            sizes.append(0)
-        slot = slots[tensor] = min(free, key=lambda s: (sizes[s] < need, abs(sizes[s] - need)))
-        free.remove(slot)
-        sizes[slot] = max(sizes[slot], need)
+        need = extent(tensor)
+        fitting = [slot for slot in free if sizes[slot].width == need.width]  # so that no rows are left part empty
+        slot = min(fitting, key=lambda s: (sizes[s] < need, abs(sizes[s].height - need.height)), default=len(sizes))
+        if not fitting:
+            sizes.append(need)
+        free.discard(slot)
+        slots[tensor], sizes[slot] = slot, max(sizes[slot], need)
 
     last_reader = {source: step for step in steps for source in step.sources}
     for tensor in (*inputs, *(tensor for tensor in last_reader if tensor.data is not None)):
         place(tensor)
     for step in steps:
-        place(step.result)
-        free.update(slots[t] for t in step.sources if last_reader[t] is step and t not in outputs and t.data is None)
+        spent = {t for t in step.sources if last_reader[t] is step and t not in outputs and t.data is None}
+        if (
+            step.weights is not None
+            and "ADD" in step.defines
+            and (addend := step.sources[1]) in spent - {step.sources[0]}
+        ):
+            spent.remove(addend)  # the sum takes its place, so a chain of residual blocks binds one texture for all
+            slots[step.result] = slots[addend]
+        elif step.result not in slots:  # a concatenation is written in parts
+            place(step.result)
+        free.update(slots[tensor] for tensor in spent)
     return slots, sizes

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from posedemo.delegates.gles.device import Device
-from posedemo.delegates.gles.kernels import Step
+from posedemo.delegates.gles.device import Device, calls, submit
+from posedemo.delegates.gles.step import Step
 from posedemo.frame import Frame
 from posedemo.geometry import Transform, taken_box
 from posedemo.gl.frames import FrameTextures
@@ -20,7 +20,7 @@ def prepare_on_gpu(
     into: Texture | Buffer,
 ) -> None:
     left, top, right, bottom = map(float, taken_box(to_input, frame.size))
-    parameters = {
+    uniforms = {
         "taken_from": (left, top),
         "taken_to": (right, bottom),
         "frame_size": (float(frame.size.width), float(frame.size.height)),
@@ -29,8 +29,10 @@ def prepare_on_gpu(
         "smear": int(stage.smear),
     }
     frames.get(frame, hold=True).bind(3)
-    if isinstance(into, Buffer):
-        device.dispatch(Step("", "prepare", stage.graph.input, (), {"TO_BUFFER": 1}, parameters), None, (), into)
+    step = Step("", "prepare", stage.graph.input, (), {"TO_BUFFER": 1} if isinstance(into, Buffer) else {})
+    device.program(step).use(**uniforms)
+    if isinstance(into, Buffer):  # for another delegate, whose time it is not to become part of
+        submit(calls([device.dispatch(step, None, packed=into)]))
+        device.driver.finish()
     else:
-        device.dispatch(Step("", "prepare", stage.graph.input, (), {}, parameters), into, (), None)
-    device.driver.finish()
+        submit(calls([device.dispatch(step, into)]))

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from posedemo.delegates.gles.prepare import prepare_on_gpu
 from posedemo.errors import DelegateError, PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
-from posedemo.networks.base import Stage
+from posedemo.networks.base import Stage, takes_pictures
+
+_Value = TypeVar("_Value")
 
 
 class _HostedDelegate(GlesDelegate):
@@ -48,8 +50,11 @@ class _HostedDelegate(GlesDelegate):
     def _is_on_gpu(self, tensor_index: int) -> bool:
         return tensor_index in self.fed
 
-    def _in_context(self, work: Callable[[], bool]) -> bool:
+    def _in_context(self, work: Callable[[], _Value]) -> _Value:
         return self._host.handover.call(work)
+
+    def _excuse(self, waited_ms: float) -> None:
+        self._host.handover.excuse(waited_ms)
 
 
 class GlesSession(InterpreterSession):
@@ -69,7 +74,7 @@ class GlesSession(InterpreterSession):
         graph = self.stage.graph
         readers = {index for index, op in enumerate(graph.operators) if graph.inputs[0] in op.inputs}
         partitions = [part for part in delegate._partitions if graph.inputs[0] in part.plan.inputs]
-        if readers <= set(delegate.delegated) and len(partitions) == 1:
+        if takes_pictures(graph) and readers <= set(delegate.delegated) and len(partitions) == 1:
             delegate.fed[graph.inputs[0]] = partitions[0]
             # Compiles the shader now, so that the first frame's time is a true one.
             self.prepare(Frame.of(np.zeros((1, 1, 3), np.uint8)), Transform.shift(0, 0))
@@ -84,7 +89,7 @@ class GlesSession(InterpreterSession):
 
     def input_values(self) -> Array:
         for index, partition in self._delegate.fed.items():
-            return self._in_context(partial(partition.read, [partition.plan.inputs[index]]))[0]
+            return self._in_context(partial(partition.read, partition.plan.inputs[index]))
         return super().input_values()
 
     def invoke(self) -> list[Array]:

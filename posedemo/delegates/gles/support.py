@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from posedemo.delegates.gles.variants import MOST_TEXELS, VARIANTS
+from posedemo.delegates.gles.variants import MOST_TEXELS, ROW_TEXELS, VARIANTS
+from posedemo.geometry import Size
 from posedemo.graph import CONVOLUTIONS, RELU6, Graph, Operator, Tensor
 
 ARITHMETIC = ("ADD", "SUB", "MUL")
 CLAMPS = ("QUANTIZE", "DEQUANTIZE", "CAST", "RELU", "RELU6")
 POOLS = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
-REARRANGEMENTS = ("PAD", "CONCATENATION", "DEPTH_TO_SPACE", "RESHAPE")
-OPERATORS = (*CONVOLUTIONS, *ARITHMETIC, *CLAMPS, *POOLS, *REARRANGEMENTS, "RESIZE_BILINEAR", "LOGISTIC")
+RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
+_JOINS = ("CONCATENATION", "PACK")
+MOVES = (*_JOINS, "PAD", "DEPTH_TO_SPACE", "RESHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V")
+OPERATORS = (*CONVOLUTIONS, *ARITHMETIC, *CLAMPS, *POOLS, *RESIZES, *PRODUCTS, *MOVES, "LOGISTIC", "SOFTMAX")
 _MOST_LOOPS = 30_000  # llvmpipe silently ends an invocation's loops at about twice this
 _WIDEST_DEPTHWISE = 32
+_LONGEST_SIDE = 1 << 20  # the kernels divide by it in float
 
 
 def shape_of(tensor: Tensor) -> tuple[int, int, int]:
@@ -32,9 +37,25 @@ def texels(tensor: Tensor) -> int:
     return width * height * slices(channels)
 
 
+def extent(tensor: Tensor) -> Size:
+    """The texture that it needs, as tensor.glsl lays it out. A row holds whole tiles of up to four pixels."""
+    width, height, channels = shape_of(tensor)
+    return Size(
+        min(width * height + -width * height % 4, ROW_TEXELS), -(-width * height // ROW_TEXELS) * slices(channels)
+    )
+
+
 def operands(op: Operator) -> tuple[int, ...]:
     """The inputs that kernels read as tensors. The others are weights and parameters."""
-    return op.inputs if op.name in (*ARITHMETIC, "CONCATENATION") else op.inputs[:1]
+    if op.name in (*ARITHMETIC, *_JOINS):
+        return op.inputs
+    return op.inputs[1:] if op.name == "SPLIT" else op.inputs[: 2 if op.name in PRODUCTS else 1]
+
+
+def transposed(op: Operator) -> list[int]:
+    """The factors of a product that product.comp needs the other way round."""
+    wrong = (op.options.get("AdjX"), op.name == "BATCH_MATMUL" and not op.options.get("AdjY"))
+    return [number for number in (0, 1) if wrong[number]]
 
 
 def folded(graph: Graph) -> Graph:
@@ -92,25 +113,43 @@ def _objection(graph: Graph, op: Operator) -> str | None:
             return f"works on {tensor.dtype} values"
         if math.prod(tensor.shape[:-3]) != 1 or min(tensor.shape, default=1) < 1:
             return f"a tensor of shape {list(tensor.shape)} is empty or a batch"
-        if texels(tensor) > MOST_TEXELS:
+        if extent(tensor).height > ROW_TEXELS or max(tensor.shape, default=1) > _LONGEST_SIDE:
             return f"a tensor of shape {list(tensor.shape)} passes the texture size that ES 3.1 guarantees"
-    parameters = [graph.tensors[index] for index in op.inputs[len(operands(op)) :] if index >= 0]
+    parameters = [graph.tensors[index] for index in op.inputs if index >= 0 and index not in operands(op)]
     if any(tensor.data is None for tensor in parameters):
         return "its weights or parameters are not constant"
     if op.options.get("FusedActivationFunction", 0) > RELU6:
         return "no kernel for its fused activation"
 
-    source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
+    source, result = graph.tensors[operands(op)[0]], graph.tensors[op.outputs[0]]
+    if op.options.get("EllipsisMask") or op.options.get("NewAxisMask"):
+        return "it has an ellipsis or a new axis"
+    if op.name in PRODUCTS:
+        return _product_objection(op, [graph.tensors[index] for index in operands(op)], result)
     if op.name == "CAST" and result.dtype != "float32":
         return f"a cast to {result.dtype}"
     if op.name in POOLS and op.options["FilterWidth"] * op.options["FilterHeight"] > _MOST_LOOPS:
         return "its window is too large"
     if op.name in CONVOLUTIONS:
-        return _convolution_objection(op, source, parameters[0], result)
+        return _convolution_objection(op, source, graph.tensors[op.inputs[1]], result)
+    return None
+
+
+def _product_objection(op: Operator, factors: list[Tensor], result: Tensor) -> str | None:
+    if op.name == "FULLY_CONNECTED" and (
+        op.options.get("WeightsFormat") or shape_of(factors[0])[:2] != shape_of(result)[:2]
+    ):
+        return "it reshapes its input, or its weights are shuffled"
+    for number in transposed(op):
+        *batch, rows, columns = factors[number].shape
+        if extent(Tensor("", (*batch, columns, rows))).height > ROW_TEXELS:
+            return "a transposed matrix passes the texture size that ES 3.1 guarantees"
     return None
 
 
 def _convolution_objection(op: Operator, source: Tensor, weights: Tensor, result: Tensor) -> str | None:
+    if weights.data is None:
+        return "its weights or parameters are not constant"
     if weights.dtype not in ("float32", "float16", "uint8", "int8"):
         return f"its weights are {weights.dtype}"
     _, height, width, depth = weights.shape
@@ -120,7 +159,7 @@ def _convolution_objection(op: Operator, source: Tensor, weights: Tensor, result
         reach = (width - 1) * op.options["DilationWFactor"] + 3 * op.options["StrideW"] + 1
         return "its kernel is too wide" if reach > _WIDEST_DEPTHWISE else None
     loops = height * width * (slices(source.shape[3]) + 1)
-    spare = max(variant.tile_slices for variant in VARIANTS.values())
-    if loops > _MOST_LOOPS or (slices(result.shape[3]) + spare) * (1 + 4 * loops) > MOST_TEXELS:
+    spare = max(tile.slices for variant in VARIANTS.values() for tile in (variant.tile, variant.window_tile))
+    if loops > _MOST_LOOPS or (slices(result.shape[3]) + spare) * 4 * (1 + loops) > MOST_TEXELS:
         return "its weights pass the texture size that ES 3.1 guarantees"
     return None

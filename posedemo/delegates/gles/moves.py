@@ -1,0 +1,117 @@
+"""Operators that only move values, as dispatches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from posedemo.delegates.gles.step import Step
+from posedemo.delegates.gles.support import shape_of, texels
+from posedemo.graph import Operator, Tensor
+
+
+def move(step: Step, op: Operator, inputs: list[Any], earlier: Sequence[Tensor]) -> Iterator[Step]:
+    """`earlier` are the operator's results before this step's."""
+    source, result = step.sources[0], step.result
+    if op.name == "PAD":
+        before = _xyz(_numbers(inputs[1])[::2], 0)
+        yield replace(step, defines={"PAD": 1}, parameters=step.parameters | {"offset": before})
+    elif op.name == "DEPTH_TO_SPACE":
+        yield replace(step, defines={op.name: 1}, parameters=step.parameters | {"steps": op.options["BlockSize"]})
+    elif op.name in ("CONCATENATION", "PACK"):
+        axis = op.options.get("Axis", 0) % len(result.shape)
+        if op.name == "PACK":
+            shape = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
+            reshapes = [_reshape(replace(step, sources=(part,), result=Tensor(part.name, shape))) for part in inputs]
+            yield from reshapes
+            inputs = [reshape.result for reshape in reshapes]
+        yield from _concatenation(step, inputs, axis)
+    elif op.name == "RESHAPE":
+        yield _reshape(step)
+    elif op.name == "TRANSPOSE":
+        yield transposition(step, _numbers(inputs[1]))
+    elif op.name == "SLICE":
+        yield _slice(step, _numbers(inputs[1]), [1] * len(source.shape), dropped=0)
+    elif op.name == "STRIDED_SLICE":
+        yield _strided_slice(step, op.options, _numbers(inputs[1]), _numbers(inputs[3]))
+    else:  # SPLIT and SPLIT_V
+        axis = _numbers(inputs[0 if op.name == "SPLIT" else 2])[0] % len(source.shape)
+        begins = [sum(part.shape[axis] for part in earlier) * (at == axis) for at in range(len(source.shape))]
+        yield _slice(step, begins, [1] * len(begins), dropped=0)
+
+
+def transposition(step: Step, order: Sequence[int]) -> Step:
+    strides = _strides(step.sources[0].shape)
+    return _view(step, 0, [strides[axis] for axis in order])
+
+
+def _numbers(constant: Tensor) -> list[int]:
+    assert constant.data is not None
+    return [int(number) for number in constant.data]
+
+
+def _xyz(along_axes: Sequence[int], missing: int) -> tuple[int, int, int]:
+    y, x, z = (missing, missing, missing, *along_axes)[-3:]
+    return x, y, z
+
+
+def _strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _view(step: Step, first: int, strides: Sequence[int]) -> Step:
+    """The result is the source's values from number `first` on, with one stride for each of its own axes."""
+    return replace(step, parameters=step.parameters | {"origin": first, "steps": _xyz(strides, 0)})
+
+
+def _copy(step: Step, box: Tensor, **corner: tuple[int, int, int]) -> Step:
+    places = {name: (x, y, channel // 4) for name, (x, y, channel) in corner.items()}
+    return replace(
+        step, shader="copy", parameters={**step.parameters, **places, "steps": shape_of(box)}, tiles=texels(box)
+    )
+
+
+def _reshape(step: Step) -> Step:
+    if shape_of(step.sources[0]) == shape_of(step.result):
+        return _copy(step, step.result)
+    return _view(step, 0, _strides(step.result.shape))
+
+
+def _strided_slice(step: Step, options: dict[str, Any], begins: list[int], strides: list[int]) -> Step:
+    """The result's shape says where it ends."""
+    sides, whole = step.sources[0].shape, options.get("BeginMask", 0)
+    begins, strides = begins + [0] * (len(sides) - len(begins)), strides + [1] * (len(sides) - len(strides))
+    starts = [
+        slice(None if whole >> axis & 1 else begins[axis], None, strides[axis]).indices(side)[0]
+        for axis, side in enumerate(sides)
+    ]
+    return _slice(step, starts, strides, options.get("ShrinkAxisMask", 0))
+
+
+def _slice(step: Step, begins: list[int], every: list[int], dropped: int) -> Step:
+    """`dropped` has a bit for each of the source's axes that the result lacks."""
+    if not dropped and set(every) == {1} and begins[-1] % 4 == 0:
+        return _copy(step, step.result, origin=_xyz(begins, 0))
+    strides = _strides(step.sources[0].shape)
+    first = sum(begin * stride for begin, stride in zip(begins, strides, strict=True))
+    return _view(step, first, [stride * every[axis] for axis, stride in enumerate(strides) if not dropped >> axis & 1])
+
+
+def _concatenation(step: Step, parts: list[Tensor], axis: int) -> Iterator[Step]:
+    """Each part is copied into place. Where one would start inside a texel, they are joined two at a time."""
+    rank = len(step.result.shape)
+    starts = [sum(part.shape[axis] for part in parts[:count]) for count in range(len(parts))]
+    offsets = [_xyz([start * (at == axis) for at in range(rank)], 0) for start in starts]
+    if all(channel % 4 == 0 for _, _, channel in offsets):
+        for part, offset in zip(parts, offsets, strict=True):
+            yield _copy(replace(step, sources=(part,)), part, offset=offset)
+        return
+    joined = parts[0]
+    for count, part in enumerate(parts[1:], 1):
+        shape = (*part.shape[:axis], starts[count] + part.shape[axis], *part.shape[axis + 1 :])
+        result = step.result if count == len(parts) - 1 else Tensor(step.result.name, shape)
+        parameters = step.parameters | {"offset": offsets[count]}
+        yield replace(step, result=result, sources=(joined, part), defines={"CONCATENATION": 1}, parameters=parameters)
+        joined = result

@@ -1,0 +1,64 @@
+// An invocation sums TILE_PIXELS pixels of TILE_SLICES slices, so that every value it reads is used often.
+// Weights come in blocks, for each tile of slices: one with its biases, then one for each tap and input slice,
+// with a 4x4 matrix for each slice.
+#define BLOCK (4 * TILE_SLICES)
+
+#if SOFTWARE
+#define SPACING LANES  // between a tile's pixels, so that neighbouring invocations read neighbouring texels
+#else
+#define SPACING 1  // so that a tile lies in one row of the texture, which is padded to whole tiles
+#endif
+
+VALUE sums[TILE_SLICES][TILE_PIXELS];
+VALUE values[TILE_PIXELS];  // of one input slice
+
+void begin(int block) {
+    for (int s = 0; s < TILE_SLICES; s++) {
+        VALUE bias = WEIGHT(block, s);
+        for (int p = 0; p < TILE_PIXELS; p++) sums[s][p] = bias;
+    }
+}
+
+// Chains of multiply-adds: a matrix product would cost extra additions.
+void accumulate(int block) {
+    for (int s = 0; s < TILE_SLICES; s++) {
+#if SOFTWARE  // its sums lie in memory, so it touches each once
+        int at = block + 4 * s;
+        VALUE x = WEIGHT(at, 0), y = WEIGHT(at, 1), z = WEIGHT(at, 2), w = WEIGHT(at, 3);
+        for (int p = 0; p < TILE_PIXELS; p++) {
+            sums[s][p] = sums[s][p] + x * values[p].x + y * values[p].y + z * values[p].z + w * values[p].w;
+        }
+#else  // a GPU has registers for one weight at a time
+        for (int c = 0; c < 4; c++) {
+            VALUE weight = WEIGHT(block, 4 * s + c);
+            for (int p = 0; p < TILE_PIXELS; p++) sums[s][p] += weight * values[p][c];
+        }
+#endif
+    }
+}
+
+// Stores the sums, through the operators that are fused behind the convolution.
+void store(int pixel, int tile) {
+    ivec3 shape = KEPT(result_shape);
+    vec2 bounds = KEPT_FLOATS(limits), gated_bounds = KEPT_FLOATS(gated_limits), sum_bounds = KEPT_FLOATS(sum_limits);
+    for (int s = 0; s < TILE_SLICES; s++) {
+        int slice = tile * TILE_SLICES + s;
+        if (pixel >= shape.x * shape.y || slice >= slices(shape)) continue;
+        for (int p = 0; p < TILE_PIXELS; p++) {
+#if SOFTWARE
+            if (pixel + p * SPACING >= shape.x * shape.y) continue;
+            ivec2 target = wrapped(pixel + p * SPACING) + slice * slice_step(shape);
+#else
+            ivec2 target = wrapped(pixel) + ivec2(p, 0) + slice * slice_step(shape);
+#endif
+            VALUE value = within(sums[s][p], bounds);
+#ifdef GATED
+            value = within(value * logistic(value), gated_bounds);
+#endif
+#ifdef ADD
+            value = within(value + imageLoad(b, target), sum_bounds);
+#endif
+            imageStore(result, target, value);
+        }
+    }
+}
