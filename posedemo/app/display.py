@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from posedemo.delegates.base import Host
@@ -12,6 +13,7 @@ from posedemo.errors import DisplayError
 from posedemo.geometry import Array, Size
 from posedemo.gl.api import GlError
 from posedemo.gl.objects import read_pixels
+from posedemo.gl.timeline import Turn, mark
 from posedemo.system.clock import Stopwatch
 from posedemo.windows.base import Window, fit
 
@@ -26,6 +28,8 @@ class Display:
         self.window, self.visible = window, window.name != "headless"
         self.host = Host.in_current_context()
         self.draw_ms = self.present_ms = 0.0
+        self.shared = False  # with inference that runs beside the loop, which a wait for the drawing would wait for too
+        self._drawing: tuple[float, Future[Turn]] | None = None  # the last picture: the time to submit it, and its end
         self._sized = sized
         self._renderer: Renderer | None = None
         self._ready_s = time.monotonic()
@@ -64,13 +68,21 @@ class Display:
     def show(self, scene: Scene, keep: bool, marked: bool, fresh: bool) -> Array | None:
         """Returns the picture if asked to `keep` it, before it is `marked`. Only a `fresh` frame has a latency."""
         assert self.host.driver
-        renderer, watch = self.renderer, Stopwatch()
+        if self._drawing:  # long done, unless the GPU is a whole picture behind
+            self.draw_ms, self._drawing = max(self._drawing[0], self._drawing[1].result().own_ms), None
+        renderer, start_s, watch = self.renderer, time.perf_counter(), Stopwatch()
         renderer.draw(scene, self.window.size, self.window.scale)
-        self.host.driver.finish()
+        submit_ms = watch.lap_ms()
+        if not self.shared:
+            self.host.driver.finish()
         picture = read_pixels(self.window.size) if keep else None
         if marked and self.visible:
             renderer.mark_recording(scene, self.window.size, self.window.scale)
-        self.draw_ms = watch.lap_ms()
+        if self.shared:
+            self._drawing = submit_ms, mark(start_s)
+            watch.lap_ms()
+        else:
+            self.draw_ms = submit_ms + watch.lap_ms()
         self.window.present(scene.frame.captured_s if scene.frame and fresh else None)
         self.present_ms = watch.lap_ms()
         return picture
@@ -79,6 +91,7 @@ class Display:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        wait(self._drawing[1:] if self._drawing else ())
         with suppress(GlError):  # a lost context has nothing left to free
             if self._renderer:
                 self._renderer.close()

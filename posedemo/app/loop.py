@@ -50,6 +50,8 @@ class Loop:
         if self._count >= self._limits.frames or self._now_s() >= self._limits.end_s:
             return False
         self._controls.obey(self._inbox)
+        if display := self._presenter.display:  # a software renderer computes in this thread, so nothing overlaps
+            display.shared = self._engines.name == "gles" and not self._engines.software
         self._read()
         self._engines.serve()
         if not (busy := self._engines.runner.busy):
