@@ -36,13 +36,9 @@ def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
     if not (cpu and on_cpu):
         if best:
             return f"Use {best.flags} at {_ms(best)}: nothing ran on the CPU."
-        return (
-            f"Nothing ran on the CPU, and {_faults(real)}."
-            if real
-            else "Nothing ran on the CPU."
-            if ran
-            else "Nothing ran."
-        )
+        if real:
+            return f"Nothing ran on the CPU, and {_faults(real)}."
+        return "Nothing ran on the CPU, and there is no GPU here." if ran else "Nothing ran."
     use_cpu = f"Use the CPU, at {_ms(cpu)} with {cpu.flags}"
     if best and on_best:
         ratio = best.lasting_ms / cpu.lasting_ms
