@@ -58,7 +58,7 @@ def load_follower(settings: InferenceConfig, progress: Progress | None = None) -
             f"--follow takes a one-person model, MoveNet SinglePose or BlazePose, and {model.name} is "
             f"{model.network.family}. That can find people, as --model."
         )
-    return model
+    return replace(model, network=model.network.as_follower())
 
 
 def open_lane(

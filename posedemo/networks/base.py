@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +15,6 @@ from posedemo.errors import ModelError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size, Transform, taken_box
 from posedemo.graph import Graph, Tensor
-from posedemo.graph.writer import write_graph
 from posedemo.pose import Pose
 from posedemo.update import Heatmaps
 
@@ -35,10 +33,6 @@ class Stage:
     @property
     def size(self) -> Size:
         return self.graph.input.size
-
-    @cached_property
-    def digest(self) -> str:
-        return hashlib.sha256(write_graph(self.graph)).hexdigest()
 
     @cached_property
     def _levels(self) -> Array:
@@ -110,6 +104,9 @@ class Follower(Network, Protocol):
     """A one-person network, in both of the roles that --follow can give it."""
 
     names: tuple[str, ...]
+
+    def as_follower(self) -> Follower:
+        """In the form that serves best for closeups."""
 
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
         """As many people as it can make out in the whole frame."""

@@ -82,6 +82,9 @@ class BlazePose:
         to_input = next(self._detect(run, size, _PRESENT), None)
         return self._present(run, to_input, config) if to_input else Estimate([])
 
+    def as_follower(self) -> BlazePose:
+        return self
+
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
         crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
         closeups = sorted((self._landmarks(run, to_input) for to_input in crops), key=lambda seen: -seen.evidence)

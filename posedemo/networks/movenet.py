@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
-_MARGIN = 1.3  # of a closeup, over the joints' extent
+_MARGIN, _SIDE_MARGIN = 1.3, 1.22  # of a closeup, over the joints' extent
 _ROOM = 0.1  # of its side: kept beyond the joints, also next to someone else
 _MULTIPOSE_SIZE = Size(256, 256)
 
@@ -60,6 +61,13 @@ class SinglePose:
         closer = _around(pose, input_size)
         return Estimate([pose], heatmaps, closer if closer and closer.scale > whole.scale else None)
 
+    def as_follower(self) -> SinglePose:
+        follower = copy(self)
+        if self._heads:
+            follower._heads = self._heads.narrowed()
+            follower.stages = [follower._heads.stage]
+        return follower
+
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
         pose, heatmaps = self._read(run, letterbox(size, self.stages[0].size))
         pose = replace(pose, score=evidence(pose.keypoints[:, 2]))
@@ -76,18 +84,19 @@ class SinglePose:
         size, outputs = self.stages[0].size, run(0, to_input)
         rows = outputs[0]
         if self._heads:
-            prior = expected.mapped(to_input).keypoints[:17, [1, 0, 2]] / (*size, 1) if expected else None
+            prior = expected.mapped(to_input).keypoints[:17, [1, 0, 2]] / (*size[::-1], 1) if expected else None
             rows = self._heads.decode(outputs, prior)
         heatmaps = heatmaps_over(outputs[1][0], KEYPOINTS, size, to_input) if outputs[1:] else None
         return _pose(rows, rows[..., 2].mean(), size, to_input), heatmaps
 
 
 def _closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
-    """A square around the joints. The sides where others stand are black, or it would answer for them."""
+    """Around the joints. The sides where others stand are black, or it would answer for them."""
     own, bust = box(aim.expected), Box.around(aim.expected.keypoints[:7].tolist())
-    side_px = max(_MARGIN * own.extent_px, 2.5 * bust.extent_px)  # the bust stands in for limbs not yet seen
+    across_px = _SIDE_MARGIN * (own.right - own.left) * input_size.height / input_size.width
+    side_px = max(_MARGIN * (own.bottom - own.top), across_px, 2.5 * bust.extent_px)  # the bust, for limbs not yet seen
     x, y = (own.left + own.right) / 2, (own.top + own.bottom) / 2
-    to_input, square = crop((x, y), input_size.width / side_px, input_size), Box(x, y, x, y).grown(side_px / 2)
+    to_input, square = crop((x, y), input_size.height / side_px, input_size), Box(x, y, x, y).grown(side_px / 2)
     if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
         return to_input
     room, whole = own.grown(_ROOM * side_px), Box(0, 0, *size)

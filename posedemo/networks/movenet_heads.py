@@ -25,6 +25,7 @@ _MOST_CENTRES = 6
 _LEEWAY, _UNEXPECTED = np.array([3] * 7 + [5, 5, 8, 8, 3, 3, 4, 4, 6, 6]) / 48, 0.01
 _RANGES = {NO_ACTIVATION: (-np.inf, np.inf), RELU: (0, np.inf), RELU6: (0, 6)}
 _ARITHMETIC = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
+_COARSEST_PX, _ANY_WIDTH = 32, (*CONVOLUTIONS, "ADD", "RESIZE_BILINEAR", "DEQUANTIZE")
 _SQUARE = np.ones((3, 3), np.uint8)
 _AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
 
@@ -41,33 +42,52 @@ class Heads:
 
     def __init__(self, stage: Stage, ways: list[_Layer], offsets: list[_Layer]) -> None:
         self.stage, self._ways, self._offsets = stage, ways, offsets
-        self._side = side = stage.graph.tensors[stage.graph.outputs[0]].shape[1]
+        self._grid = grid = stage.graph.tensors[stage.graph.outputs[0]].shape[1:3]
+        self._last = np.tile(np.subtract(grid, 1), 17)
         # Cells are counted row by row, and a place is the complex number y + ix, in cells.
-        cells = np.mgrid[:side, :side].reshape(2, -1, 1)
+        cells = np.mgrid[: grid[0], : grid[1]].reshape(2, -1, 1)
         self._places = (cells[0] + 1j * cells[1]).ravel().astype(np.complex64)
-        self._from_middle = abs(self._places - (1 + 1j) * (side // 2)) + _NEAR_CELLS
-        rows, columns = (around := cells + _AROUND).clip(0, side - 1)
-        self._neighbours = rows * side + columns
-        self._inside = (around == (rows, columns)).all(axis=0)[..., None].astype(np.float32)
+        self._from_middle = abs(self._places - complex(*grid) / 2) + _NEAR_CELLS
+        around = cells + _AROUND
+        self._neighbours = np.ravel_multi_index(tuple(around), grid, mode="clip")
+        self._inside = ((around >= 0) & (around.T < grid).T).all(axis=0)[..., None].astype(np.float32)
+
+    def narrowed(self) -> Heads:
+        """With an input that is one of its coarsest cells narrower. A person seldom needs a whole square."""
+        graph, tensors = self.stage.graph, list(self.stage.graph.tensors)
+        cells, rest = divmod(graph.input.size.width, _COARSEST_PX)
+        computing = [op for op in graph.operators if op.name != "DEQUANTIZE" or tensors[op.inputs[0]].data is None]
+        windows = [op for op in computing if op.name in CONVOLUTIONS and tensors[op.inputs[1]].size != (1, 1)]
+        plain = all(op.name in _ANY_WIDTH for op in computing) and all(op.options["Padding"] == SAME for op in windows)
+        if rest or not plain:
+            return self
+        for index in (*graph.inputs, *(op.outputs[0] for op in computing)):
+            batch, height, width, channels = tensors[index].shape
+            tensors[index] = replace(tensors[index], shape=(batch, height, width * (cells - 1) // cells, channels))
+        for op in graph.operators:
+            if op.name == "RESIZE_BILINEAR":
+                size = np.array(tensors[op.outputs[0]].shape[1:3], np.int32)
+                tensors[op.inputs[1]] = replace(tensors[op.inputs[1]], data=size)
+        return Heads(replace(self.stage, graph=replace(graph, tensors=tensors)), self._ways, self._offsets)
 
     def decode(self, outputs: list[Array], expected: Array | None = None) -> Array:
         """Rows of y, x and score, in fractions of the input: of the person in the middle, or most like `expected`."""
-        centres, logits, side = outputs[0], outputs[1].ravel(), self._side
-        features = outputs[2].reshape(side * side, -1)
-        prior = None if expected is None else (expected[:, :2] @ (side, side * 1j), expected[:, 2])
-        guess = self._guess(centres.reshape(side, side), features, prior)
+        centres, logits, (rows, columns) = outputs[0], outputs[1].ravel(), self._grid
+        features = outputs[2].reshape(rows * columns, -1)
+        prior = None if expected is None else (expected[:, :2] @ (rows, columns * 1j), expected[:, 2])
+        guess = self._guess(centres.reshape(self._grid), features, prior)
         # Few cells are warm at all. The guessed ones go in too, so that each joint has one.
-        guessed = np.fmin(np.fmax(guess.view(np.float32) + 0.5, 0), side - 1).astype(int)
-        warm = np.concatenate([(logits > _COLD).nonzero()[0], (guessed[::2] * side + guessed[1::2]) * 17 + _JOINTS])
+        guessed = np.fmin(np.fmax(guess.view(np.float32) + 0.5, 0), self._last).astype(int)
+        warm = np.concatenate([(logits > _COLD).nonzero()[0], (guessed[::2] * columns + guessed[1::2]) * 17 + _JOINTS])
         (cells, joints), heat = np.divmod(warm, 17), sigmoid(logits[warm])
         places = self._places[cells]
         weighed = heat / (abs(places - guess[joints]) + _NEAR_CELLS)
         if prior:
-            apart = abs(places - prior[0][joints]) * (prior[1] / (_LEEWAY * side))[joints]
+            apart = abs(places - prior[0][joints]) * (prior[1] / (_LEEWAY * rows))[joints]
             weighed *= np.exp(apart * apart / -2) + _UNEXPECTED
         best = np.where(joints == _JOINTS[:, None], weighed, -1).argmax(axis=1)
-        points = (places[best] + self._at(self._offsets, features, cells[best]).diagonal()) / side
-        return np.array([points.real, points.imag, heat[best]], float).T
+        points = places[best] + self._at(self._offsets, features, cells[best]).diagonal()
+        return np.array([points.real / rows, points.imag / columns, heat[best]], float).T
 
     def _guess(self, logits: Array, features: Array, prior: tuple[Array, Array] | None) -> Array:
         """Roughly where the chosen person's joints are."""
@@ -77,7 +97,7 @@ class Heads:
             peaks = ((centres >= cv2.dilate(centres, _SQUARE)) & (logits > _COLD)).ravel().nonzero()[0]
             cells = np.concatenate([cells, peaks[centres.take(peaks).argsort()[-_MOST_CENTRES:]]])
         guesses = self._places[cells, None] + self._at(self._ways, features, cells)
-        alike = np.exp((abs(guesses - prior[0]) / (0.08 * self._side)) ** 2 / -2) @ prior[1] if prior else 1
+        alike = np.exp((abs(guesses - prior[0]) / (0.08 * self._grid[0])) ** 2 / -2) @ prior[1] if prior else 1
         guess: Array = guesses[(alike**2 * centres.take(cells)).argmax()]
         return guess
 
@@ -107,7 +127,7 @@ def split_heads(graph: Graph) -> Heads | None:
     if not (in_pairs and {(1,), (17,)} <= set(logits) and set(read) == {(1, 34), (17, 34)}):
         return None
     ways, offsets = (_head(graph, makers, read[shape]) for shape in ((1, 34), (17, 34)))
-    if not ways or not offsets or ways[0] != offsets[0] or graph.input.size.width != graph.input.size.height:
+    if not ways or not offsets or ways[0] != offsets[0]:
         return None
     return Heads(_without_scaling(with_outputs(graph, [logits[1,], logits[17,], ways[0]])), ways[1], offsets[1])
 

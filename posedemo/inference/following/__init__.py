@@ -23,7 +23,7 @@ _FIND_EVERY_S, _HURRIED_S, _ANSWER_WITHIN_S = 0.34, 0.11, 0.14
 _CALM_S = 1.0  # while only those who are followed move
 ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
 _BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
-_BUDGET_PX = 6 * 192 * 192  # for a file's, whose poses must not depend on the load
+_BUDGET_PX = 6 * 160 * 192  # for a file's, whose poses must not depend on the load
 _CLOSE_S = 0.5
 
 
