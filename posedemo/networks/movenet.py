@@ -13,15 +13,14 @@ from posedemo.geometry import Array, Excerpt, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
-from posedemo.networks.body import Box, box, evidence
+from posedemo.networks.body import evidence
+from posedemo.networks.movenet_crop import closeup_crop
 from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
-_MARGIN, _SIDE_MARGIN = 1.3, 1.22  # of a closeup, over the joints' extent
-_ROOM = 0.1  # of its side: kept beyond the joints, also next to someone else
 _MULTIPOSE_SIZE = Size(256, 256)
 
 
@@ -74,7 +73,7 @@ class SinglePose:
         return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
 
     def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        to_input, expected = _closeup_crop(aim, size, self.stages[0].size), aim.expected
+        to_input, expected = closeup_crop(aim, size, self.stages[0].size), aim.expected
         if isinstance(to_input, Excerpt):  # in company, a joint that jumps has most likely gone to someone else
             expected = replace(expected, keypoints=np.minimum(expected.keypoints * (1, 1, 3), (np.inf, np.inf, 1)))
         pose, heatmaps = self._read(run, to_input, expected)
@@ -88,22 +87,6 @@ class SinglePose:
             rows = self._heads.decode(outputs, prior)
         heatmaps = heatmaps_over(outputs[1][0], KEYPOINTS, size, to_input) if outputs[1:] else None
         return _pose(rows, rows[..., 2].mean(), size, to_input), heatmaps
-
-
-def _closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
-    """Around the joints. The sides where others stand are black, or it would answer for them."""
-    own, bust = box(aim.expected), Box.around(aim.expected.keypoints[:7].tolist())
-    across_px = _SIDE_MARGIN * (own.right - own.left) * input_size.height / input_size.width
-    side_px = max(_MARGIN * (own.bottom - own.top), across_px, 2.5 * bust.extent_px)  # the bust, for limbs not yet seen
-    x, y = (own.left + own.right) / 2, (own.top + own.bottom) / 2
-    to_input, square = crop((x, y), input_size.height / side_px, input_size), Box(x, y, x, y).grown(side_px / 2)
-    if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
-        return to_input
-    room, whole = own.grown(_ROOM * side_px), Box(0, 0, *size)
-    theirs = Box.around([corner for other in near for corner in (other[:2], other[2:])])
-    crowded = theirs.left < room.left, theirs.top < room.top, theirs.right > room.right, theirs.bottom > room.bottom
-    left, top, right, bottom = map(int, whole.shared(Box(*np.where(crowded, room, whole).tolist())))
-    return Excerpt(to_input.matrix, (left, top, right, bottom)) if left < right and top < bottom else to_input
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -157,7 +157,7 @@ class Following:
     def _most(self) -> int:
         if self._live and self._closeup_ms:
             return max(1, int(min(max(_total_ms(self._found), _BUDGET_MS[0]), _BUDGET_MS[1]) / self._closeup_ms))
-        return math.ceil(_BUDGET_PX / math.prod(self._network.stages[-1].size))
+        return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
 
     def _look(self, frame: Frame, turn: _Turn) -> Look:
         def look(aim: Aim) -> Closeup:

@@ -1,0 +1,58 @@
+"""What MoveNet is shown of someone who is followed."""
+
+from __future__ import annotations
+
+import cmath
+import math
+
+from posedemo.geometry import Excerpt, Size, Transform, crop
+from posedemo.networks.base import Aim
+from posedemo.networks.body import SEEN, Box, box
+
+_MARGIN = 1.3  # over the joints' extent
+_ROOM = 0.1  # of the crop's height: kept beyond the joints, also next to someone else
+_SURE = 0.3
+_LIMBS = (5, 7, 9), (6, 8, 10), (11, 13, 15), (12, 14, 16)
+_STEEPEST_RAD = math.radians(80)  # it knows people who lie, but not on their heads
+
+
+def closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
+    """The sides where others stand are black, or it would answer for them."""
+    joints = aim.expected.keypoints[:17].tolist()
+    points, scores = [complex(x, y) for x, y, _ in joints], [score for _, _, score in joints]
+    least = min(SEEN, sorted(scores)[-4])
+    wanted = [point for point, score in zip(points, scores, strict=True) if not score < least]
+    for root, middle, end in _LIMBS:
+        # A hand or foot that has left the crop would never come back.
+        if scores[end] < _SURE <= min(scores[root], scores[middle]):
+            beyond = points[middle] + 0.8 * (points[middle] - points[root])
+            wanted.append(complex(min(max(beyond.real, 0), size.width), min(max(beyond.imag, 0), size.height)))
+
+    turn = cmath.rect(1, angle_rad := _turn_rad(points, scores))
+    upright, bust = _around([point / turn for point in wanted]), _around(points[:7])
+    width_px = (upright.right - upright.left) * input_size.height / input_size.width
+    height_px = max(_MARGIN * max(upright.bottom - upright.top, width_px), 2.5 * bust.extent_px)
+    centre = complex(upright.left + upright.right, upright.top + upright.bottom) / 2 * turn
+    to_input = crop((centre.real, centre.imag), input_size.height / height_px, input_size, angle_rad)
+
+    square = _around([centre]).grown(height_px / 2)
+    if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
+        return to_input
+    room, whole = box(aim.expected).grown(_ROOM * height_px), Box(0, 0, *size)
+    theirs = Box.around([corner for other in near for corner in (other[:2], other[2:])])
+    crowded = theirs.left < room.left, theirs.top < room.top, theirs.right > room.right, theirs.bottom > room.bottom
+    taken = Box(*(ours if cut else edge for ours, edge, cut in zip(room, whole, crowded, strict=True)))
+    left, top, right, bottom = map(int, whole.shared(taken))
+    return Excerpt(to_input.matrix, (left, top, right, bottom)) if left < right and top < bottom else to_input
+
+
+def _around(points: list[complex]) -> Box:
+    return Box.around([(point.real, point.imag) for point in points])
+
+
+def _turn_rad(points: list[complex], scores: list[float]) -> float:
+    """None up to the steepest lean, and then more and more, until a handstand is upright."""
+    if min(max(scores[5:7]), max(scores[11:13]), max(scores[13:15])) < _SURE:
+        return 0.0
+    lean_rad = cmath.phase(1j * (sum(points[5:7]) - sum(points[13:15])))  # from the knees to the shoulders
+    return math.copysign(max(abs(lean_rad) - _STEEPEST_RAD, 0) * math.pi / (math.pi - _STEEPEST_RAD), lean_rad)
