@@ -13,7 +13,7 @@ _MARGIN = 1.3  # over the joints' extent
 _ROOM = 0.1  # of the crop's height: kept beyond the joints, also next to someone else
 _SURE = 0.3
 _LIMBS = (5, 7, 9), (6, 8, 10), (11, 13, 15), (12, 14, 16)
-_STEEPEST_RAD = math.radians(80)  # it knows people who lie, but not on their heads
+_LEANING_RAD = math.radians(25)  # it is far better at people who are about upright
 
 
 def closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
@@ -51,8 +51,11 @@ def _around(points: list[complex]) -> Box:
 
 
 def _turn_rad(points: list[complex], scores: list[float]) -> float:
-    """None up to the steepest lean, and then more and more, until a handstand is upright."""
-    if min(max(scores[5:7]), max(scores[11:13]), max(scores[13:15])) < _SURE:
+    """None for a slight lean, or for someone folded at the hips. From twice that lean, the body comes out upright."""
+    shoulders, hips, knees = (sum(points[at : at + 2]) / 2 for at in (5, 11, 13))
+    knees = knees if min(scores[13:15]) >= _SURE else hips
+    folded = abs(shoulders - knees) < 0.85 * (abs(shoulders - hips) + abs(hips - knees))
+    if folded or min(max(scores[5:7]), max(scores[11:13])) < _SURE:
         return 0.0
-    lean_rad = cmath.phase(1j * (sum(points[5:7]) - sum(points[13:15])))  # from the knees to the shoulders
-    return math.copysign(max(abs(lean_rad) - _STEEPEST_RAD, 0) * math.pi / (math.pi - _STEEPEST_RAD), lean_rad)
+    lean_rad = cmath.phase(1j * (shoulders - (hips + knees) / 2))
+    return lean_rad * min(max(abs(lean_rad) / _LEANING_RAD - 1, 0), 1)
