@@ -50,7 +50,7 @@ class Heads:
         self._from_middle = abs(self._places - complex(*grid) / 2) + _NEAR_CELLS
         around = cells + _AROUND
         self._neighbours = np.ravel_multi_index(tuple(around), grid, mode="clip")
-        self._inside = ((around >= 0) & (around.T < grid).T).all(axis=0)[..., None].astype(np.float32)
+        self._inside = np.float32(1) * (self._places[self._neighbours] == around[0] + 1j * around[1])[..., None]
 
     def narrowed(self) -> Heads:
         """With an input that is one of its coarsest cells narrower. A person seldom needs a whole square."""

@@ -168,3 +168,36 @@ def test_steady_ignores_ghosts_and_small_figures():
 def test_the_control_has_a_range(smooth):
     with pytest.raises(ValueError, match="from 0 to 1"):
         Tracker(smooth)
+
+
+def test_one_miss_costs_no_id_however_slow_the_inference(tracker):
+    seen = [[person()], [], [person()], [], [], [person()]]
+    assert [ids(tracker.update(at(1.5 * number), poses)) for number, poses in enumerate(seen)] == [
+        [1],
+        [],
+        [1],
+        [],
+        [],
+        [2],
+    ]
+
+
+def test_a_place_is_kept_through_a_miss_and_goes_only_to_someone_who_counts(tracker):
+    tracker.most, tracker.counts = 1, lambda pose: pose["nose"][0] < 1000
+    first, second, outside = person(), person(400), person(1200)
+    frames = {
+        0: [outside, first, second],
+        0.1: [second, first],
+        0.2: [second],
+        0.3: [second, first],
+        1: [second],
+        1.5: [second],
+    }
+    assert [ids(tracker.update(at(time_s), poses)) for time_s, poses in frames.items()] == [
+        [1, 2],
+        [2],
+        [],
+        [2],
+        [],
+        [3],
+    ]

@@ -143,10 +143,11 @@ class People:
         if not find:
             person.unfound, person.shown = person.unfound + 1, person.held
             return
+        in_room = find.standing is Standing.IN
         spoken_for = (
             find.weight >= _FINDER_KEEPS
             or find.weight + person.held * person.pose.score >= _BOTH_KEEP
-            or (person.proven and find.pose.score >= least and self._is_covered(person))  # faint for a good reason
+            or (person.proven and find.pose.score >= least and not in_room and self._is_covered(person))
         )
         person.unfound = 0 if spoken_for else person.unfound + 1
         if person.held:
@@ -155,7 +156,7 @@ class People:
             elif spoken_for:
                 person.expected = _mended(person.pose, find.pose)
             return
-        person.shown = find.pose.score >= least and person.unfound < 3
+        person.shown = find.pose.score >= least and person.unfound < (1 if in_room else 3)
         if person.shown:
             person.pose, person.expected, person.seen_s = find.pose, find.pose, time_s
 

@@ -57,7 +57,7 @@ class View:
             width = round(0.25 * extent_px(pose) * self._scale.max()) + 2
             line = np.column_stack(self.cells_at(pose.keypoints[_OUTLINE, :2])[::-1]).astype(np.int32)
             cv2.polylines(stirred, [line], False, (0, 0, 0), min(width, max(_CELLS)))
-        return np.count_nonzero(stirred) > 3 * _STIRRED_CELLS
+        return int(np.count_nonzero(stirred)) > 3 * _STIRRED_CELLS
 
 
 class Room:
