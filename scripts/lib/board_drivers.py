@@ -2,7 +2,7 @@
 
 import os
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import tomli
 from lib.emulation import fill, install_wheels, output, unpack_debs
@@ -16,19 +16,24 @@ LIBRARIES = "arm64/usr/lib/aarch64-linux-gnu"
 @dataclass(frozen=True)
 class Board:
     gpu: str
+    renderer: str  # how GL_RENDERER begins
     shim: str
-    environment: dict = field(default_factory=dict)
+    environment: dict  # which device to fake, and what makes its compiler talk
+    computes: bool = True
+    loop_target: float | None = None  # instructions for each multiply-add; where there is one, nothing may spill
 
 
+_V3D, _MALI = {"V3D_DEBUG": "qpu"}, {"BIFROST_MESA_DEBUG": "shaders"}
+_ADRENO = {"FD_GPU_ID": "630", "FD_MESA_DEBUG": "shaderdb", "GALLIUM_THREAD": "0"}  # the thread drops debug messages
 BOARDS = {
-    "v3d42": Board("V3D 4.2", "v3d"),
-    "v3d71": Board("V3D 7.1", "v3d71"),
-    "g52": Board("Mali-G52", "panfrost", {"PAN_GPU_ID": "7212"}),
-    "g610": Board("Mali-G610", "panfrost", {"PAN_GPU_ID": "a867"}),
-    "t860": Board("Mali-T860", "panfrost", {"PAN_GPU_ID": "860"}),
-    "a630": Board("Adreno 630", "freedreno", {"FD_GPU_ID": "630", "FD_MESA_DEBUG": "shaderdb"}),
-    "vc4": Board("VC4", "vc4", {"VC4_DEBUG": "shaderdb"}),
-    "lima": Board("Lima", "lima"),
+    "v3d42": Board("V3D 4.2", "V3D 4.2", "v3d", _V3D, loop_target=2.2),
+    "v3d71": Board("V3D 7.1", "V3D 7.1", "v3d71", _V3D, loop_target=1.7),
+    "g52": Board("Mali-G52", "Mali-G52", "panfrost", {"PAN_GPU_ID": "7212", **_MALI}, loop_target=1.5),
+    "g610": Board("Mali-G610", "Mali-G610", "panfrost", {"PAN_GPU_ID": "a867", **_MALI}, loop_target=1.5),
+    "t860": Board("Mali-T860", "Mali-T860", "panfrost", {"PAN_GPU_ID": "860"}),
+    "a630": Board("Adreno 630", "FD630", "freedreno", _ADRENO),
+    "vc4": Board("VC4", "VC4", "vc4", {"VC4_DEBUG": "shaderdb"}, computes=False),
+    "lima": Board("Lima", "Mali4", "lima", {}, computes=False),
 }
 
 

@@ -7,9 +7,12 @@ precision highp float;
 
 #if HALF
 #define FORMAT rgba16f
-#define PRECISION mediump
 #else
 #define FORMAT rgba32f
+#endif
+#if HALF && !WEIGHT_BUFFER  // converting a buffer's weights would cost more than half-float arithmetic saves
+#define PRECISION mediump
+#else
 #define PRECISION highp
 #endif
 #define VALUE PRECISION vec4

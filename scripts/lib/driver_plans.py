@@ -1,0 +1,41 @@
+"""What check-drivers gives a driver to compute: the plans that the built-in delegate would make for it."""
+
+from dataclasses import replace
+from functools import cache
+
+from lib.measuring import DATA
+
+from posedemo.config import InferenceConfig
+from posedemo.delegates.gles.plan import make_plan
+from posedemo.delegates.gles.step import Step
+from posedemo.delegates.gles.support import declined, folded
+from posedemo.delegates.gles.variants import offered
+from posedemo.graph.rewrite import without_operators
+from posedemo.networks.loading import load_model
+
+WHOLE = ("posenet", "movenet")  # these run as they would in a frame; of the others, each kernel runs once
+MODELS = (*WHOLE, "blazepose", *map(str, DATA.glob("models/yolo*.tflite")))
+
+
+@cache
+def _graphs(model):
+    graphs = [folded(stage.graph) for stage in load_model(InferenceConfig(model=model)).network.stages]
+    return [without_operators(graph, declined(graph)) for graph in graphs]
+
+
+@cache
+def plans(model, variant):
+    return [make_plan(graph, variant) for graph in _graphs(model)]
+
+
+def kernels_for(renderer):
+    """For each variant that the tuner offers: whole plans, and one step for every program."""
+    for half in (False, True):
+        for number, variant in enumerate(offered(renderer, software=False, half=half)):
+            forms = [replace(variant, half=False, fused=fused) for fused in (False, True)]  # half changes no plan
+            steps = [step for model in MODELS for form in forms for plan in plans(model, form) for step in plan.steps]
+            edges = [("prepare", {}), ("transfer", {}), ("transfer", {"TO_TEXTURE": 1})]
+            steps += [Step("", shader, steps[0].result, (), defines) for shader, defines in edges]
+            whole = [plan for model in WHOLE for form in forms for plan in plans(model, form)]
+            distinct = {(step.shader, *step.defines.items()): step for step in reversed(steps)}
+            yield variant, [] if half or number else whole, list(distinct.values())
