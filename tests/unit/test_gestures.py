@@ -96,6 +96,14 @@ def test_walking_away_and_back_is_no_jump_or_squat(rate):
     assert fired(analysed([(n / rate, [pose(n / rate)]) for n in range(4 * rate)])) == []
 
 
+def test_a_doubtful_wrist_that_wanders_is_no_wave():
+    def change(pose, _):
+        pose.keypoints[9:11, 2] = 0.35
+        return [pose]
+
+    assert "wave" not in fired(acted(15, Act("wave", 0), change=change))
+
+
 def test_bobbing_in_a_squat_is_no_jump():
     quick = Act("squat", 0, held_s=0)
     frames = [(n / 30, [quick.truth(0.5 + n / 30 % 0.7)]) for n in range(90)]

@@ -13,6 +13,7 @@ _UP, _STILL_UP = 0.45, 0.25  # a wrist's height: above the eyes, so that a hand 
 _ELBOW_LEVEL, _ELBOW_OUT, _FAINT_SCORE = 0.27, 0.12, 0.1
 _OUT, _LEVEL = 0.65, 0.4  # a wrist's reach, and how far from level it may be
 _WAVED, _WAVED_FOREARM = -0.1, 0.15  # a waving wrist's least height, and that above its elbow
+_WAVED_SCORE = 0.4  # a wrist that is barely sure wanders along the forearm
 _SWING, _SWINGS, _SLOWEST_SWING_S = 0.17, 4, 0.7
 
 
@@ -34,8 +35,10 @@ class _Arm:
         self.posture, self.swung = _posture(elbow, wrist, outward, self.posture), False
         if time_s - self._swung_s > _SLOWEST_SWING_S:
             self.swings, self._heading, self._swung_s, self._low, self._high = 0, 0, time_s, math.nan, math.nan
-        if wrist is not None and wrist.imag > _WAVED and (elbow is None or wrist.imag > elbow.imag + _WAVED_FOREARM):
-            self._count_swings(wrist.real, time_s)
+        raised = wrist is not None and wrist.imag > _WAVED and (elbow is None or (wrist - elbow).imag > _WAVED_FOREARM)
+        if raised and pose[self._names[2]][2] >= _WAVED_SCORE:
+            # From the middle, since networks swap the shoulders of someone seen from the side.
+            self._count_swings((joints[self._names[2]] - joints["shoulders"]).real / body_px, time_s)
 
     def _count_swings(self, x: float, time_s: float) -> None:
         self._low, self._high = min(x, self._low), max(x, self._high)
