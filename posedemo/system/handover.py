@@ -62,7 +62,8 @@ class Handover:
         """Does the work that waits now, and says whether there was any."""
         count = len(self._jobs)
         for _ in range(count):
-            self._jobs.popleft()()
+            if self._jobs:  # a job that waits serves too
+                self._jobs.popleft()()
         return count > 0
 
     def wait(self, task: Future[_Value], limit_s: float | None = None) -> bool:

@@ -143,6 +143,11 @@ def test_a_newcomer_beside_someone_is_found_in_half_a_second_and_else_the_finder
     assert [(len(result.poses), result.followed) for result in (results[30], results[45])] == [(1, 1), (2, 2)]
 
 
+def test_a_clock_that_stands_still_does_not_stop_the_finder(estimator):
+    people = watched(estimator(), [(sample.render(0, dancers=1) * 0, 0.0), (sample.render(0), 0.0)])
+    assert [len(poses) for poses in people] == [0, 2]
+
+
 def test_in_a_crowd_the_nearest_are_followed_and_the_others_keep_the_finders_pose():
     person = clip("pose_1", slice(1))[0][0][60:480, 200:376]
     small = cv2.copyMakeBorder(cv2.resize(person, None, fx=0.7, fy=0.7), 63, 63, 20, 20, cv2.BORDER_REPLICATE)

@@ -132,7 +132,7 @@ class Following:
     def _wants_search(self, frame: Frame, ask: Ask) -> bool:
         since_s = frame.time_s - self._searched_s
         if since_s < _HURRIED_S:
-            return False
+            return not self._step_s  # with a clock that stands still, no search would ever be due
         if since_s >= _CALM_S or self._people.need_finder(ask):
             return True
         slow_s = max(_total_ms(self._found) / 1000 - _ANSWER_WITHIN_S, 0) if self._live else 0

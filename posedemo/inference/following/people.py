@@ -22,6 +22,7 @@ from posedemo.update import Ask
 _FINDER_KEEPS, _FOLLOWER_KEEPS, _BOTH_KEEP = 0.65, 0.48, 0.93
 _APART, _STEADY = 0.45, 0.7  # as likeness
 _OVERLAP = 0.1
+_SURE_LASTS_S = 0.5  # after that, whoever keeps still may be taken for part of the room
 _MOST_DOUBTFUL = 3  # faint finds that get a closeup, of each run of the finder
 _STAYS_NEAREST = 1.25  # or two of one size would take turns
 
@@ -35,7 +36,7 @@ class _Person:
     hint: Transform | None = None
     held: bool = False  # by the follower, in the last frame
     shown: bool = True
-    proven: bool = False  # a network has been sure of them
+    sure_s: float = -math.inf  # when a network was last sure of them
     clear: bool = False  # the finder is sure of them now
     unfound: int = 0  # runs of the finder in a row that did not speak for them
 
@@ -82,6 +83,8 @@ class People:
         Returns the closeups that held, the nearest first.
         """
         self._people = [p for p in self._people if p.shown or time_s - p.seen_s <= LONGEST_GAP_S]
+        for extra in [p for p in self._people if ask.counts(p.pose)][ask.config.max_poses :]:
+            self._people.remove(extra)  # the limit has been lowered, or they have stepped in from outside
         due = [person for person in self._people if not again or (person.shown and not person.held)]
         nearest = sorted(
             (person for person in due if ask.counts(person.pose)),
@@ -101,7 +104,7 @@ class People:
         for person, closeup in held.items():
             person.pose = person.expected = replace(closeup.pose, score=closeup.evidence)
             person.hint, person.shown, person.seen_s = closeup.hint, True, time_s
-            person.proven |= closeup.evidence >= FOLLOWER_SURE
+            person.sure_s = time_s if closeup.evidence >= FOLLOWER_SURE else person.sure_s
         return [held[person] for person in nearest if person in held]
 
     def _around(self, person: _Person) -> list[Pose]:
@@ -135,19 +138,20 @@ class People:
         strangers = self._admit([find for find in finds if find not in matches.values()], look, time_s, ask)
         self._bystanders = [find for find in strangers if find.pose.score >= least]
         self._view = view
-        self._room.learn(view, [person.then for person in self._people if person.shown and person.proven])
+        self._room.learn(view, [p.then for p in self._people if p.shown and time_s - p.sure_s < _SURE_LASTS_S])
 
     def _update(self, person: _Person, find: Find | None, time_s: float, least: float) -> None:
         person.clear = bool(find and find.evidence >= FINDER_SURE)
-        person.proven |= person.clear
+        person.sure_s = time_s if person.clear else person.sure_s
         if not find:
             person.unfound, person.shown = person.unfound + 1, person.held
             return
-        in_room = find.standing is Standing.IN
+        # Someone who is partly hidden has a good reason to be faint. Coats have none.
+        excused = find.standing is not Standing.IN and person.sure_s > -math.inf and self._is_covered(person)
         spoken_for = (
             find.weight >= _FINDER_KEEPS
             or find.weight + person.held * person.pose.score >= _BOTH_KEEP
-            or (person.proven and find.pose.score >= least and not in_room and self._is_covered(person))
+            or (excused and find.pose.score >= least)
         )
         person.unfound = 0 if spoken_for else person.unfound + 1
         if person.held:
@@ -156,7 +160,7 @@ class People:
             elif spoken_for:
                 person.expected = _mended(person.pose, find.pose)
             return
-        person.shown = find.pose.score >= least and person.unfound < (1 if in_room else 3)
+        person.shown = find.pose.score >= least and spoken_for
         if person.shown:
             person.pose, person.expected, person.seen_s = find.pose, find.pose, time_s
 
@@ -187,7 +191,8 @@ class People:
                     pose = replace(seen.pose, score=seen.evidence)
             if pose and pose.score >= ask.config.threshold:
                 known.append(pose)
-                self._people.append(_Person(pose, time_s, pose, pose, proven=find.evidence >= FINDER_SURE))
+                is_sure = find.evidence >= FINDER_SURE or pose.score >= FOLLOWER_SURE
+                self._people.append(_Person(pose, time_s, pose, pose, sure_s=time_s if is_sure else -math.inf))
             else:
                 refused.append(find)
         return refused
