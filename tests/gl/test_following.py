@@ -193,6 +193,25 @@ def test_a_stuck_finder_does_not_hold_up_live_frames():
     assert all(result.followed and len(result.poses) == 2 and result.find_ms is None for result in results)
 
 
+def test_a_walker_is_caught_up_with_where_the_finder_is_slow():
+    person = clip("pose_1", slice(1))[0][0][60:480, 168:408]
+
+    def at(time_s, x):
+        image = np.full((420, 1200, 3), 128, np.uint8)
+        image[:, :240] = image[:, x : x + 240] = person
+        return Frame.of(image, time_s)
+
+    with lane_of(live=True) as lane:
+        lane.run(at(0, 0))
+        go_on, invoke = threading.Event(), lane.finder.sessions[0].invoke
+        lane.finder.sessions[0].invoke = lambda: go_on.wait(60) and invoke()
+        assert len(lane.run(at(1, 600)).poses) == 1
+        go_on.set()
+        lane._search.wait()
+        first, second = sorted([lane.run(at(2 + n / 30, 800)) for n in range(3)][-1].poses, key=lambda p: p["nose"][0])
+    assert second["nose"][0] - first["nose"][0] == pytest.approx(800, abs=10)
+
+
 @pytest.mark.parametrize("follows_on", ["cpu", "gpu"])
 def test_the_gpu_finds_from_a_thread_and_follows_as_the_cpu_does(context, follows_on):
     frames = [replace(dancing(60 + number), time_s=number * 1.0) for number in range(2)]

@@ -96,7 +96,7 @@ class Following:
         ask = ask or Ask(self.finder.settings)
         turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input))
         if frame.still or frame.shot != self._shot or frame.time_s < self._time_s:
-            self.forget()
+            turn.waited_ms = turn.passes.wait(self.forget)
         self._step_s = frame.time_s - self._time_s
         self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
         if frame.still:
@@ -149,14 +149,16 @@ class Following:
         return too_late_next or search.closeups >= ANSWER_AFTER or not self._people.any_held()
 
     def _answer(self, search: Search, turn: _Turn) -> list[Find]:
-        turn.waited_ms = turn.passes.wait(search.wait)
+        turn.waited_ms += turn.passes.wait(search.wait)
         self._search, self._found = None, search.future.result()
         turn.find_ms = _total_ms(self._found)
         return search.finds()
 
     def _most(self) -> int:
         if self._live and self._closeup_ms:
-            return max(1, int(min(max(_total_ms(self._found), _BUDGET_MS[0]), _BUDGET_MS[1]) / self._closeup_ms))
+            find_ms, (least_ms, most_ms) = _total_ms(self._found), _BUDGET_MS
+            # The poses of a very slow finder are too old to be a good bargain.
+            return max(2, int(max(least_ms, min(find_ms, most_ms), find_ms / 3) / self._closeup_ms))
         return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
 
     def _look(self, frame: Frame, turn: _Turn) -> Look:

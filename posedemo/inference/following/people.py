@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from posedemo.geometry import Transform
+from posedemo.inference.following.expecting import FRESH_S, mended, widened
 from posedemo.inference.following.finds import FINDER_SURE, FOLLOWER_LEAST, FOLLOWER_SURE, RELATED, SAME, Find, Look
 from posedemo.inference.following.room import Room, Standing, View
 from posedemo.networks.base import Aim, Closeup
@@ -133,14 +134,14 @@ class People:
         finds = [_weighed(find, standing, self._names, least) for find, standing in zip(finds, standings, strict=True)]
         matches = _matched(self._people, finds)
         for person in self._people:
-            self._update(person, matches.get(person), time_s, least)
+            self._update(person, matches.get(person), time_s, time_s - view.time_s, least)
         self._drop_doubles()
-        strangers = self._admit([find for find in finds if find not in matches.values()], look, time_s, ask)
+        strangers = self._admit([find for find in finds if find not in matches.values()], look, view, time_s, ask)
         self._bystanders = [find for find in strangers if find.pose.score >= least]
         self._view = view
         self._room.learn(view, [p.then for p in self._people if p.shown and time_s - p.sure_s < _SURE_LASTS_S])
 
-    def _update(self, person: _Person, find: Find | None, time_s: float, least: float) -> None:
+    def _update(self, person: _Person, find: Find | None, time_s: float, age_s: float, least: float) -> None:
         person.clear = bool(find and find.evidence >= FINDER_SURE)
         person.sure_s = time_s if person.clear else person.sure_s
         if not find:
@@ -154,15 +155,15 @@ class People:
             or (excused and find.pose.score >= least)
         )
         person.unfound = 0 if spoken_for else person.unfound + 1
-        if person.held:
-            if spoken_for and person.pose.score < FOLLOWER_SURE and likeness(person.then, find.pose) < _STEADY:
+        if not person.held:
+            person.shown = find.pose.score >= least and spoken_for
+            if person.shown:
+                person.pose, person.expected, person.seen_s = find.pose, widened(find.pose, age_s), time_s
+        elif spoken_for and age_s <= FRESH_S:
+            if person.pose.score < FOLLOWER_SURE and likeness(person.then, find.pose) < _STEADY:
                 person.expected, person.hint = find.pose, None  # the follower is going astray
-            elif spoken_for:
-                person.expected = _mended(person.pose, find.pose)
-            return
-        person.shown = find.pose.score >= least and spoken_for
-        if person.shown:
-            person.pose, person.expected, person.seen_s = find.pose, find.pose, time_s
+            else:
+                person.expected = mended(person.pose, find.pose)
 
     def _drop_doubles(self) -> None:
         kept: list[_Person] = []
@@ -171,7 +172,7 @@ class People:
                 kept.append(person)
         self._people = [person for person in self._people if person in kept]
 
-    def _admit(self, finds: list[Find], look: Look, time_s: float, ask: Ask) -> list[Find]:
+    def _admit(self, finds: list[Find], look: Look, view: View, time_s: float, ask: Ask) -> list[Find]:
         """Returns those that are neither admitted nor somebody's double."""
         known, doubtful, refused = [person.then for person in self._people if person.shown], 0, []
 
@@ -192,7 +193,8 @@ class People:
             if pose and pose.score >= ask.config.threshold:
                 known.append(pose)
                 is_sure = find.evidence >= FINDER_SURE or pose.score >= FOLLOWER_SURE
-                self._people.append(_Person(pose, time_s, pose, pose, sure_s=time_s if is_sure else -math.inf))
+                expected = widened(pose, time_s - view.time_s)
+                self._people.append(_Person(pose, time_s, pose, expected, sure_s=time_s if is_sure else -math.inf))
             else:
                 refused.append(find)
         return refused
@@ -209,14 +211,6 @@ def _own_part(seen: Closeup, better: list[Pose]) -> Closeup:
         return seen
     before, after = (evidence(each.keypoints[:17, 2]) for each in (seen.pose, pose))
     return replace(seen, pose=pose, evidence=seen.evidence * after / max(before, 1e-6))
-
-
-def _mended(pose: Pose, found: Pose) -> Pose:
-    """A limb that has left the crop would not come back by itself."""
-    keypoints, theirs = pose.keypoints.copy(), found.keypoints
-    lost = (keypoints[:, 2] < FOLLOWER_LEAST) & (theirs[:, 2] > 0.5)
-    keypoints[lost] = theirs[lost] * (1, 1, FOLLOWER_LEAST)
-    return replace(pose, keypoints=keypoints)
 
 
 def _matched(people: list[_Person], finds: Sequence[Find]) -> dict[_Person, Find]:

@@ -1,0 +1,31 @@
+"""What the finder's pose tells the follower about where to look next."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.networks.body import SEEN, box
+from posedemo.pose import Pose
+
+FRESH_S = 0.25  # of an older find, only the rough place still holds
+_SPREAD_PER_S, _WIDEST = 1.2, 2.2
+_LOST, _FOUND = 0.3, 0.5  # a joint's scores
+
+
+def mended(pose: Pose, found: Pose) -> Pose:
+    """With the joints that only the finder saw. A limb that has left the crop would not come back by itself."""
+    keypoints, theirs = pose.keypoints.copy(), found.keypoints
+    lost = (keypoints[:, 2] < _LOST) & (theirs[:, 2] > _FOUND)
+    keypoints[lost] = theirs[lost] * (1, 1, _LOST)
+    return replace(pose, keypoints=keypoints)
+
+
+def widened(found: Pose, age_s: float) -> Pose:
+    """Larger and vaguer, so that the crop takes in wherever they have walked while a slow finder worked."""
+    if age_s <= FRESH_S:
+        return found
+    middle = np.reshape(box(found), (2, 2)).mean(axis=0)
+    points = middle + (found.keypoints[:, :2] - middle) * min(1 + _SPREAD_PER_S * age_s, _WIDEST)
+    return replace(found, keypoints=np.column_stack([points, np.minimum(found.keypoints[:, 2], SEEN)]))
