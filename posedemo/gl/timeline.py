@@ -6,8 +6,11 @@ before it ended, whichever was later, and drawing and inference can overlap and 
 
 from __future__ import annotations
 
+import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import cache
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from posedemo.gl.driver import WAIT_LIMIT_S, Driver, hung
@@ -19,23 +22,32 @@ class Turn(NamedTuple):
     own_ms: float
 
 
-class _Timeline:
-    def __init__(self) -> None:
-        self._watcher = ThreadPoolExecutor(1, "fences")
-        self._idle_s = 0.0
+_Piece = tuple[Fence | None, float, Future[Turn]]
 
-    def mark(self, start_s: float) -> Future[Turn]:
-        """Ends the piece whose first call was made at `start_s` on perf_counter. Any thread may wait for the answer."""
-        fence = Fence.after_all()
-        if fence is None:
-            Driver.current().finish()
-        return self._watcher.submit(self._watch, fence, start_s)
 
-    def _watch(self, fence: Fence | None, start_s: float) -> Turn:
+def mark(start_s: float) -> Future[Turn]:
+    """Ends the piece whose first call was made at `start_s` on perf_counter. Any thread may wait for the answer."""
+    fence, answer = Fence.after_all(), Future[Turn]()
+    if fence is None:
+        Driver.current().finish()
+    _watched().put((fence, start_s, answer))
+    return answer
+
+
+@cache
+def _watched() -> SimpleQueue[_Piece]:
+    """Not an executor, which takes no work once a program's main thread has ended."""
+    pieces: SimpleQueue[_Piece] = SimpleQueue()
+    threading.Thread(target=_watch, args=[pieces], name="fences", daemon=True).start()
+    return pieces
+
+
+def _watch(pieces: SimpleQueue[_Piece]) -> None:
+    idle_s = 0.0
+    while True:
+        fence, start_s, answer = pieces.get()
         if fence and not fence.wait(WAIT_LIMIT_S):
-            raise hung()
-        began_s, self._idle_s = max(start_s, self._idle_s), time.perf_counter()
-        return Turn((began_s - start_s) * 1000, (self._idle_s - began_s) * 1000)
-
-
-mark = _Timeline().mark
+            answer.set_exception(hung())
+            continue
+        began_s, idle_s = max(start_s, idle_s), time.perf_counter()
+        answer.set_result(Turn((began_s - start_s) * 1000, (idle_s - began_s) * 1000))

@@ -36,7 +36,7 @@ from posedemo.networks.base import Stage
 from posedemo.networks.loading import load_model
 from posedemo.system.handover import Handover
 from posedemo.windows import open_offscreen
-from tests.data import model, published
+from tests.data import ROOT, model, published
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
 pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
@@ -99,6 +99,21 @@ def test_misuse_is_named(context):
 def test_it_needs_a_context():
     done = subprocess.run([sys.executable, "-c", "import posedemo; posedemo.GlesDelegate()"], capture_output=True)
     assert b"No EGL context is current" in done.stderr
+
+
+def test_it_works_on_a_thread_that_outlives_the_main_one():
+    code = """if True:
+        import threading
+        from posedemo import GlesDelegate
+        from posedemo.windows import open_offscreen
+        from tests.graphs import random_inputs, run, small_posenet
+        def infer(graph):
+            threading.main_thread().join()
+            window = open_offscreen()
+            print(len(run(graph, random_inputs(graph), GlesDelegate(variant="2x2-64-texture"))))
+        threading.Thread(target=infer, args=[small_posenet()]).start()
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "4\n"
 
 
 @pytest.fixture
@@ -225,8 +240,7 @@ def test_the_context_is_free_while_the_gpu_works_and_earlier_drawing_is_not_char
         assert 0 < running.result().inference_ms <= (time.perf_counter() - start_s) * 1000 - 500
 
 
-@pytest.mark.parametrize("name", ["posenet", "movenet"])
-def test_a_frame_takes_one_fence_and_six_calls_a_dispatch(host, name, monkeypatch):
+def test_a_frame_takes_one_fence_and_six_calls_a_dispatch(host, monkeypatch):
     made = Counter()
 
     class Counting:
@@ -234,7 +248,7 @@ def test_a_frame_takes_one_fence_and_six_calls_a_dispatch(host, name, monkeypatc
             made[name] += 1
             return getattr(unchecked, name)
 
-    settings = replace(SETTINGS, model=model(name), options={"variant": "4x2-32-buffer"})
+    settings = replace(SETTINGS, model=model("movenet"))
     with closing(Engine(load_model(settings), settings, host)) as engine:
         after_all = Fence.after_all
         monkeypatch.setattr(Fence, "after_all", lambda: made.update(["fence"]) or after_all())

@@ -76,11 +76,8 @@ def _slots(steps: list[Step], inputs: list[Tensor], outputs: set[Tensor]) -> tup
         place(tensor)
     for step in steps:
         spent = {t for t in step.sources if last_reader[t] is step and t not in outputs and t.data is None}
-        if (
-            step.weights is not None
-            and "ADD" in step.defines
-            and (addend := step.sources[1]) in spent - {step.sources[0]}
-        ):
+        addend = step.sources[-1]
+        if step.operator.endswith("+ADD") and addend in spent - {step.sources[0]}:
             spent.remove(addend)  # the sum takes its place, so a chain of residual blocks binds one texture for all
             slots[step.result] = slots[addend]
         elif step.result not in slots:  # a concatenation is written in parts
