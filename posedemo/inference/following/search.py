@@ -16,6 +16,7 @@ from posedemo.system.handover import Handover
 from posedemo.update import Ask, Result
 
 _FAINT = 0.4  # of --threshold: the follower has the last word on these
+_BOX_SCORE_WORTH = 1.3  # as evidence: this puts YOLO's ghosts level with PoseNet's
 
 
 class Search:
@@ -50,9 +51,10 @@ class Search:
         return self._deferred or self._handover.wait(self.future, limit_s)
 
     def finds(self) -> list[Find]:
-        poses = self.future.result().poses
-        if not isinstance(self._engine.model.network, PoseNet):
-            return [Find(pose, pose.score) for pose in poses]
+        poses, network = self.future.result().poses, self._engine.model.network
+        if not isinstance(network, PoseNet):
+            worth = 1 if isinstance(network, Follower) else _BOX_SCORE_WORTH
+            return [Find(pose, min(pose.score * worth, 1)) for pose in poses]
         # Its score is the mean of all the joints, which is low for someone at a desk.
         poses = [without_borrowed(pose, poses[:rank]) for rank, pose in enumerate(poses)]
         return [Find(pose, evidence(pose.keypoints[:, 2])) for pose in poses]
