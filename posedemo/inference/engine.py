@@ -14,6 +14,7 @@ from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.networks.base import Run, Stage
+from posedemo.networks.body import likeness
 from posedemo.networks.loading import Model
 from posedemo.pose import Pose
 from posedemo.system.clock import Stopwatch
@@ -78,7 +79,11 @@ class Engine:
         config = ask.config if frame.still else with_spare_poses(ask.config)
         estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, config)
         self._hint, self._shot = estimate.hint, frame.shot
-        return passes.result(frame, estimate.poses, estimate.heatmaps)
+        poses = estimate.poses
+        if len(poses) > ask.config.max_poses:  # a picture's choice comes first, as it need not be the best scores
+            chosen = self.model.network.estimate(lambda number, _: self.outputs[number], frame.size, hint, ask.config)
+            poses = sorted(poses, key=lambda pose: not any(likeness(pose, other) > 0.99 for other in chosen.poses))
+        return passes.result(frame, poses, estimate.heatmaps)
 
     def forget(self) -> None:
         """The next frame does not follow from the last."""

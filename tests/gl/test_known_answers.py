@@ -142,5 +142,5 @@ def test_the_estimator_names_what_is_wrong(tiny_model):
                 estimator.estimate(image)
     with pytest.raises(PosedemoError, match="closed"):
         estimator.estimate(sample.render(0))
-    with pytest.raises(ValueError, match="delegate is one of"):
+    with pytest.raises(ValueError, match="delegate: 'npu' is not one of"):
         Estimator(tiny_model, delegate="npu")
