@@ -14,7 +14,6 @@ from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.networks.base import Run, Stage
-from posedemo.networks.body import likeness
 from posedemo.networks.loading import Model
 from posedemo.pose import Pose
 from posedemo.system.clock import Stopwatch
@@ -75,14 +74,10 @@ class Engine:
         ask = ask or Ask(self.settings)
         passes = Passes(self._handover, ask.keep_input)
         hint = self._hint if frame.shot == self._shot and not frame.still else None
-        # Who is left out of a video is for the tracker to say, which knows who was there before.
-        config = ask.config if frame.still else with_spare_poses(ask.config)
-        estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, config)
+        estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, with_spare_poses(ask.config))
         self._hint, self._shot = estimate.hint, frame.shot
-        poses = estimate.poses
-        if len(poses) > ask.config.max_poses:  # a picture's choice comes first, as it need not be the best scores
-            chosen = self.model.network.estimate(lambda number, _: self.outputs[number], frame.size, hint, ask.config)
-            poses = sorted(poses, key=lambda pose: not any(likeness(pose, other) > 0.99 for other in chosen.poses))
+        # Who is left out of a video is for the tracker to say, which knows who was there before.
+        poses = estimate.poses[: ask.config.max_poses] if frame.still else estimate.poses
         return passes.result(frame, poses, estimate.heatmaps)
 
     def forget(self) -> None:
