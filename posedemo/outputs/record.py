@@ -24,10 +24,8 @@ class Recorder:
     def __init__(self, path: Path, live: bool) -> None:
         if path.suffix.lower() not in ("", ".mp4", ".m4v", ".mov"):
             raise OutputError(f"Cannot write {path}: a recording is an MP4 file. End its name in .mp4.")
-        try:
-            from posedemo.outputs.movie import Movie
-        except ImportError as error:
-            raise OutputError(f'Recording needs PyAV ({error}). Install it: pip install ".[record]"') from error
+        from posedemo.outputs.movie import Movie  # PyAV is slow to import
+
         self.dropped = 0
         self.path, self._live = path, live
         self._movie = Movie(hurried=live)
