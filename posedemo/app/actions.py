@@ -38,6 +38,8 @@ class Actions:
         if update.lost:
             self._notices.photo_s = None
             return
+        if self._album and any(event.kind == "enter" for event in update.events):
+            self._notices.album_full = self._album.full
         for action in filter(None, (self._config.on.get(_trigger(event)) for event in update.events)):
             if now_s - self._done_s.get(action, -math.inf) >= _REST_S:
                 self._done_s[action] = now_s
@@ -68,6 +70,7 @@ class Actions:
         try:
             log.info("Saved %s", self._album.save(self._presenter.picture(update, photo=True)))
             self._presenter.tell(update.config.look.theme.saved, flash=True)
+            self._notices.album_full = self._album.full
         except OutputError as error:
             self._fail(error, update)
 

@@ -18,6 +18,7 @@ class Notices:
     def __init__(self) -> None:
         self.inviting = False
         self.photo_s: float | None = None  # when one is due, by the source's clock
+        self.album_full = False  # so the hint must not ask for a pose
         self._message, self._until_s, self._flash_s = "", -math.inf, -math.inf
         self._somebody_s, self._faded_s, self._level = -math.inf, math.inf, 0.0
 
@@ -33,6 +34,7 @@ class Notices:
         return replace(
             scene,
             notice=notice,
+            hinting=not self.album_full,
             remark="" if source.lost or kiosk else source.notice,
             attract=self.attract(kiosk and frame is not None and self.photo_s is None, time_s),
             countdown_s=max(self.photo_s - frame.time_s, 0.0) if frame and self.photo_s is not None else None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ import click
 from posedemo.config.kinds import Kind, nearest
 
 MOST_ZONES, _MOST_CORNERS, _LONGEST_NAME = 32, 64, 64
+_Edge = tuple[tuple[float, float], tuple[float, float]]
+log = logging.getLogger(__name__)
 _EXAMPLE = "door=0,0.5,0.3,0.5,0.3,1,0,1"
 
 
@@ -26,7 +29,9 @@ class Zone:
 def check_zone_named(by: str, name: str, zones: Iterable[Zone]) -> None:
     """Raises click.UsageError."""
     if name not in (names := [zone.name for zone in zones]):
-        remedy = nearest(name, names) or (f" The zones are {', '.join(names)}." if names else " Add it with --zone.")
+        remedy = nearest(name, names) or (
+            f" The zones are {', '.join(names)}." if names else " Add it with --zone or [[zone]]."
+        )
         raise click.UsageError(f"{by}: there is no zone {name!r}.{remedy}")
 
 
@@ -82,4 +87,14 @@ def _zone(written: str, points: object) -> Zone:
     (x0, y0), sides = corners[0], itertools.pairwise(corners)
     if all(abs((ax - x0) * (by - y0) - (ay - y0) * (bx - x0)) < 1e-9 for (ax, ay), (bx, by) in sides):
         raise refused("its corners lie on one line, so nobody can be in it")
+    edges = list(zip(corners, (*corners[1:], corners[0]), strict=True))
+    if any(_parts(one, other) and _parts(other, one) for one, other in itertools.combinations(edges, 2)):
+        log.warning("The sides of zone %r cross. Give its corners in their order around it.", name)
     return Zone(name, corners)
+
+
+def _parts(line: _Edge, edge: _Edge) -> bool:
+    """Whether the edge's ends lie on either side of the line."""
+    (x0, y0), (x1, y1) = line
+    first, second = ((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0) for x, y in edge)
+    return first * second < 0

@@ -30,6 +30,7 @@ class Scene:
     progress: float | None = None  # 0 to 1, for a bar under the notice
     countdown_s: float | None = None  # until a photo is taken
     flash: float = 0.0  # 1 as it is taken, and soon 0 again
+    hinting: bool = True  # False leaves out the theme's hint
     photo: bool = False  # this is the photo: no HUD, zones, rings, badges, hint or notices
 
     @property

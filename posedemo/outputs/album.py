@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import time
 from contextlib import closing
 from itertools import count
@@ -22,13 +23,15 @@ class Album:
             folder.mkdir(parents=True, exist_ok=True)
         Screenshot(self._new_path()).close()  # which tries the folder now, and leaves nothing
 
+    @property
+    def full(self) -> bool:
+        return len(glob.glob("photo-*.jpg", root_dir=self._folder)) >= self._limit
+
     def check_room(self) -> None:
         with writing(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)  # the operator may have carried it off
-            if sum(1 for _ in self._folder.glob("photo-*.jpg")) >= self._limit:
-                raise OutputError(
-                    f"{self._folder} is full. Move some of its {self._limit} photos, or raise photo-limit."
-                )
+        if self.full:
+            raise OutputError(f"{self._folder} is full. Move photos out of it, or raise photo-limit.")
 
     def save(self, image: Array) -> Path:
         with closing(Screenshot(path := self._new_path())) as screenshot:

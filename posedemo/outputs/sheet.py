@@ -49,6 +49,8 @@ class Sheet:
     """A file that is continued keeps its columns, also where someone has added, moved or removed some."""
 
     def __init__(self, path: Path | None, columns: Sequence[str], live: bool, append: bool) -> None:
+        if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+            log.warning("%s gets CSV, whatever its name. A spreadsheet opens it once that ends in .csv.", path)
         self._path, self._warned = str(path), False
         self.destination = Destination(self._path, live=live, append=append, whole=self._is_whole)
         first_line = self.destination.first_line.decode("utf-8-sig", "replace")

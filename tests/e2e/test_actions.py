@@ -85,3 +85,28 @@ def test_a_mistake_is_named(tmp_path, settings, words):
     with pytest.raises(click.UsageError) as raised:
         config_of("--config", tmp_path / "show.toml")
     assert words in raised.value.message
+
+
+def test_a_full_folder_stops_the_hint(tmp_path):
+    settings = f'{ZONE}photo-folder = "."\nphoto-limit = 1\n[on]\nwave = "photo"\n[theme]\nhint = "Wave for a photo"'
+    words = []
+    for _ in range(2):
+        run(tmp_path, visits(tmp_path, 1), settings, "--hud", "off", "--screenshot", tmp_path / "last.png")
+        words.append((cv2.imread(str(tmp_path / "last.png"))[400:, 240:400].min(axis=2) > 200).sum())
+        (tmp_path / "photo-1.jpg").touch()
+    assert words[0] > 100 > words[1]
+
+
+def test_effects_do_not_darken_a_photo(tmp_path):
+    settings = 'zone = "all=0,0,1,0,1,1,0,1"\nphoto-folder = "{}"\nphoto-countdown = 0\n[on]\n"enter:all" = "photo"'
+    for name, flags in (("plain", []), ("glow", ["--effect", "glow"])):
+        run(tmp_path, "sample", settings.format(name), "--frames", 15, *flags)
+    plain, glow = (cv2.imread(str(next((tmp_path / name).iterdir()))).mean() for name in ("plain", "glow"))
+    assert glow >= plain > 50
+
+
+def test_a_zone_whose_sides_cross_gets_a_warning(caplog):
+    config_of("--zone", "box=0,0,1,0,1,1,0,1")
+    assert not caplog.records
+    config_of("--zone", "bow=0,0,1,0,0,1,1,1")
+    assert "cross" in caplog.text

@@ -83,7 +83,9 @@ def test_a_repeat_is_logged_once_with_a_count_and_native_chatter_only_in_the_fil
     script = f"""
 import os
 from posedemo.system.logs import Messages, log
+from posedemo.config.secrets import without_passwords
 messages = Messages()
+without_passwords("rtsp://me:hunter2@cam")
 messages.copy_to({str(tmp_path / "log")!r})
 for number in range(500):
     log.warning("The camera is lost.")

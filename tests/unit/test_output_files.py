@@ -19,6 +19,7 @@ from posedemo.geometry import Size
 from posedemo.outputs.poses import PosesFile
 from posedemo.outputs.record import Recorder
 from posedemo.outputs.screenshot import Screenshot
+from posedemo.outputs.table import TableFile
 from posedemo.outputs.timing import TimingFile
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import PHASES, Timing
@@ -186,3 +187,8 @@ def test_the_extension_chooses_jpeg(tmp_path):
     write_once("shot.png", tmp_path / "shot.JPG")
     with Image.open(tmp_path / "shot.JPG") as image:
         assert image.format == "JPEG"
+
+
+def test_csv_under_a_workbooks_name_gets_a_warning(tmp_path, caplog):
+    TableFile(config_of("--table", tmp_path / "dance.xlsx")).close()
+    assert "ends in .csv" in caplog.text

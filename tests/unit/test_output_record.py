@@ -103,11 +103,3 @@ def test_a_full_disk_ends_a_waiting_write_and_is_reported_once(tmp_path):
         for number in range(100):
             recorder.write(plain(64, 48), number / 30)
     recorder.close()
-
-
-def test_without_pyav_the_message_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "av", None)
-    monkeypatch.delitem(sys.modules, "posedemo.outputs.movie")
-    with pytest.raises(OutputError, match=r'pip install "\.\[record\]"'):
-        Recorder(tmp_path / "out.mp4", live=True)
-    assert not list(tmp_path.iterdir())

@@ -20,7 +20,7 @@ class Notices(Layer):
             self._splash(drawing)
         elif scene.notice or scene.progress is not None:
             self._placard.show(drawing, scene.notice, scene.progress)
-        elif scene.look.theme.hint and scene.countdown_s is None:
+        elif scene.look.theme.hint and scene.hinting and scene.countdown_s is None:
             self._placard.show(drawing, scene.look.theme.hint, opacity=1 - scene.attract)
         sheet = self.sheet(drawing)
         cards.corner(sheet, [scene.remark, drawing.shown.caption], scene.look.hud == "brief")

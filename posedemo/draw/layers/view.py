@@ -87,7 +87,8 @@ class View(Layer):
             self.tools.fill(canvas, self._backdrop, place, to_detail=place.then(Transform.zoom(0.5, 0.5)).matrix)
 
     def _video(self, drawing: Drawing, frame: Frame) -> None:
-        level = _BRIGHTNESS_UNDER_LIGHTS if any(LAYERS[name].light for name in drawing.scene.look.effects) else 1.0
+        lit = any(LAYERS[name].light for name in drawing.scene.look.effects)
+        level = _BRIGHTNESS_UNDER_LIGHTS if lit and not drawing.scene.photo else 1.0  # a photo is of faces
         level += (_BRIGHTNESS_UNDER_ATTRACT - level) * _inviting(drawing)
         tint = (level**1.15, level**1.05, level**0.8, 1.0)  # dimmed video turns a little blue, like a room at night
         place = _square_to(frame.size, drawing.shown.to_canvas)
