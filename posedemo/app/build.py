@@ -138,10 +138,11 @@ def _warn_of_idle_options(config: Config, model: Model | None) -> None:
             log.warning("--%s does nothing on a replay, whose poses are given.", key)
         if config.gives("threshold"):
             log.warning("--threshold leaves nobody out of a replay. It only decides which joints are drawn.")
-    elif config.inference.follower:
-        return
-    elif config.gives("max-poses") and config.inference.max_poses > 1 and model.network.one_person:
-        log.warning("--max-poses does nothing: %s sees one person. --model posenet sees several.", model.name)
+    elif not config.inference.follower:
+        if config.gives("follow-delegate"):
+            log.warning("--follow-delegate does nothing until there is a follower: add --follow, or press o.")
+        if config.gives("max-poses") and config.inference.max_poses > 1 and model.network.one_person:
+            log.warning("--max-poses does nothing: %s sees one person. --model posenet sees several.", model.name)
 
 
 def _open_display(config: Config, sinks: Sinks, progress: Progress, stack: ExitStack) -> Display | None:

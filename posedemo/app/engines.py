@@ -110,9 +110,9 @@ class Engines:
         """Whether the frames' own inference needs the context. A finder's does not hold them up."""
         return any((follower or finder).in_context for finder, follower in map(engines_of, self._lanes))
 
-    def serve(self) -> None:
-        """Does the GL work that the lanes have handed over."""
-        self._host.handover.serve()
+    def serve(self) -> bool:
+        """Does the GL work that the lanes have handed over, and says whether there was any."""
+        return self._host.handover.serve()
 
     def switch(self, key: str, name: str | None) -> str:
         """Only while the runner is idle. Returns what to tell the user."""

@@ -53,13 +53,13 @@ class Loop:
         if display := self._presenter.display:  # a software renderer computes in this thread, so nothing overlaps
             display.shared = self._engines.name == "gles" and not self._engines.software
         self._read()
-        self._engines.serve()
+        computed = self._engines.serve()
         if not (busy := self._engines.runner.busy):
             self._alive()
             if self._source.lost:  # only now, or a frame in flight would bring its people back
                 self._vacate()
         if self._source.live:
-            self._presenter.show_live(self._source, yielding=busy and self._engines.in_context)
+            self._presenter.show_live(self._source, yielding=computed or (busy and self._engines.in_context))
         return busy or not (self._source.finished or self._fault)
 
     @property

@@ -64,7 +64,7 @@ def _graph_top_ms(history: History) -> float:
 def _following(history: History, latest: list[Timing], palette: Palette) -> list[_Row]:
     """The finder runs only now and then, so its mean reaches further back."""
     follows_ms = [timing.follow_ms for timing in latest if timing.follow_ms is not None]
-    if not follows_ms:
+    if not follows_ms or latest[0].follow_ms is None:
         return []
     finds_ms = [timing.find_ms for timing in history.recent if timing.find_ms is not None][-_MEAN_OF:]
     return [

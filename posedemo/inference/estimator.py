@@ -58,6 +58,8 @@ class Estimator:
         threshold: float = InferenceConfig.threshold,
         smooth: float = DEFAULT_SMOOTH,
     ) -> None:
+        if follow is True:  # type: ignore[comparison-overlap]
+            raise ValueError('follow names the follower, such as "movenet"')
         checked: dict[str, object] = {
             "delegate": delegate,
             "follow-delegate": follow_delegate,
