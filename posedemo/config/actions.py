@@ -10,7 +10,7 @@ import click
 
 from posedemo.config.analysis import GESTURES
 from posedemo.config.fields import option
-from posedemo.config.kinds import File, Kind, Number, nearest
+from posedemo.config.kinds import File, Kind, Number, Whole, nearest
 from posedemo.config.zones import Zone, ZoneName, check_zone_named
 
 ACTIONS = ("next-look", "next-view", "photo")
@@ -54,7 +54,7 @@ class _On(Kind):
 class ActionConfig:
     on: Mapping[str, str] = option(dict, "From a gesture or zone event to an action.", _On(), flag=False)
     photo_folder: Path | None = option(None, "Where the photo action saves.", File(), "DIR", flag=False)
-    photo_limit: int = option(1000, "The most photos in that folder.", click.IntRange(1, 100_000), "N", flag=False)
+    photo_limit: int = option(1000, "The most photos in that folder.", Whole(1, 100_000), "N", flag=False)
     photo_countdown_s: float = option(3.0, "Before a photo.", Number(0, 60), "S", key="photo-countdown", flag=False)
 
     @property

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,7 @@ import click
 from posedemo.config.kinds import KeyValue, Kind, nearest
 
 Values = Mapping[str, object]  # checked values, by their options' keys
-_MOST_MISTAKES = 10
+_MOST_MISTAKES, _MOST_LISTED = 10, 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Option:
             value = [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
         if not self.many:
             return self._read_one(value, folder)
+        if (
+            isinstance(self.kind, click.Choice)
+            and isinstance(value, str)
+            and len(words := re.findall(r"\w+", value)) > 1
+        ):
+            raise click.BadParameter(f"write several as a list: {json.dumps(words)}.")
         return self.many(self._read_one(item, folder) for item in (value if isinstance(value, list) else [value]))
 
     def write(self, value: Any) -> object:
@@ -89,7 +97,7 @@ def read_values(options: Mapping[str, Option], table: Mapping[str, object], fold
         if tables is not None and key not in tables:
             mistakes.append(f"leave out the heading [{written}]: the keys stand at the top.{nearest(key, tables)}")
         elif spec is None:
-            mistakes.append(f"there is no setting {written!r}.{nearest(key, options)}")
+            mistakes.append(f"there is no setting {written!r}.{_instead_of(key, options)}")
         elif key in values:
             mistakes.append(f"{key} is set twice.")
         else:
@@ -102,6 +110,13 @@ def read_values(options: Mapping[str, Option], table: Mapping[str, object], fold
     if mistakes:
         raise click.BadParameter("\n".join(mistakes))
     return values
+
+
+def _instead_of(key: str, options: Mapping[str, Option]) -> str:
+    for spec in options.values():
+        if isinstance(spec.kind, Table) and key in spec.kind.options:
+            return f" It belongs under the heading {f'[[{spec.key}]]' if spec.many else f'[{spec.key}]'}."
+    return nearest(key, options) or (f" The keys are {', '.join(options)}." if len(options) <= _MOST_LISTED else "")
 
 
 class Table(Kind):

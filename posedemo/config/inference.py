@@ -6,11 +6,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
 from posedemo.config.backends import DELEGATES
 from posedemo.config.fields import option
-from posedemo.config.kinds import FRACTION, Choice, File, KeyValue, NameOrFile, SizeUpTo
+from posedemo.config.kinds import FRACTION, Choice, File, KeyValue, NameOrFile, SizeUpTo, Whole
 
 NOBODY = "none"  # for --follow, so that a flag can undo a config file's
 
@@ -46,9 +44,7 @@ class InferenceConfig:
         Choice(("auto", "stored", "int8", "fp32", "fp16")),
     )
     # Beyond four, a board's slow cores hold up its fast ones.
-    threads: int = option(
-        min(processors(), 4), "CPU threads. Default: the cores, up to 4.", click.IntRange(1, 256), "N"
-    )
+    threads: int = option(min(processors(), 4), "CPU threads. Default: the cores, up to 4.", Whole(1, 256), "N")
     model: str = option(
         "posenet", "posenet (the default), movenet, blazepose, ..., or a file.", NameOrFile(), "NAME|PATH"
     )
@@ -57,7 +53,7 @@ class InferenceConfig:
     )
     follow_delegate: str | None = option(None, "Where the followers run. Default: as --delegate.", Choice(DELEGATES))
     input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")
-    max_poses: int = option(10, "The most people to find. Default: 10.", click.IntRange(1, 100), "N", live=True)
+    max_poses: int = option(10, "The most people to find. Default: 10.", Whole(1, 100), "N", live=True)
     threshold: float = option(
         0.2, "The least score of a pose, and of a joint drawn. Default: 0.2.", FRACTION, "SCORE", live=True
     )

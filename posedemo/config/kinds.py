@@ -27,7 +27,17 @@ class Choice(click.Choice[Any]):
 
     def get_invalid_choice_message(self, value: object, ctx: click.Context | None) -> str:
         names = [str(choice) for choice in self.choices]
-        return f"{value!r} is not one of {', '.join(names)}.{nearest(str(value), names)}"
+        words = [name for name in names if not name.isdigit()]  # -90 is spelt like 90, and means the opposite
+        return f"{value!r} is not one of {', '.join(names)}.{nearest(str(value), words)}"
+
+
+class Whole(click.IntRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return int(super().convert(value, param, ctx))
+        except click.BadParameter:
+            span = f"of {self.min} or more" if self.max is None else f"from {self.min} to {self.max}"
+            self.fail(f"{value!r} is not a whole number {span}.", param, ctx)
 
 
 class Number(click.FloatRange):

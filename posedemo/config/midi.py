@@ -9,7 +9,7 @@ import click
 
 from posedemo.config.analysis import GESTURES, MEASURES
 from posedemo.config.fields import Table, option
-from posedemo.config.kinds import File, Kind, Number, nearest
+from posedemo.config.kinds import File, Kind, Number, Whole, nearest
 from posedemo.config.zones import ZoneName
 
 # What spans a controller from 0 to 127, by the end of the measure's name.
@@ -55,14 +55,14 @@ class _Name(Kind):
 @dataclass(frozen=True)
 class MidiRule:
     measure: str | None = option(None, "Moves the controller.", _Name(MEASURES))
-    controller: int | None = option(None, "Its number.", click.IntRange(0, 119))  # the rest are channel modes
+    controller: int | None = option(None, "Its number.", Whole(0, 119))  # the rest are channel modes
     low: float | None = option(None, "The measure that gives 0.", Number())
     high: float | None = option(None, "The measure that gives 127.", Number())
     gesture: str | None = option(None, "Plays the note.", _Name(GESTURES))
     zone: str | None = option(None, "Plays the note.", ZoneName())
-    note: int | None = option(None, "60 is middle C.", click.IntRange(0, 127))
-    velocity: int = option(100, "The note's.", click.IntRange(1, 127))
-    channel: int | None = option(None, "Default: the person's index, plus 1.", click.IntRange(1, 16))
+    note: int | None = option(None, "60 is middle C.", Whole(0, 127))
+    velocity: int = option(100, "The note's.", Whole(1, 127))
+    channel: int | None = option(None, "Default: the person's index, plus 1.", Whole(1, 16))
 
     @property
     def span(self) -> tuple[float, float]:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
 from posedemo.config.fields import option
-from posedemo.config.kinds import POSITIVE, File
+from posedemo.config.kinds import POSITIVE, File, Whole
 
 
 @dataclass(frozen=True)
 class RunConfig:
-    frames: int | None = option(None, "Stop after this many inferred frames.", click.IntRange(1), "N")
+    frames: int | None = option(None, "Stop after this many inferred frames.", Whole(1), "N")
     seconds: float | None = option(None, "Stop after this long.", POSITIVE, "S")
     max_fps: float | None = option(None, "Take no more frames a second than this, to keep a board cool.", POSITIVE, "N")
     config: Path | None = option(None, "TOML with the flags' names. Flags win. SIGUSR1 reads it again.", File(), "FILE")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hmac
 import ipaddress
 import re
@@ -62,6 +63,8 @@ class Gate:
         protocol, _, encoded = request.headers.get("Sec-WebSocket-Protocol", "").partition(",")
         if scheme.lower() == "bearer":
             self.check_guess(request, token)
+        elif scheme.lower() == "basic":  # for players, which take only an address: http://anybody:TOKEN@...
+            self.check_guess(request, _password(token))
         elif protocol == "bearer":
             self.check_guess(request, unquote(encoded))
         elif session := request.cookies.get(cookie_name(request)):
@@ -103,6 +106,13 @@ class Gate:
 def cookie_name(request: web.Request) -> str:
     """Browsers share cookies between ports, and tunnels to ten kiosks all end on localhost."""
     return "posedemo" + "".join(re.findall(r":([0-9]+)$", request.headers.get("Host", "")))
+
+
+def _password(credentials: str) -> str:
+    try:
+        return base64.b64decode(credentials).decode().partition(":")[2]
+    except ValueError:
+        return ""
 
 
 def _bytes(text: str) -> bytes:

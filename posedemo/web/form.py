@@ -8,7 +8,10 @@ from posedemo.config import Config
 from posedemo.config.fields import Option
 from posedemo.config.theme import ColourCode
 from posedemo.config.zones import ZoneKind, ZoneName
+from posedemo.pose import ALL_KEYPOINTS
 from posedemo.web.settings import SWITCHES, Settings, offered
+
+_PRIVATE = "It started in this view, so the web gets no camera pixel. web-camera = true in the config would allow it."
 
 
 def form(settings: Settings) -> dict[str, object]:
@@ -19,15 +22,22 @@ def form(settings: Settings) -> dict[str, object]:
         field |= {"optional": defaults[key] is None, **_control(spec)}
         if isinstance(spec.kind, ZoneName):
             field |= {"control": "menu", "blank": "anywhere", "choices": [zone.name for zone in config.analysis.zones]}
+        if key == "joint":
+            field |= {"control": "menu", "blank": "all", "choices": ["cycle", *ALL_KEYPOINTS]}
         if key == "view" and settings.private:
-            field |= {"choices": ["skeleton"], "help": "It started in this view, so the web gets no camera pixel."}
+            field |= {"choices": ["skeleton"], "note": _PRIVATE}
         fields.append(field)
     values = settings.values()
     switches = [
         {"key": key, "help": about, "choices": settings.choices(key), "value": values.get(key)}
         for key, about in SWITCHES.items()
     ]
-    return {"fields": fields, "switches": switches, "unsaved": sorted(settings.unsaved())}
+    return {
+        "fields": fields,
+        "switches": switches,
+        "unsaved": sorted(settings.unsaved()),
+        "login": bool(config.web.token),
+    }
 
 
 def _control(spec: Option) -> dict[str, object]:

@@ -57,6 +57,7 @@ class Routes:
                 web.get("/", _file(_PAGE / "index.html")),
                 *(web.get(f"/page/{path.name}", _file(path)) for path in files),
                 web.post("/login", self._log_in),
+                web.post("/logout", _log_out),
                 web.get("/stream.mjpg", self._stream, allow_head=False),
                 web.get("/snapshot.jpg", self._snapshot),
                 web.get("/api/settings", self._get_settings),
@@ -158,6 +159,12 @@ def _file(path: Path) -> Handler:
     return give
 
 
+async def _log_out(request: web.Request) -> web.Response:
+    response = web.Response(status=303, headers={"Location": "/"})
+    response.del_cookie(cookie_name(request))
+    return response
+
+
 async def _body(request: web.Request) -> bytes:
     if (request.content_length or 0) > LARGEST_BODY_BYTES:
         raise Refusal(413, f"A request's body may have up to {LARGEST_BODY_BYTES // 1024} KiB.")
@@ -174,7 +181,9 @@ def _refused(request: web.Request, status: int, message: str) -> web.Response:
     else:
         response = web.json_response({"error": message}, status=status)
     if status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
+        # ffmpeg sends its password only when asked for Basic, which elsewhere would put a dialog over the login form.
+        player = request.path in ("/stream.mjpg", "/snapshot.jpg")
+        response.headers["WWW-Authenticate"] = 'Basic realm="posedemo"' if player else "Bearer"
         if cookie_name(request) in request.cookies:  # an old one would use up the allowed failures
             response.del_cookie(cookie_name(request))
     return response

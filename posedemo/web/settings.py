@@ -88,6 +88,7 @@ class Settings:
             values = _read(config, {key: value for key, value in asked.items() if key not in switches})
             if self.private and values.get("view", "skeleton") != "skeleton":
                 raise Refusal(403, _PRIVATE)
+            values = {**_following_zones(config, config.changed(values)), **values}
             config.changed(values).check()
             if values:
                 await asyncio.wrap_future(self._show.inbox.put(Change(values)))
@@ -135,6 +136,20 @@ class Settings:
 
 def _is_name(model: str) -> bool:
     return model == NOBODY or model in catalogue()
+
+
+def _following_zones(before: Config, after: Config) -> Values:
+    """only-in goes with its zone when that is renamed or removed. What cannot change while running holds its zone."""
+    old, new = ([zone.name for zone in config.analysis.zones] for config in (before, after))
+    users = {trigger.partition(":")[2]: "[on]" for trigger in before.actions.on}
+    users |= {rule.zone: "[[midi-map]]" for rule in before.outputs.midi_map if rule.zone}
+    gone = [name for name in old if name not in new]
+    for name in users.keys() & gone:
+        raise Refusal(400, f"Zone {name!r} is used by {users[name]} in the config file. Change it there first.")
+    if before.analysis.only_in not in gone:
+        return {}
+    successor = new[old.index(before.analysis.only_in)] if len(new) == len(old) else None
+    return {"only-in": None if successor in old else successor}
 
 
 def _flat(asked: Mapping[str, object]) -> dict[str, object]:

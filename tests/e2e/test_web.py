@@ -126,6 +126,16 @@ def test_a_private_run_gives_no_camera_pixel_whatever_changes_the_view(tmp_path,
         assert site.snapshot().any()
 
 
+def test_only_in_goes_with_its_zone_and_a_zone_that_the_file_uses_stays(tmp_path, noise):
+    (tmp_path / "show.toml").write_text(
+        'zone = ["a=0,0,1,0,1,1", "b=0,0,1,0,1,1"]\nonly-in = "b"\non."enter:a" = "next-look"'
+    )
+    a, b, c = (f"{name}=0,0,1,0,1,1" for name in "abc")
+    with serving(tmp_path, *noise, "--headless", "--config=show.toml") as site:
+        assert "'a' is used by [on]" in site.ask("/api/settings", "PATCH", json={"zone": [c, b]}).text
+        assert [site.change({"zone": zones})["only-in"] for zones in ([b, a], [c, a], [a])] == ["b", "c", None]
+
+
 def test_the_config_can_allow_the_camera(tmp_path, noise):
     with serving(tmp_path, *noise, "--headless", "--view=skeleton", "--web-camera") as site:
         site.change({"view": "camera"})

@@ -5,6 +5,7 @@ import http.client
 import json
 import signal
 import socket
+import subprocess
 from contextlib import closing
 from datetime import date
 
@@ -53,6 +54,14 @@ def test_every_route_but_healthz_needs_the_token(site):
     assert site.ask("/api/settings", "PATCH", nobody, json={"mirror": True}).status_code == 401
     assert site.ask(f"/api/status?token={TOKEN}", headers=nobody).status_code == 401
     assert site.ask("/healthz", headers=nobody).status_code == 200
+
+
+def test_a_player_gives_the_token_as_a_password(site):
+    address = f"http://x:{TOKEN}@127.0.0.1:{site.port}/stream.mjpg"
+    play = ["ffmpeg", "-v", "error", "-probesize", "32", "-i", address, "-frames:v", "1", "-f", "null", "-"]
+    subprocess.run(play, check=True, timeout=100, env={"PATH": "/usr/bin"})
+    assert site.ask("/snapshot.jpg", auth=("x", "wrong")).status_code == 401
+    assert site.ask("/", headers={"Authorization": None}).headers["WWW-Authenticate"] == "Bearer"
 
 
 def test_wrong_tokens_lock_out_their_address_alone(site):

@@ -86,9 +86,9 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         page.get_by_role("radio", name="heatmap").check()
         page.get_by_role("checkbox", name="glow").check()
         page.get_by_role("switch", name="mirror").press("Space")
-        page.get_by_label("joint", exact=True).fill("left_writs")
+        page.get_by_label("background", exact=True).fill("blak")
         page.keyboard.press("Enter")
-        expect(page.locator(".error:not(:empty)")).to_contain_text("Did you mean left_wrist?")
+        expect(page.locator(".error:not(:empty)")).to_contain_text("Did you mean black?")
         page.get_by_text("theme", exact=True).click()
         page.get_by_label("title", exact=True).fill("Entrez")
         page.keyboard.press("Enter")
@@ -117,6 +117,8 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         expect(page.get_by_label("title", exact=True)).to_have_value("Entrez")
         expect(page.locator("#handles .label")).to_have_text(f"{name} · 2")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.get_by_role("button", name="Log out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_a_zone_lies_where_it_is_drawn_under_mirror_rotation_and_cover(page, tmp_path):
@@ -166,4 +168,5 @@ def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page,
         assert page.evaluate(attempts, site.url) == ["read", "refused", "refused", "heard"]
         page.goto(f"http://127.0.0.1:{port}/?board=127.0.0.1:{site.port}")
         assert page.evaluate(attempts, site.url) == ["refused"] * 4
+        expect(page.locator("p")).to_contain_text(f"--web-origin http://127.0.0.1:{port}")
         assert site.json("/api/settings")["mirror"] is False

@@ -87,6 +87,10 @@ def test_flags_win(parsed):
         ("threads = 0x" + "f" * 5000, "not valid TOML"),
         ('poses = "a\\u0000b"', "NUL"),
         ("threads =\u00a02", "line 1, column 10: there is an invisible character"),
+        ("title = 'Hi'", "belongs under the heading [theme]"),
+        ("[[midi-map]]\nnote = 'C4'", "not a whole number from 0 to 127"),
+        ("[[midi-map]]\ncc = 7", "The keys are measure, controller"),
+        ("effect = 'glow, trails'", 'as a list: ["glow", "trails"]'),
         ("view = skeleton", "line 1"),
         ("mirror = true".encode("utf-16"), "UTF-8"),
     ],
@@ -98,9 +102,10 @@ def test_a_mistake_is_named(parsed, content, words):
     assert words in raised.value.format_message()
 
 
-def test_only_what_is_close_is_suggested(parsed):
+@pytest.mark.parametrize("content", ['color = "red"', "rotate = -90"])
+def test_only_what_is_close_is_suggested(parsed, content):
     with pytest.raises(click.UsageError) as raised:
-        parsed('color = "red"')
+        parsed(content)
     assert "Did you mean" not in raised.value.message
 
 

@@ -5,6 +5,7 @@ import { $, fill, make, toast, write } from "./dom.js";
 
 const TITLES = { look: "Look", window: "Look", inference: "People", analysis: "People" };
 const MOST_BUTTONS = 5;
+const ERROR_MS = 12000;
 const rows = new Map();
 
 /** Each gives its element, and how to show a value in it. `send` takes the user's. */
@@ -45,15 +46,24 @@ const CONTROLS = {
     return [area, (value) => (area.value = value ?? "")];
   },
   colour(field, named, send) {
-    const typed = () => (field.many ? text.value.split(/[\s,]+/).filter(Boolean) : text.value || null);
-    const picked = () => send(field.many ? [...typed(), picker.value] : picker.value);
-    const text = make("input", { ...named, type: "text", placeholder: "default", onchange: () => send(typed()) });
-    const picker = make("input", { type: "color", "aria-label": `Pick: ${field.key}`, onchange: picked });
-    const show = (value) => {
-      text.value = [value].flat().join(" ");
-      picker.value = [value].flat().at(-1) ?? "#000000";
-    };
+    if (field.many) return CONTROLS.swatches(field, named, send);
+    const text = make("input", { ...named, type: "text", placeholder: "default", onchange: () => send(text.value || null) });
+    const picker = make("input", { type: "color", "aria-label": `Pick: ${field.key}`, onchange: () => send(picker.value) });
+    const show = (value) => ([text.value, picker.value] = [value ?? "", value ?? "#000000"]);
     return [make("div", { class: "row" }, picker, text), show];
+  },
+  swatches(field, named, send) {
+    const list = make("span", { class: "swatches" });
+    const chosen = () => [...list.children].map((picker) => picker.value);
+    const swatch = (_, at) => make("input", { type: "color", "aria-label": `Colour ${at + 1}`, onchange: () => send(chosen()) });
+    const more = make("button", { "aria-label": "Add a colour", onclick: () => send([...chosen(), "#4de8d2"]) }, "+");
+    const fewer = make("button", { "aria-label": "Remove the last colour", onclick: () => send(chosen().slice(0, -1)) }, "−");
+    const show = (colours) => {
+      fill(list, colours.length, () => colours.map(swatch));
+      colours.forEach((colour, at) => (list.children[at].value = colour));
+      fewer.disabled = !colours.length;
+    };
+    return [make("div", { ...named, class: "buttons", role: "group" }, list, more, fewer), show];
   },
   json(field, named, send) {
     const parsed = (text) => {
@@ -72,7 +82,7 @@ function row(field) {
   const [table, name] = field.key.includes(".") ? field.key.split(".") : [null, field.key];
   const id = `setting-${field.key}`;
   const error = make("span", { class: "error", role: "alert" });
-  let shown;
+  let shown, fading;
   const send = async (value) => {
     try {
       if (field.slow) toast(`Switching to ${value}…`);
@@ -82,6 +92,8 @@ function row(field) {
     } catch (refusal) {
       if (field.slow) toast(refusal.message, true);
       write(error, refusal.message);
+      clearTimeout(fading);
+      fading = setTimeout(() => write(error, ""), ERROR_MS);
     }
     shown = undefined;
   };
@@ -89,6 +101,7 @@ function row(field) {
   const [control, show] = CONTROLS[field.control](field, named, send);
   const help = make("span", { class: "help", id: `${id}-help` }, field.help);
   const element = make("div", { class: "field", title: field.help }, make("label", { for: id }, name), control, help, error);
+  if (field.note) element.append(make("span", { class: "note" }, field.note));
   rows.set(field.key, (value) => {
     const typing = element.contains(document.activeElement) && document.activeElement.matches("textarea, [type=text]");
     if (!typing && shown !== JSON.stringify(value)) show(value);

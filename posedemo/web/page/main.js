@@ -36,6 +36,7 @@ function veilFor({ state, withheld, notice }) {
 function showSettings(form) {
   showForm(form);
   showZones(form.fields.find((field) => field.control === "zones").value);
+  $("logout").hidden = !form.login;
   const count = form.unsaved.length;
   write($("unsaved"), count ? `${count} unsaved change${count > 1 ? "s" : ""}` : "");
   $("unsaved").title = form.unsaved.join(", ");

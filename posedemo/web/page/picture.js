@@ -50,6 +50,7 @@ function show(bitmap) {
   if (canvas.width !== bitmap.width || canvas.height !== bitmap.height) {
     [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
     $("picture").style.setProperty("--aspect", bitmap.width / bitmap.height);
+    $("picture").classList.toggle("portrait", bitmap.height > bitmap.width);
   }
   canvas.getContext("2d").drawImage(bitmap, 0, 0);
   bitmap.close();

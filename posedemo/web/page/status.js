@@ -1,7 +1,7 @@
 import { $, fill, make, write } from "./dom.js";
 
 const GRAPH_FRAMES = 300;
-const EVENTS = { enter: "came", leave: "left", "zone-enter": "entered", "zone-leave": "left", gesture: "did" };
+const EVENTS = { enter: "arrived", leave: "is gone", "zone-enter": "entered", "zone-leave": "left" };
 
 const term = (attributes, name, ...value) => make("div", attributes, make("dt", {}, name), make("dd", {}, ...value));
 const clock = (seconds) => make("time", {}, new Date(seconds * 1000).toLocaleTimeString([], { hourCycle: "h23" }));
@@ -12,7 +12,9 @@ export function showStatus(status) {
   showTiles(status);
   showGraph(status);
   showEngines(status);
-  showLog($("events"), status.events, (event) => `Person ${event.id} ${EVENTS[event.kind]} ${event.name}`);
+  showLog($("events"), status.events, ({ kind, id, name }) =>
+    kind === "gesture" ? `Person ${id}: ${name.replaceAll("-", " ")}` : `Person ${id} ${EVENTS[kind]} ${name}`,
+  );
   showLog($("warnings"), status.warnings, (warning) => warning.message);
 }
 

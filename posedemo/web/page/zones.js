@@ -10,6 +10,7 @@ let counts = new Map();
 let toPicture = null;
 let draft = null; // the corners so far, while one is drawn
 let dragging = false;
+let typing = null; // the box of a name
 
 export function showZones(fromProgram) {
   if (!dragging) zones = fromProgram;
@@ -41,7 +42,10 @@ function pointer(event) {
 
 function commit() {
   render();
-  change({ zone: structuredClone(zones) }).catch((error) => toast(error.message, true));
+  change({ zone: structuredClone(zones) }).catch((error) => {
+    toast(error.message, true);
+    typing = null; // so that a refused name is put back
+  });
 }
 
 /** Moves one corner, or with none the whole zone, by a step on the picture, and no further than the frame's edge. */
@@ -93,6 +97,7 @@ function add(points) {
 }
 
 function listItem(_, index) {
+  const [oninput, onblur] = [(event) => (typing = event.target), () => (typing = null)];
   const rename = (event) => {
     zones[index].name = event.target.value;
     commit();
@@ -105,7 +110,7 @@ function listItem(_, index) {
   return make(
     "li",
     { "--colour": colour(index) },
-    make("input", { type: "text", maxlength: 64, "aria-label": `Name of zone ${index + 1}`, onchange: rename }),
+    make("input", { type: "text", maxlength: 64, "aria-label": `Name of zone ${index + 1}`, oninput, onblur, onchange: rename }),
     make("output", { "aria-label": `People in zone ${index + 1}`, "aria-live": "off" }),
     make("button", { "aria-label": `Remove zone ${index + 1}`, onclick: remove }, "×"),
   );
@@ -118,11 +123,12 @@ function polygon(_, index) {
 }
 
 function handles(zone, index) {
-  const handle = (kind, label, corner) => movable(make("button", { class: kind, "aria-label": label }), index, corner);
+  const handle = (kind, label, corner, ...words) =>
+    movable(make("button", { class: kind, "aria-label": label }, ...words), index, corner);
   return make(
     "div",
     { "--colour": colour(index) },
-    handle("label", `Move zone ${index + 1} with the arrow keys`, null),
+    handle("label", `Move zone ${index + 1} with the arrow keys`, null, make("span"), make("span")),
     ...zone.points.map((_, corner) => handle("corner", `Corner ${corner + 1} of zone ${index + 1}`, corner)),
   );
 }
@@ -131,7 +137,8 @@ function render() {
   fill($("zones"), zones.length, () => zones.map(listItem));
   zones.forEach((zone, index) => {
     const [name, count] = $("zones").children[index].children;
-    if (document.activeElement !== name) name.value = zone.name;
+    if (typing !== name && name.value !== zone.name) name.value = zone.name;
+    name.size = Math.max(name.value.length, 4);
     write(count, String(counts.get(zone.name) ?? 0));
   });
 
@@ -146,7 +153,8 @@ function render() {
   $("done").hidden = $("cancel").hidden = !draft;
   $("draw").disabled = $("box").disabled = !toPicture;
   $("done").disabled = !draft || draft.length < 3;
-  const hint = zones.length ? "" : "A zone counts the people whose feet are in it.";
+  const cropped = $("handles").querySelector(".beyond") ? "Dashed corners lie beyond the picture. fit: contain shows them." : "";
+  const hint = zones.length ? cropped : "A zone counts the people whose feet are in it.";
   write($("zone-hint"), draft ? "Click each corner on the picture." : hint);
 }
 
@@ -157,7 +165,9 @@ function place(zone, outline, label, ...corners) {
   outline.setAttribute("points", points.join(" "));
   outline.classList.toggle("occupied", counts.get(zone.name) > 0);
   label.hidden = !zone.name;
-  write(label, `${zone.name} · ${counts.get(zone.name) ?? 0}`);
+  write(label.firstChild, zone.name);
+  write(label.lastChild, ` · ${counts.get(zone.name) ?? 0}`);
+  corners.forEach((corner, at) => corner.classList.toggle("beyond", points[at].some((value) => Math.abs(value - 0.5) > 0.502)));
   [label, ...corners].forEach((element, at) => {
     const [x, y] = at ? reachable[at - 1] : middle;
     Object.assign(element.style, { left: `${100 * x}%`, top: `${100 * y}%` });
