@@ -21,7 +21,7 @@ from posedemo.networks.loading import Model, load_model
 Lane = Engine | Following
 
 _FRAMES_TO_A_FIND = 10
-_SLOWEST_FIND_MS = 250.0  # with a slower finder, a newcomer waits over half a second
+SLOWEST_FIND_MS = 250.0  # with a slower finder, a newcomer waits over half a second
 log = logging.getLogger(__name__)
 
 
@@ -117,7 +117,7 @@ def _only(model: Model, settings: InferenceConfig) -> dict[str, Usable]:
 
 def best_split(find_ms: dict[str, float], follow_ms: dict[str, float], live: bool) -> tuple[str, str]:
     """The delegates that give the shortest frame. On a device of its own, a finder runs while the followers do."""
-    quick = [name for name, ms in find_ms.items() if ms <= max(_SLOWEST_FIND_MS, min(find_ms.values()))]
+    quick = [name for name, ms in find_ms.items() if ms <= max(SLOWEST_FIND_MS, min(find_ms.values()))]
 
     def frame_ms(pair: tuple[str, str]) -> tuple[float, float]:
         (finder, follower), held_up_ms = pair, find_ms[pair[0]]
