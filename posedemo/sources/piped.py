@@ -15,7 +15,7 @@ from posedemo.config.secrets import hidden
 from posedemo.errors import SourceError
 from posedemo.frame import Frame
 from posedemo.sources.live import fault_kind
-from posedemo.sources.producer import HEADER, Producer
+from posedemo.sources.producer import HEADER, WEB_PAGE, Producer
 from posedemo.system.clock import Stopwatch
 from posedemo.system.names import printable
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _COMPLAINT = re.compile(r"(?i)^(?!.*WARN).*(error|fail|refused|timed out|certificate|no cameras)")
 _UNTRUSTED = "To trust a camera's own certificate, set SSL_CERT_FILE to a copy, and use the host name that it states."
+_NOT_THE_PAGE = "If that is the camera's login or viewer, look up the address of its stream in its manual."
 _LARGEST_JPEG = 1 << 26
 
 
@@ -70,6 +71,8 @@ class _Feed(ABC):
         complaint = next(filter(_COMPLAINT.match, lines), "")
         cause = re.sub(r"^(\[.*?\] |ERROR: )+", "", complaint).strip("*. ")[:200] or "no video came"
         remedy = _UNTRUSTED if "certificate" in cause.lower() else self._program.remedy
+        if WEB_PAGE in self._producer.lines:
+            cause, remedy = WEB_PAGE, _NOT_THE_PAGE
         fault = f"{self.name} has ended." if self._delivered else f"Cannot open {self.name}: {cause}. {remedy}"
         if lines and (kind := fault_kind(fault)) not in self._program.told:
             self._program.told.add(kind)

@@ -6,8 +6,10 @@ FFmpeg's messages, which quote the address with its password, reach nobody unfil
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -19,7 +21,10 @@ import cv2
 from posedemo.frame import Frame
 from posedemo.sources.decoding import Decoder, NoVideo
 from posedemo.sources.ffmpeg_options import Options
-from posedemo.sources.producer import HEADER, TASK
+from posedemo.sources.producer import HEADER, TASK, WEB_PAGE
+
+_HTML = re.compile(rb"(?is)\W*<.*?\b(html|head|body|script|meta|title|form)\b")
+_NO_VIDEO = "ERROR: it has no video that PyAV decodes"
 
 
 def main() -> None:
@@ -27,18 +32,32 @@ def main() -> None:
     av.logging.set_libav_level(av.logging.WARNING)  # to FFmpeg, a 404 is only a warning
     cv2.setNumThreads(1)  # its pool spins between frames
     began_s = time.thread_time()  # processor time, since a read also waits for the network
+    address, options, snapshot_s = json.loads(os.environ[TASK])
+    frame = fault = None
     try:
         with open(int(sys.argv[1]), "wb") as pipe:
-            for frame in _frames(*json.loads(os.environ[TASK])):
+            for frame in _frames(address, options, snapshot_s):
                 assert frame.image is not None
                 pipe.write(HEADER.pack(*frame.size, frame.size.width * 3, (time.thread_time() - began_s) * 1000))
                 pipe.write(frame.image.data)
                 pipe.flush()
                 began_s = time.thread_time()
     except av.FFmpegError as error:
-        sys.exit(f"ERROR: {error.strerror}")
+        fault = f"ERROR: {error.strerror}"
+        if error.errno != errno.EIO and not isinstance(error, av.InvalidDataError | EOFError):
+            sys.exit(fault)  # of the connection, and not of what came through it
     except NoVideo:
-        sys.exit("ERROR: it has no video that PyAV decodes")
+        fault = _NO_VIDEO
+    if frame is None and address.startswith("http") and (reply := _start_of_reply(address, options)):
+        fault = WEB_PAGE if _HTML.match(reply) else _NO_VIDEO
+    sys.exit(fault)
+
+
+def _start_of_reply(address: str, options: Options) -> bytes:
+    """Asked through FFmpeg again, so that the same password, certificates and time limits hold."""
+    with suppress(av.FFmpegError), av.open(address, "r", "data", options) as container:
+        return next(map(bytes, container.demux()), b"")
+    return b""
 
 
 def _frames(address: str, options: Options, snapshot_s: float) -> Iterator[Frame]:

@@ -188,6 +188,28 @@ def test_a_snapshot_address_is_one_shot(caplog, path, sized):
     assert asked_s[4] - asked_s[2] > 0.02
 
 
+@pytest.mark.parametrize(
+    ("path", "sized", "reply", "cause"),
+    [
+        ("", False, b"<!DOCTYPE html><title>Log in</title>", "it is a web page, and no picture or stream. If that"),
+        ("snapshot.jpg", True, b"\xef\xbb\xbf\r\n<HTML>" + b"<p>Log in" * 999, "it is a web page"),
+        ("video.mjpg", False, b"<script>location = '/login'</script>", "it is a web page"),
+        ("api", False, b'{"error": "not logged in"}', "it has no video"),
+    ],
+    ids=range(4),
+)
+def test_a_login_page_is_called_a_web_page(path, sized, reply, cause):
+    def answer(request):
+        request.send_response(200)
+        if sized:
+            request.send_header("Content-Length", len(reply))
+        request.end_headers()
+        request.wfile.write(reply)
+
+    with serving(answer) as address, pytest.raises(SourceError, match=cause):
+        opened(f"{address}/{path}")
+
+
 def test_https_trusts_the_systems_certificates_or_those_named(tmp_path, monkeypatch):
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "OPENCV_FFMPEG_CAPTURE_OPTIONS"):
         monkeypatch.delenv(name, raising=False)
