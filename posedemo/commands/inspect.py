@@ -141,10 +141,6 @@ def _tensor_rows(role: str, tensors: list[Report]) -> Iterable[tuple[str, ...]]:
 
 def _print(report: Report) -> None:
     out = console()
-    for name, result in report["delegates"].items():  # first, so that the summary stays in view
-        if nodes := result["declined"]:
-            rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
-            out.print(table(("node", "operator", "tensor", f"why {name} leaves it"), rows, (0,)), "")
     out.print(f"{printable(report['file'])}, {report['bytes']:,} bytes", style="bold")
     out.print(f"SHA-256 {report['sha256']}\n")
     tensors = [*_tensor_rows("input", report["inputs"]), *_tensor_rows("output", report["outputs"])]
@@ -165,3 +161,6 @@ def _print(report: Report) -> None:
         for reason, count in Counter(node["reason"] for node in nodes).most_common():
             kinds = dict.fromkeys(node["operator"] for node in nodes if node["reason"] == reason)
             out.print(f"  {count} left, {reason}: {', '.join(kinds)}")
+        if nodes:
+            rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
+            out.print("", table(("node", "operator", "tensor", f"why {name} leaves it"), rows, (0,)), "")

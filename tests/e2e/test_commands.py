@@ -47,7 +47,8 @@ def test_inspect_knows_corals_decoder():
         "inspect", published("models/posenet_mobilenet_v1_075_353_481_quant_decoder.tflite"), env=NO_VULKAN
     ).stdout
     assert "Unresolved custom operators: PosenetDecoderOp" in text
-    assert "gles: takes 32 of 33 nodes" in text
+    assert text.splitlines()[0].endswith(" bytes")
+    assert text.index("gles: takes 32 of 33 nodes") < text.index("why gles leaves it") < text.index("webgpu: ")
 
 
 def test_inspect_refuses_a_damaged_file(tiny_model, tmp_path):
