@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from posedemo.config import InferenceConfig
 from posedemo.networks.catalogue import at_hand, catalogue, obtain
@@ -22,4 +22,5 @@ def fetch_models(names: Sequence[str], settings: InferenceConfig) -> None:
     for name in names:
         with closing(ProgressBar()) as bar:
             paths = obtain(catalogue()[name], settings, bar.update)
-        print(*paths, sep="\n")
+        with suppress(BrokenPipeError):  # the other models are still wanted
+            print(*paths, sep="\n")

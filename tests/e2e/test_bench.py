@@ -3,11 +3,16 @@
 import json
 import os
 from datetime import datetime
+from types import SimpleNamespace
 
 import cv2
 import pytest
 
+from posedemo.commands.bench import worker
+from posedemo.frame import Frame
+from posedemo.geometry import Size
 from posedemo.graph.writer import write_graph
+from posedemo.update import Result
 from tests.data import model, published
 from tests.graphs import Builder
 from tests.program import posedemo, refusal
@@ -68,7 +73,7 @@ def test_it_prints_bars_and_ends_by_advising_against_a_software_renderer(classif
     text = posedemo("bench", *arguments, env={"LIBGL_ALWAYS_SOFTWARE": "1"}).stdout
     assert "\u2588" in text
     assert "There is no delegate library /nowhere.so" in text
-    assert "right, outputs 0.0%" in text
+    assert "gles right 0 of 3 outputs 0.0%" in " ".join(text.split())
     assert text.splitlines()[-1].startswith("Use the CPU, at ")
     assert text.splitlines()[-1].endswith(": there is no GPU here, only a software renderer.")
 
@@ -87,6 +92,7 @@ def test_any_models_are_timed_and_sustained_and_then_held_to_that_baseline(class
         gles = rows_of(report)["gles"]
         assert (gles["check"], gles["worst_keypoint_px"], report["unmet"]) == ("right", None, [])
         assert gles["output_error"] < 1e-3
+        assert sum(row["check"] == "reference" for row in report["rows"]) == 1
         assert min(moment["ms"] for moment in gles["sustained"]) > 0
         assert sum("sustained" in row for row in report["rows"]) == 2
         gles["p50_ms"] /= 10_000
@@ -95,6 +101,7 @@ def test_any_models_are_timed_and_sustained_and_then_held_to_that_baseline(class
     (earlier := tmp_path / "earlier.json").write_text(json.dumps(whole), "utf-16")  # as PowerShell saves it
     done = printed(*arguments[2:], "--baseline", earlier, status=1)
     assert "times as slow" in done.stdout
+    assert "not of the same work" not in done.stdout + done.stderr
     assert "does not meet --require gles: it takes" in done.stderr
 
 
@@ -125,6 +132,29 @@ def test_with_follow_it_weighs_the_split(fakes):
     assert (split["check"], split["follow_delegate"]) == ("right", "cpu")
     assert split["worst_keypoint_px"] < 6
     assert split["find_ms"] > 0
+    assert 0 < split["mean_keypoint_px"] < split["worst_keypoint_px"]
+
+
+@pytest.mark.parametrize(("followed", "file", "ms"), [(1, None, 10), (0, None, 210), (1, "a.jpg", 210)])
+def test_a_frame_counts_the_wait_for_its_finder_only_where_a_live_one_waits(monkeypatch, followed, file, ms):
+    frame = Frame(Size(8, 8), None, file=file)
+    result = Result(frame, [], prepare_ms=1, inference_ms=208, decode_ms=1, follow_ms=10, followed=followed)
+    monkeypatch.setattr(worker._Held, "lane", SimpleNamespace(run=lambda _: result), raising=False)
+    assert worker._run(frame)[0].ms == ms
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_reader_that_has_gone_costs_neither_the_status_nor_the_chart(classifier, tmp_path, form):
+    def unread():
+        on_one_core()
+        gone, pipe = os.pipe()
+        os.close(gone)
+        os.dup2(pipe, 1)
+
+    arguments = ["--model", classifier, "--delegate", "cpu", "--frames", 1, "--plot", tmp_path / "chart.svg", *form]
+    done = posedemo("bench", *arguments, "--require", "external", preexec_fn=unread, status=1)
+    assert "does not meet --require external" in done.stderr
+    assert "Use the CPU" in (tmp_path / "chart.svg").read_text()
 
 
 def test_wrong_input_is_refused_before_anything_is_measured_or_lost(classifier, tmp_path):

@@ -13,7 +13,8 @@ from posedemo.commands.bench.verdict import unmet, verdict
 from posedemo.errors import PosedemoError
 
 MACHINE = Machine("1", "2026-01-02T03:04:05+00:00", "Rock 5B", "Cortex-A76", 8, "Linux", None, "LiteRT 2", "2")
-USUAL = Measured("", "fp32", None, False, 1, 32, 32, 1, 40, 50, 55, 60, 51, {}, None, 380, 90, "right", 40, 0.5, None)
+COMPARED = ("right", 40, 0, 40, 0, 0.2, 0.5, None)
+USUAL = Measured("", "fp32", None, False, 1, 32, 32, 1, 40, 50, 55, 60, 51, {}, None, 380, 90, *COMPARED)
 
 
 def row(name, ms, sustained=(), error=None, **facts):
@@ -25,7 +26,13 @@ def row(name, ms, sustained=(), error=None, **facts):
 
 
 def report(*rows, baseline=None):
-    return Report(MACHINE, "posenet (PoseNet 481x353)", "ab", None, None, True, "sample", list(rows), [], baseline)
+    model = "posenet (PoseNet 481x353)"
+    return Report(MACHINE, model, "ab", None, None, True, "clips/hall.mp4", "640x480", list(rows), [], baseline)
+
+
+def following(name, ms, find_ms):
+    finder, _, follower = name.split()[0].partition("+")
+    return replace(row(name, ms, mean_ms=ms, find_ms=find_ms), delegate=finder, follow_delegate=follower or finder)
 
 
 def heating(start_s, cold_ms, hot_ms):
@@ -55,14 +62,47 @@ def test_the_verdict(gpu, words):
     assert words in verdict(report(row("cpu x4", 50), gpu))
 
 
+@pytest.mark.parametrize(
+    ("cpu_find_ms", "gpu", "words"),
+    [
+        (40, following("gles+cpu", 10, 200), "no faster. Beside that, finding takes 200 ms with gles+cpu and 40 ms"),
+        (40, following("gles+cpu", 5, 300), "Use the CPU, at 10 ms a frame with --threads 4: the best other delegate"),
+        (400, following("gles+cpu", 10, 60), "takes 10 ms a frame, and the CPU, at 10 ms a frame, finds newcomers too"),
+        (40, following("gles", 5, 20), "40 ms with cpu x4. Its followers share the GPU with the finder"),
+    ],
+)
+def test_the_verdict_weighs_the_finder_too(cpu_find_ms, gpu, words):
+    assert words in verdict(report(following("cpu x4", 10, cpu_find_ms), gpu))
+
+
+def test_a_row_shows_what_its_standing_rests_on(capsys):
+    drifted = row("gles", 20, frames_failed=1, frames_with_people_failed=1, worst_keypoint_px=40.9)
+    seldom = row("webgpu", 20, check="wrong", frames_failed=3, frames_with_people=5, frames_with_people_failed=3)
+    print_report(report(drifted, seldom), first=True)
+    text = " ".join(capsys.readouterr().out.split())
+    assert "frames failed on average worst keypoint" in text
+    assert "gles right 1 of 40 0.2 px 40.9 px webgpu WRONG 3 of 40 0.2 px 0.5 px 3 of 5 with people" in text
+
+
+@pytest.mark.parametrize(
+    ("source", "size", "warned"),
+    [("/home/pi/hall.mp4", "640x480", False), ("hall.mp4", "1920x1080", True), ("sample", None, True)],
+)
+def test_a_baseline_of_other_frames_is_called_that(capsys, source, size, warned):
+    earlier = Baseline("", [EarlierRow("gles", False, 34.4)], source, size)
+    print_report(report(row("gles", 20), baseline=earlier), first=True)
+    assert ("this run on clips/hall.mp4 at 640x480, so their times are not" in capsys.readouterr().out) == warned
+
+
 def test_a_gpu_that_throttles_is_judged_hot_and_its_heat_and_clock_are_shown(capsys, tmp_path):
     hot = report(row("cpu x4", 50, heating(0, 50, 50)), row("gles", 30, heating(300, 30, 60)))
-    assert verdict(hot).startswith("Use the CPU")
+    assert verdict(hot).startswith("Use the CPU, at 50 ms a frame sustained with")
     assert verdict(hot).endswith("Under sustained load gles became 100% slower.")
     print_report(hot, first=True)
     assert "85 C  gpu 1000 to 500 MHz" in capsys.readouterr().out
     Chart(tmp_path / "chart.svg").draw([hot])
-    assert all(word in (tmp_path / "chart.svg").read_text() for word in ("frames a second", "hottest zone", "MHz"))
+    words = ("frames a second", "hottest zone", "MHz", "30.0  (p99 60.0, sustained 60.0)")
+    assert all(word in (tmp_path / "chart.svg").read_text() for word in words)
 
 
 @pytest.mark.parametrize(
@@ -79,9 +119,8 @@ def test_a_gpu_that_throttles_is_judged_hot_and_its_heat_and_clock_are_shown(cap
     ],
 )
 def test_require(spelling, now, fault):
-    earlier = Baseline(
-        "", [EarlierRow("stock", True, 10), EarlierRow("cpu x2", True, 40), EarlierRow("gles", False, 20)]
-    )
+    rows = [EarlierRow("stock", True, 10), EarlierRow("cpu x2", True, 40), EarlierRow("gles", False, 20)]
+    earlier = Baseline("", rows, "hall.mp4", "640x480")
     assert next(unmet(report(row("cpu x4", 50), now, baseline=earlier), spelling), None) == fault
 
 
@@ -92,7 +131,9 @@ def test_a_baseline_of_the_first_release_is_matched_by_its_file_and_size(tmp_pat
     found = read_baselines(path)
     assert work("ab", "a.tflite (PoseNet 257x257)", None) not in found
     baseline = found[work("ab", "posenet (PoseNet 481x353)", None)]
-    assert baseline == Baseline(r"a.tflite (PoseNet 481x353), Pi\x1b[2J", [EarlierRow("gles", False, 9.0)])
+    assert baseline == Baseline(
+        r"a.tflite (PoseNet 481x353), Pi\x1b[2J", [EarlierRow("gles", False, 9.0)], "sample", None
+    )
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"model": "a', '{"models": [1]}', "[" * 10**5, "p50 p95"], ids=range(6))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from posedemo.commands.bench.results import Baseline, EarlierRow
+from posedemo.commands.bench.subject import SAMPLE
 from posedemo.config.backends import CPU
 from posedemo.errors import PosedemoError
 from posedemo.system.names import printable
@@ -56,4 +57,6 @@ def _baseline(report: dict[str, Any]) -> Baseline:
         raise ValueError("not a time")
     facts = [report.get(name) for name in ("model", "board", "processor", "runtime", "source")]
     facts.append(report.get("date", "")[:10])
-    return Baseline(printable(", ".join(fact for fact in facts if fact and fact != "unknown")), rows)
+    about = printable(", ".join(fact for fact in facts if fact and fact != "unknown"))
+    source, size = report.get("source", SAMPLE), report.get("frame_size")  # the first release had only the sample
+    return Baseline(about, rows, printable(source), printable(size) if size else None)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
 _COLOURS = dict(zip(STAGES, ("#35b6a5", "#f08a3c", "#8a6fdf"), strict=True))
+_LETTER_SHARE = 0.013  # of the bars' axis
 _GREY = "#b4b8bf"
 _WIDTH_IN, _HEADING_IN, _ROW_IN, _CURVE_IN = 9.0, 1.1, 0.45, 1.6
 
@@ -72,8 +73,9 @@ def _draw_report(part: SubFigure, report: Report) -> None:
     bars, *others = part.subplots(len(heights_in), squeeze=False, height_ratios=heights_in)[:, 0]
     part.suptitle(textwrap.fill(verdict(report), 95), size=11, weight="bold")
     where = ", ".join(fact for fact in (machine.board, machine.processor, machine.runtime) if fact != "unknown")
-    lines = [f"{report.subject}, on {report.source}", f"{where}, {machine.date[:10]}"]
+    lines = [f"{report.subject}, on {report.footage}", f"{where}, {machine.date[:10]}"]
     lines += [f"Baseline: {report.baseline.about}"] if report.baseline else []
+    lines += [report.unlike_baseline] if report.unlike_baseline else []
     bars.set_title("\n".join(textwrap.fill(line, 115) for line in lines), size=8.5, loc="left")
     _draw_bars(bars, report)
     if others:
@@ -84,7 +86,10 @@ def _label(row: Row) -> str:
     if not row.measured:
         return "failed"
     fault = {"wrong": "  WRONG", "unchecked": "  not checked"}.get(row.measured.check, "")
-    return f"{figure(row.ms)}  (p99 {figure(row.measured.p99_ms)}){fault}"
+    notes = [f"p99 {figure(row.measured.p99_ms)}"]
+    notes += [f"sustained {figure(row.lasting_ms)}"] if row.sustained else []
+    notes += [f"finder {figure(row.measured.find_ms)}"] if row.measured.find_ms else []
+    return f"{figure(row.ms)}  ({', '.join(notes)}){fault}"
 
 
 def _draw_bars(axes: Axes, report: Report) -> None:
@@ -94,7 +99,8 @@ def _draw_bars(axes: Axes, report: Report) -> None:
         stage_ms = [row.measured.stages_ms[stage] if row.measured else 0.0 for row in rows]
         bars = axes.barh(range(len(rows)), stage_ms, height, ends_ms, color=colour, label=stage)
         ends_ms = [end + ms for end, ms in zip(ends_ms, stage_ms, strict=True)]
-    axes.bar_label(bars, [_label(row) for row in rows], padding=6)
+    labels = [_label(row) for row in rows]
+    axes.bar_label(bars, labels, padding=6)
     if report.baseline:
         known_ms = {row.name: row.ms for row in report.baseline.rows}
         before_ms = [known_ms.get(row.name, 0.0) for row in rows]
@@ -103,7 +109,7 @@ def _draw_bars(axes: Axes, report: Report) -> None:
         ends_ms += before_ms
     axes.set_yticks(range(len(rows)), [row.title for row in rows])
     axes.invert_yaxis()
-    axes.set_xlim(0, (max(ends_ms) or 1) * 1.45)
+    axes.set_xlim(0, (max(ends_ms) or 1) / max(0.3, 0.97 - _LETTER_SHARE * max(map(len, labels))))
     axes.set_xlabel(f"{'mean' if report.follow else 'median'} ms a frame: shorter is better")
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 

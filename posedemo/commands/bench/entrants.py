@@ -35,7 +35,7 @@ class Entrant:
     facts: Facts | None = None
     costs: list[Cost] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
-    is_reference: bool = False
+    uncompared: Standing = "unchecked"  # what it is, if no frame of it is compared
     sustained: list[Moment] = field(default_factory=list)
 
     @property
@@ -61,7 +61,11 @@ class Entrant:
     def _measured(self) -> Measured:
         assert self.facts
         times_ms, told = [cost.ms for cost in self.costs], [each for each in self.checks if each.right is not None]
-        worst_px = [each.agreement.worst_px for each in told if each.agreement.compared]
+        with_people = [each for each in told if each.agreement.tells]
+        # JSON has no NaN, which counts against the row all the same.
+        apart = [each.agreement for each in told if each.agreement.compared and math.isfinite(each.agreement.worst_px)]
+        # An empty room does not make up for wrong people. Now and then rounding alone tips a joint to someone else.
+        wrong = any(_failed(some) > len(some) // 5 for some in (told, with_people))
         typical = statistics.mean if self.following else statistics.median  # as Row.ms is
         p50_ms, p95_ms, p99_ms = np.percentile(times_ms, (50, 95, 99)).tolist()
         return Measured(
@@ -75,20 +79,19 @@ class Entrant:
             find_ms=_median(cost.find_ms for cost in self.costs),
             cpu_percent=100 * sum(cost.processor_ms for cost in self.costs) / sum(cost.clock_ms for cost in self.costs),
             peak_memory_mb=self.costs[-1].peak_memory_mb,
-            check=self._standing(told),
+            check="wrong" if wrong else "right" if told else self.uncompared,
             frames_compared=len(told),
-            # JSON has no NaN, which counts against the row all the same.
-            worst_keypoint_px=max(filter(math.isfinite, worst_px), default=None),
+            frames_failed=_failed(told),
+            frames_with_people=len(with_people),
+            frames_with_people_failed=_failed(with_people),
+            mean_keypoint_px=statistics.mean(each.mean_px for each in apart) if apart else None,
+            worst_keypoint_px=max((each.worst_px for each in apart), default=None),
             output_error=_median(each.output_error for each in told),
         )
 
-    def _standing(self, told: list[Check]) -> Standing:
-        if not told:
-            return "reference" if self.is_reference else "unchecked"
-        # An empty room does not make up for wrong people. Now and then rounding alone tips a joint to someone else.
-        with_people = [each for each in told if each.agreement.tells]
-        wrong = any(sum(not each.right for each in some) > len(some) // 5 for some in (told, with_people))
-        return "wrong" if wrong else "right"
+
+def _failed(checks: list[Check]) -> int:
+    return sum(not each.right for each in checks)
 
 
 def _median(values: Iterable[float | None]) -> float | None:

@@ -15,6 +15,7 @@ from posedemo.commands.bench.results import STOCK, Moment, Row
 from posedemo.commands.bench.subject import Subject
 from posedemo.config.backends import BACKENDS, CPU
 from posedemo.frame import Frame
+from posedemo.geometry import Size
 from posedemo.inference.agreement import Answer, check, check_with_truth
 from posedemo.inference.trial import child_for
 from posedemo.networks.catalogue import Progress
@@ -35,8 +36,8 @@ class Effort:
     sustain_s: float | None
 
 
-def measure(subject: Subject, effort: Effort, progress: Progress) -> tuple[list[Row], list[dict[str, Any]]]:
-    """The rows, and the times of the layers."""
+def measure(subject: Subject, effort: Effort, progress: Progress) -> tuple[list[Row], list[dict[str, Any]], Size]:
+    """The rows, the times of the layers, and the size of the first frame."""
     layered = [backend.spelling for backend in BACKENDS.values() if backend.layers and effort.layers]
     with ExitStack() as stack:
         frames = stack.enter_context(closing(subject.frames()))
@@ -47,7 +48,7 @@ def measure(subject: Subject, effort: Effort, progress: Progress) -> tuple[list[
         layers = _layers(field, progress) if effort.layers else []
         if effort.sustain_s:
             _sustain(field, list(itertools.islice(frames, _HELD_FRAMES)), effort.sustain_s, progress)
-    return [entrant.row() for entrant in field], layers
+    return [entrant.row() for entrant in field], layers, first.size
 
 
 def _start(field: list[Entrant], subject: Subject, frame: Frame, progress: Progress, stack: ExitStack) -> None:
@@ -106,8 +107,10 @@ def _compare(answers: dict[Entrant, Answer], references: list[Entrant], subject:
         found = check(known, answer, strict=False)
         # Without people, 8-bit outputs are held to the stored form's, which says nothing of that form itself.
         alone = entrant is references[-1] and answer.quantized and not found.agreement.tells
-        if entrant is references[0] or alone:
-            entrant.is_reference = True
+        if entrant is references[0]:
+            entrant.uncompared = "reference"
+        elif alone:
+            entrant.uncompared = "8-bit reference"
         else:
             entrant.checks.append(found)
 

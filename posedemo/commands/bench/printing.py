@@ -11,6 +11,13 @@ from posedemo.commands.bench.verdict import verdict
 from posedemo.system.terminal import console, table
 
 _SPARK_CELLS = 16
+_STANDINGS = {
+    "reference": "the reference",
+    "8-bit reference": "what 8-bit is held to",
+    "right": "right",
+    "wrong": "WRONG",
+    "unchecked": "NOT CHECKED",
+}
 
 
 def print_report(report: Report, first: bool) -> None:
@@ -19,7 +26,7 @@ def print_report(report: Report, first: bool) -> None:
         known = f"{machine.board}, " * (machine.board != "unknown")
         cores = f"{machine.cores} core{'s' * (machine.cores > 1)}"
         out.print(f"{known}{machine.processor}, {cores}\n{machine.runtime}, {machine.date[:10]}")
-    out.print(f"\n{report.subject}, on {report.source}\n", style="bold")
+    out.print(f"\n{report.subject}, on {report.footage}\n", style="bold")
     if report.layers:
         _print_layers(report.layers)
     ran = [(row, row.measured) for row in rows if row.measured]
@@ -27,14 +34,20 @@ def print_report(report: Report, first: bool) -> None:
     bar_cells = min(max(out.width - 72, 4), 24)
     headings: Sequence[str] = ("ms a frame", "mean" if report.follow else "p50", "p95", "p99", *STAGES, "")
     out.print(table(headings, (_times(row, longest_ms, bar_cells) for row in rows), range(1, 7)), "")
+    if report.follow:
+        out.print("While anyone is followed, no row counts the wait for its finder, whose own time is below.\n")
     if ran:
-        headings = ("", "frames", "start-up", "CPU load", "memory", "delegated", "against the CPU")
-        out.print(table(headings, (_costs(*pair) for pair in ran), range(1, 6)), "")
+        headings = ("", "frames", "start-up", "CPU load", "memory", "delegated", *["finder"] * bool(report.follow))
+        out.print(table(headings, (_costs(*pair) for pair in ran), range(1, 7)), "")
+        headings = ("against the CPU", "", "frames failed", "on average", "worst keypoint")
+        out.print(table(headings, (_agreement(*pair) for pair in ran), (2, 3, 4)), "")
     if sustained := [_sustained(row) for row in rows if row.sustained]:
         headings = ("sustained", "first ms", "last ms", "ms over time", "hottest", "clock fell")
         out.print(table(headings, sustained, (1, 2, 4)), "")
     if report.baseline:
         _print_baseline(rows, report.baseline)
+    if report.unlike_baseline:
+        out.print(f"{report.unlike_baseline}\n", style="bold")
     out.print(table(("", ""), ((row.name, _about(row)) for row in rows)), "")
     out.print(verdict(report), style="bold", soft_wrap=not out.is_terminal)
 
@@ -52,12 +65,7 @@ def _times(row: Row, longest_ms: float, bar_cells: int) -> list[str]:
 
 
 def _costs(row: Row, measured: Measured) -> list[str]:
-    standing = {"reference": "the reference", "unchecked": "NOT CHECKED", "wrong": "WRONG", "right": "right"}
-    off = ""
-    if measured.worst_keypoint_px is not None:
-        off = f", {measured.worst_keypoint_px:.1f} px"
-    elif measured.output_error is not None:
-        off = f", outputs {measured.output_error:.1%}"
+    finder = f"{figure(measured.find_ms)} ms" if measured.find_ms else "-"
     return [
         row.name,
         str(measured.frames),
@@ -65,15 +73,29 @@ def _costs(row: Row, measured: Measured) -> list[str]:
         f"{measured.cpu_percent:.0f}%",
         f"{measured.peak_memory_mb:.0f} MB",
         f"{measured.operators_delegated}/{measured.operators}",
-        standing[measured.check] + off,
+        *[finder] * bool(row.follow_delegate),
     ]
+
+
+def _agreement(row: Row, measured: Measured) -> list[str]:
+    failed = mean = worst = ""
+    if measured.frames_compared:
+        failed = f"{measured.frames_failed} of {measured.frames_compared}"
+    if measured.frames_with_people_failed and measured.frames_with_people < measured.frames_compared:
+        failed += f"\n{measured.frames_with_people_failed} of {measured.frames_with_people} with people"
+    if measured.mean_keypoint_px is not None:
+        mean, worst = f"{measured.mean_keypoint_px:.1f} px", f"{measured.worst_keypoint_px:.1f} px"
+    elif measured.output_error is not None:
+        mean = f"outputs {measured.output_error:.1%}"
+    return [row.name, _STANDINGS[measured.check], failed, mean, worst]
 
 
 def _about(row: Row) -> str:
     if not row.measured:
         return str(row.error).partition("\n")[0]
-    finding = f"; finds in {figure(row.measured.find_ms)} ms" if row.measured.find_ms else ""
-    return ", on ".join(filter(None, (row.measured.label, row.measured.renderer))) + finding
+    if row.follow_delegate:
+        return row.measured.label
+    return ", on ".join(filter(None, (row.measured.label, row.measured.renderer)))
 
 
 def _spark(values: Sequence[float]) -> str:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import PurePath
 from typing import Any, Literal
 
 from posedemo.config.backends import CPU
 
-# The reference is what the others were compared with. Of an unchecked row, nothing could be compared.
-Standing = Literal["reference", "right", "wrong", "unchecked"]
+# The reference is what the others were compared with; in frames with nobody, 8-bit rows have one of their own.
+# Of an unchecked row, nothing could be compared.
+Standing = Literal["reference", "8-bit reference", "right", "wrong", "unchecked"]
 EVEN = 1.1  # times that are closer than this are noise
 STOCK = "stock"  # the row of the file as it is
 STAGES = ("prepare", "inference", "decode")
@@ -45,12 +47,16 @@ class Measured(Facts):
     peak_memory_mb: float
     check: Standing
     frames_compared: int
+    frames_failed: int
+    frames_with_people: int
+    frames_with_people_failed: int
+    mean_keypoint_px: float | None  # the mean of the frames' means
     worst_keypoint_px: float | None
     output_error: float | None  # the median, over the frames that had no keypoint to compare
 
     @property
     def agrees(self) -> bool:
-        return self.check in ("reference", "right")
+        return self.check not in ("wrong", "unchecked")
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Row:
 
     @property
     def ms(self) -> float:
-        """What a frame costs. A finder runs only now and then, which a median would hide."""
+        """What a frame costs. A finder takes from the followers only now and then, which a median would hide."""
         assert self.measured
         return self.measured.mean_ms if self.follow_delegate else self.measured.p50_ms
 
@@ -135,6 +141,8 @@ class EarlierRow:
 class Baseline:
     about: str
     rows: list[EarlierRow]
+    source: str
+    frame_size: str | None  # which the first release does not give
 
 
 @dataclass(frozen=True)
@@ -148,6 +156,7 @@ class Report:
     follow_sha256: str | None
     finds_poses: bool
     source: str
+    frame_size: str  # the first frame's
     rows: list[Row]
     layers: list[dict[str, Any]] = field(default_factory=list)
     baseline: Baseline | None = None
@@ -155,6 +164,23 @@ class Report:
     @property
     def subject(self) -> str:
         return self.model + f", followed by {self.follow}" * bool(self.follow)
+
+    @property
+    def footage(self) -> str:
+        return f"{self.source} at {self.frame_size}"
+
+    @property
+    def unlike_baseline(self) -> str | None:
+        """A warning, where it saw other frames. On another board, the same clip may lie in another folder."""
+        if not (earlier := self.baseline):
+            return None
+        names = {source if "://" in source else PurePath(source).name for source in (earlier.source, self.source)}
+        if len(names) == 1 and earlier.frame_size in (None, self.frame_size):
+            return None
+        footage = " at ".join(filter(None, (earlier.source, earlier.frame_size)))
+        return (
+            f"The baseline ran on {footage}, and this run on {self.footage}, so their times are not of the same work."
+        )
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -164,7 +190,8 @@ class Report:
             "follow": self.follow,
             "follow_sha256": self.follow_sha256,
             "source": self.source,
+            "frame_size": self.frame_size,
             **({"layers": self.layers} if self.layers else {}),
             "rows": [row.as_json() for row in self.rows],
-            **({"baseline": asdict(self.baseline)} if self.baseline else {}),
+            **({"baseline": asdict(self.baseline) | {"warning": self.unlike_baseline}} if self.baseline else {}),
         }

@@ -63,7 +63,7 @@ def bench(settings: InferenceConfig, order: Order) -> int:
 
         machine, reports = _machine(runtime.label, order.as_json), []
         for subject, baseline in zip(subjects, baselines, strict=True):
-            rows, layers = measure(subject, order.effort, bar.update)
+            rows, layers, frame_size = measure(subject, order.effort, bar.update)
             report = Report(
                 machine,
                 model=printable(subject.model.label),
@@ -72,6 +72,7 @@ def bench(settings: InferenceConfig, order: Order) -> int:
                 follow_sha256=subject.follower.sha256 if subject.follower else None,
                 finds_poses=subject.finds_poses,
                 source=shown(opened.name),
+                frame_size=str(frame_size),
                 rows=rows,
                 layers=layers,
                 baseline=baseline,
@@ -79,7 +80,8 @@ def bench(settings: InferenceConfig, order: Order) -> int:
             reports.append(report)
             if not order.as_json:
                 bar.close()
-                print_report(report, first=len(reports) == 1)
+                with suppress(BrokenPipeError):  # as from `| head`; the chart and the status are still wanted
+                    print_report(report, first=len(reports) == 1)
         bar.close()
         faults = [
             [f"--require {name}: {fault}" for name in order.required for fault in unmet(report, name)]
@@ -87,10 +89,13 @@ def bench(settings: InferenceConfig, order: Order) -> int:
         ]
         if order.as_json:
             each = [r.as_json() | {"verdict": verdict(r), "unmet": f} for r, f in zip(reports, faults, strict=True)]
-            print(json.dumps(each[0] if len(each) == 1 else {"models": each}, indent=2), flush=True)
+            with suppress(BrokenPipeError):
+                print(json.dumps(each[0] if len(each) == 1 else {"models": each}, indent=2), flush=True)
         if chart:
             chart.draw(reports)
     for report, its_faults in zip(reports, faults, strict=True):
+        if report.unlike_baseline:
+            log.warning("%s", report.unlike_baseline)
         for fault in its_faults:
             log.error("posedemo: %s does not meet %s", report.model, fault)
     return int(any(faults) or not all(any(row.measured for row in report.rows) for report in reports))

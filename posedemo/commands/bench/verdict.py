@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from posedemo.commands.bench.results import EVEN, STOCK, Measured, Report, Row
 from posedemo.config.backends import BACKENDS, CPU, spelt
+from posedemo.inference.placement import SLOWEST_FIND_MS
 
 log = logging.getLogger(__name__)
 
@@ -24,40 +25,60 @@ def verdict(report: Report) -> str:
 
 
 def _ms(row: Row) -> str:
-    return f"{(ms := row.lasting_ms):.{0 if ms >= 10 else 1 if ms >= 1 else 2}f} ms a frame"
+    sustained = " sustained" * bool(row.sustained)
+    return f"{(ms := row.lasting_ms):.{0 if ms >= 10 else 1 if ms >= 1 else 2}f} ms a frame{sustained}"
+
+
+def _finding(*ran: tuple[Row, Measured]) -> str:
+    """Which a frame's time leaves out, and which a newcomer waits for."""
+    times = [f"{measured.find_ms:.0f} ms with {row.name}" for row, measured in ran if measured.find_ms]
+    return f" Beside that, finding takes {' and '.join(times)}." if times else ""
 
 
 def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
-    ran = sorted(ran, key=lambda pair: pair[0].rank)
+    finds_ms = (measured.find_ms for _, measured in ran if measured.find_ms and measured.agrees)
+    slowest_ms = max(SLOWEST_FIND_MS, min(finds_ms, default=0) * EVEN)
+
+    def finds_late(measured: Measured) -> bool:
+        return (measured.find_ms or 0) > slowest_ms
+
+    ran = sorted(ran, key=lambda pair: (finds_late(pair[1]), pair[0].rank))
     others = [(row, measured) for row, measured in ran if row.device != CPU]
     real = [(row, measured) for row, measured in others if not measured.software]
     cpu, on_cpu = next(((r, m) for r, m in ran if r.device == CPU and m.check != "wrong"), (None, None))
     best, on_best = next(((r, m) for r, m in real if m.agrees), (None, None))
     if not (cpu and on_cpu):
-        if best:
-            return f"Use {best.flags} at {_ms(best)}: nothing ran on the CPU."
+        if best and on_best:
+            return f"Use {best.flags} at {_ms(best)}: nothing ran on the CPU.{_finding((best, on_best))}"
         if real:
             return f"Nothing ran on the CPU, and {_faults(real)}."
         return "Nothing ran on the CPU, and there is no GPU here." if ran else "Nothing ran."
     use_cpu = f"Use the CPU, at {_ms(cpu)} with {cpu.flags}"
-    if best and on_best:
-        ratio = best.lasting_ms / cpu.lasting_ms
-        if ratio * EVEN < 1:
-            split = on_best.find_ms and best.follow_delegate != best.delegate
-            return (
-                f"The {'GPU' if BACKENDS[best.device].gpu else 'accelerator'} is worth using: {best.flags} takes "
-                f"{_ms(best)}, {1 / ratio:.1f} times as fast as the CPU at its best."
-                + (f" Beside that, finding takes {on_best.find_ms:.0f} ms." if split else "")
-            )
-        how = f"takes {ratio:.1f} times as long" if ratio > EVEN else "is no faster"
-        frees = ", though it leaves the cores free" * (on_best.cpu_percent < on_cpu.cpu_percent / 2)
-        return f"{use_cpu}: the best other delegate, {best.name}, {how}{frees}."
+    if not (best and on_best):
+        return f"{use_cpu}: {_why_no_other(real, bool(others), rows)}.{_finding((cpu, on_cpu))}"
+    ratio, finding = best.lasting_ms / cpu.lasting_ms, _finding((best, on_best), (cpu, on_cpu))
+    device = "GPU" if BACKENDS[best.device].gpu else "accelerator"
+    worth = f"The {device} is worth using: {best.flags} takes {_ms(best)}"
+    if best.follow_delegate == best.delegate:
+        finding += f" Its followers share the {device} with the finder, and may queue behind it."
+    if finds_late(on_best) and not finds_late(on_cpu):
+        return f"{use_cpu}: the best other delegate, {best.name}, finds newcomers too late.{finding}"
+    if ratio * EVEN < 1:
+        return f"{worth}, {1 / ratio:.1f} times as fast as the CPU at its best.{finding}"
+    if finds_late(on_cpu) and not finds_late(on_best):
+        return f"{worth}, and the CPU, at {_ms(cpu)}, finds newcomers too late.{finding}"
+    how = f"takes {ratio:.1f} times as long" if ratio > EVEN else "is no faster"
+    frees = ", though it leaves the cores free" * (on_best.cpu_percent < on_cpu.cpu_percent / 2)
+    return f"{use_cpu}: the best other delegate, {best.name}, {how}{frees}.{finding}"
+
+
+def _why_no_other(real: list[tuple[Row, Measured]], any_ran: bool, rows: list[Row]) -> str:
     if real:
-        return f"{use_cpu}: {_faults(real)}."
-    if others:
-        return f"{use_cpu}: there is no GPU here, only a software renderer."
+        return _faults(real)
+    if any_ran:
+        return "there is no GPU here, only a software renderer"
     failed = " and ".join(row.name for row in rows if row.error)
-    return f"{use_cpu}: {f'{failed} failed' if failed else 'no other delegate was tried'}."
+    return f"{failed} failed" if failed else "no other delegate was tried"
 
 
 def _faults(ran: list[tuple[Row, Measured]]) -> str:

@@ -64,7 +64,7 @@ def start(roles: Sequence[tuple[Model, InferenceConfig]], frame: Frame) -> Facts
         engine.forget()
     lane = _Held.lane = Following(engines[0], engines[1], host, live=False) if engines[1:] else engines[0]
     return Facts(
-        label="; following: ".join(engine.sessions[-1].label for engine in engines),
+        label=_label(engines),
         precision="+".join(dict.fromkeys(_precision(engine.settings) for engine in engines)),
         renderer=lane.renderer,
         software=lane.software,
@@ -73,6 +73,14 @@ def start(roles: Sequence[tuple[Model, InferenceConfig]], frame: Frame) -> Facts
         operators=lane.operators[1],
         partitions=sum(session.partitions for session in lane.sessions),
     )
+
+
+def _label(engines: list[Engine]) -> str:
+    """Of a pair, each has its own renderer, or none."""
+    if len(engines) == 1:
+        return engines[0].sessions[-1].label
+    finder, follower = (", on ".join(filter(None, (each.sessions[-1].label, each.renderer))) for each in engines)
+    return f"finding: {finder}; following: {follower}"
 
 
 def _precision(settings: InferenceConfig) -> str:
@@ -84,8 +92,8 @@ def _run(frame: Frame) -> tuple[Cost, Result]:
     result = _Held.lane.run(frame)
     clock_ms, processor_ms = (time.perf_counter() - start_s) * 1000, (time.process_time() - before_s) * 1000
     stages_ms = dict(zip(STAGES, (result.prepare_ms, result.inference_ms, result.decode_ms), strict=True))
-    if result.follow_ms is not None and len({engine.name for engine in _Held.engines}) > 1:
-        # Here a frame waits for the finder, so that every row gives the same poses. Live, it does not.
+    if result.follow_ms is not None and result.followed and not frame.still:
+        # Here a frame waits for the finder, so that every row gives the same poses. Live, only an empty one does.
         stages_ms["inference"] -= sum(stages_ms.values()) - result.follow_ms
     return Cost(stages_ms, clock_ms, processor_ms, result.find_ms, memory_mb()), result
 
