@@ -21,6 +21,8 @@ _MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}  # of ITU-T H.273, which FFmpeg's scaler ta
 _UNSPECIFIED = 2
 _JUMP_BACK_S, _JUMP_AHEAD_S = 1.0, 10.0  # beyond these, two recordings were joined
 
+_SMALL_PX = 500_000  # one core decodes that with ease, and more threads would only unsettle those of inference
+
 
 class NoVideo(Exception):
     """It opened, and has no video that FFmpeg can decode."""
@@ -28,7 +30,7 @@ class NoVideo(Exception):
 
 class Decoder:
     def __init__(self, address: str, options: Options, threads: int, timeout_s: float | None = None) -> None:
-        """Raises av.FFmpegError or NoVideo. With 0 `threads`, it takes every core."""
+        """Raises av.FFmpegError or NoVideo. With 0 `threads`, a large video takes every core."""
         self.damaged = False  # frames are missing or spoilt; the caller resets it
         options = dict(options)
         # These three are OpenCV's additions to FFmpeg's options.
@@ -46,6 +48,8 @@ class Decoder:
             self.close()
             raise NoVideo from None
         self._codec.options = {"skip_frame": discard.replace("non", "no")} if discard and discard != "none" else {}
+        if not threads and 0 < self._codec.width * self._codec.height <= _SMALL_PX:
+            threads = 1
         self._codec.thread_type, self._codec.thread_count = "AUTO", threads
         self._reformatter = VideoReformatter()
         rate = float(self.stream.average_rate or self.stream.guessed_rate or 0)
