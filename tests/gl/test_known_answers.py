@@ -52,7 +52,8 @@ def test_corals_keypoints(delegate, precision, size):
         poses = estimator.estimate(stretched("test_couple.jpg", size))
     assert len(poses) == 2
     errors = np.array([pose.keypoints for pose in poses]) - expected
-    assert np.linalg.norm(errors[..., :2], axis=2).max() <= 4
+    print(f"worst keypoint: {(worst_px := np.linalg.norm(errors[..., :2], axis=2).max()):.1f} px")
+    assert worst_px <= 4
     assert np.abs(errors[..., 2]).max() <= 0.1
 
 
@@ -97,6 +98,7 @@ def test_movenet_follows_a_person_through_a_clip():
         for number, joints in enumerate(truth):
             (pose,) = estimator.estimate(video.read()[1][..., ::-1], number / 30)
             errors_px += [np.hypot(pose[n][0] - joints[n]["x"], pose[n][1] - joints[n]["y"]) for n in KEYPOINTS]
+    print(f"median error: {np.median(errors_px):.1f} px")
     assert np.median(errors_px) <= 5.5
 
 
