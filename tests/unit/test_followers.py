@@ -31,7 +31,7 @@ def test_movenet_is_decoded_as_its_own_graph_does():
         outputs.append(session.invoke())
     assert outputs[0][0][..., 2].mean() > 0.4
     errors = abs(heads.decode(outputs[1]) - outputs[0][0][0, 0])
-    assert errors[:, :2].max() < 0.005
+    assert errors[:, :2].max() < 0.5 / 48  # half a cell
     assert np.median(errors) < 1e-5  # the graph's distances are rounded to 8 bits, which may favour the next cell
     assert heads.narrowed().stage.size == (160, 192)
 
