@@ -189,7 +189,13 @@ def test_a_stuck_finder_does_not_hold_up_live_frames():
         go_on, invoke = threading.Event(), lane.finder.sessions[0].invoke
         lane.finder.sessions[0].invoke = lambda: go_on.wait(60) and invoke()
         results = [lane.run(replace(dancing(number), time_s=number / 5)) for number in range(1, 12)]
+        lane.forget()
+        lane.when_idle((woken := threading.Event()).set)
+        assert not (lane.idle or woken.is_set())
         go_on.set()
+        assert woken.wait(60)
+        assert lane.idle
+        assert lane.run(replace(dancing(12), time_s=2.4)).find_ms
     assert all(result.followed and len(result.poses) == 2 and result.find_ms is None for result in results)
 
 

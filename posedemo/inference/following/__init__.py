@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -96,7 +96,7 @@ class Following:
         ask = ask or Ask(self.finder.settings)
         turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input))
         if frame.still or frame.shot != self._shot or frame.time_s < self._time_s:
-            turn.waited_ms = turn.passes.wait(self.forget)
+            turn.waited_ms = turn.passes.wait(self._start_anew)
         self._step_s = frame.time_s - self._time_s
         self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
         if frame.still:
@@ -171,14 +171,33 @@ class Following:
 
         return look
 
+    @property
+    def idle(self) -> bool:
+        """Whether the finder's thread has ended. It never waits, and holds until the next `run`."""
+        return not (search := self._search) or search.idle
+
+    def when_idle(self, wake: Callable[[], None]) -> None:
+        """Calls `wake` once it is `idle`: at once, or from the finder's thread."""
+        if (search := self._search) and not search.idle:
+            search.future.add_done_callback(lambda _: wake())
+        else:
+            wake()
+
     def forget(self) -> None:
+        """The next frame does not follow from the last. It never waits."""
+        self._shot = None
+
+    def _start_anew(self) -> None:
         if self._search:
             self._search.abandon()
         self._search, self._people = None, People(self._network.names)
         self._searched_s = self._glanced_s = -math.inf
 
     def release(self) -> bool:
-        """Leaves the two engines to the caller. False where the finder is still inside its delegate."""
+        """Leaves the two engines to the caller. False where the finder is still inside its delegate.
+
+        It waits only where it is not `idle`.
+        """
         if self._search and not self._search.abandon(_CLOSE_S):
             return False
         self._stack.close()

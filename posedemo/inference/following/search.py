@@ -41,6 +41,10 @@ class Search:
         except BaseException as error:
             self.future.set_exception(error)
 
+    @property
+    def idle(self) -> bool:
+        return self._deferred or self.future.done()
+
     def wait(self) -> None:
         if self._deferred:
             self._work()
