@@ -6,9 +6,20 @@ from dataclasses import replace
 
 from posedemo.analysis.memory import Memory
 from posedemo.analysis.places import MARGIN, footing, outlines
+from posedemo.config.zones import Zone, renamed
 from posedemo.update import Event, Update
 
 _FEET_AWAITED_S = 0.5  # feet that drop out for a moment must not put someone where their knees are
+
+
+class _Renames:
+    def __init__(self) -> None:
+        self._zones: tuple[Zone, ...] = ()
+
+    def __call__(self, update: Update) -> dict[str, str]:
+        """Since the last update. A zone under a new name still holds its people."""
+        before, self._zones = self._zones, update.config.analysis.zones
+        return {} if before is self._zones else renamed(before, self._zones)
 
 
 class _Place:
@@ -21,10 +32,13 @@ class Zones:
     """Of everybody tracked, since `--only-in` rests on it."""
 
     def __init__(self) -> None:
-        self._places = Memory(_Place)
+        self._places, self._renames = Memory(_Place), _Renames()
 
     def __call__(self, update: Update) -> Update:
         people, frame = self._places.of(update), update.frame
+        if names := self._renames(update):
+            for place in self._places.states.values():
+                place.zones = {names.get(name, name) for name in place.zones}
         if not update.config.analysis.zones:
             return update
         zones = outlines(update.config.analysis.zones, frame.size)
@@ -44,8 +58,11 @@ class Crossings:
 
     def __init__(self) -> None:
         self._inside: dict[tuple[str, int], int] = {}  # the index, by zone and id
+        self._renames = _Renames()
 
     def __call__(self, update: Update) -> Update:
+        if names := self._renames(update):
+            self._inside = {(names.get(name, name), who): at for (name, who), at in self._inside.items()}
         if not (update.zones or self._inside):
             return update
         zones = {name: tuple(who for who in ids if who in update.indices) for name, ids in update.zones.items()}

@@ -1,4 +1,4 @@
-"""How a zone is written."""
+"""How a zone is written, and edited by its name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +33,28 @@ def check_zone_named(by: str, name: str, zones: Iterable[Zone]) -> None:
             f" The zones are {', '.join(names)}." if names else " Add it with --zone or [[zone]]."
         )
         raise click.UsageError(f"{by}: there is no zone {name!r}.{remedy}")
+
+
+def with_zone(zones: Sequence[Zone], name: str, value: object) -> tuple[Zone, ...]:
+    """None removes it, a name renames it, points move it, and both add it. Raises click.BadParameter."""
+    old = next((zone for zone in zones if zone.name == ZoneName().parse(name)), None)
+    if value is None:
+        return tuple(zone for zone in zones if zone is not old)
+    if not isinstance(value, dict):
+        raise click.BadParameter("give a zone's name, its points, or both.")
+    if value.keys() >= {"name", "points"}:
+        return *zones, ZoneKind().read(value, Path())
+    if not old:  # somebody else has renamed or removed it, and it must not come back
+        raise click.BadParameter(f"there is no zone {name!r} any more.")
+    new = ZoneKind().read(ZoneKind().write(old) | value, Path())
+    return tuple(new if zone is old else zone for zone in zones)
+
+
+def renamed(before: Sequence[Zone], after: Sequence[Zone]) -> dict[str, str]:
+    """New names by old ones: a name that has gone, whose corners now have a name that is new."""
+    old, new = ({zone.name for zone in zones} for zones in (before, after))
+    fresh = {zone.points: zone.name for zone in after if zone.name not in old}
+    return {zone.name: fresh.pop(zone.points) for zone in before if zone.name not in new and zone.points in fresh}
 
 
 class ZoneName(Kind):

@@ -46,6 +46,17 @@ def test_someone_who_sways_on_the_edge_enters_once_and_leaves_once():
     assert [len(update.zones["right"]) for update in updates] == [0, 0, 1, 1, 1, 1, 1, 0, 0]
 
 
+def test_renaming_an_occupied_zone_is_no_leave_and_no_entry():
+    run, before, after = Run(), config_of(RIGHT), config_of(RIGHT.replace("right", "stage"))
+    steps = [(330, before)] * 3 + [(312, before)] + [(312, after)] * 2 + [(250, after)]  # 312 is within the margin
+    updates = [run([standing(x)], config) for x, config in steps]
+    assert [(kind, name) for _, kind, _, name in told(updates)[1:]] == [
+        ("zone-enter", "right"),
+        ("zone-leave", "stage"),
+    ]
+    assert updates[-2].zones == {"stage": (1,)}
+
+
 def test_the_feet_decide_even_beyond_the_frame():
     config = config_of(FLOOR, "--zone=wall=0,0,1,0,1,0.8,0,0.8")
     for feet_y in (450, 520):
