@@ -7,7 +7,7 @@ import logging
 import os
 import tarfile
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,12 +31,23 @@ class Entry:
     family: str
     about: str
     licence: str
-    file: str
+    file: str  # its name in a model folder
     url: str
-    sha256: str
-    follows: bool = False  # it can be given to --follow
-    member: str | None = None  # the file's name inside a .tar.gz at `url`
+    sha256: str | None = None  # of the publisher's file, where one is on record
+    roles: Sequence[str] = ("finder",)  # finder (for --model), follower (for --follow), body (it gives masks)
+    follower: str | None = None  # what --follow auto means with it
+    member: str | None = None  # how the file's path ends, inside an archive at `url`
     parts: dict[str, str] | None = None  # loose files that serve in place of `file`, with their hashes
+    pixels: str | None = None  # the publisher's file has to be converted, and takes its pixels in this way
+
+    @property
+    def follows(self) -> bool:
+        return "follower" in self.roles
+
+    @property
+    def hashes(self) -> dict[str, str | None]:
+        """Of each file in a model folder. A conversion has none: it differs with the library that read the original."""
+        return {self.file: None if self.pixels else self.sha256, **(self.parts or {})}
 
 
 @cache
@@ -49,16 +60,16 @@ def download_dir() -> Path:
     return cache_dir() / "models"
 
 
-def _matches(path: Path, sha256: str) -> bool:
-    return hashlib.sha256(read_file(path)).hexdigest() == sha256
+def _matches(path: Path, sha256: str | None) -> bool:
+    return sha256 is None or hashlib.sha256(read_file(path)).hexdigest() == sha256
 
 
 def at_hand(entry: Entry, settings: InferenceConfig) -> list[Path] | None:
     """Its files in the model folder, else in the cache. A damaged copy in the cache counts as none."""
     for folder in filter(None, (settings.model_dir, download_dir())):
-        for files in filter(None, ({entry.file: entry.sha256}, entry.parts)):
+        for files in filter(None, ([entry.file], entry.parts)):
             if all(os.path.isfile(folder / name) for name in files) and (
-                folder == settings.model_dir or all(_matches(folder / name, sha256) for name, sha256 in files.items())
+                folder == settings.model_dir or all(_matches(folder / name, entry.hashes[name]) for name in files)
             ):
                 return [folder / name for name in files]
     return None
@@ -68,7 +79,7 @@ def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = 
     if paths := at_hand(entry, settings):
         for path in paths:
             if path.parent == settings.model_dir:  # those in the cache have been checked
-                _warn_if_changed(path, (entry.parts or {}).get(path.name, entry.sha256), entry.name)
+                _warn_if_changed(path, entry.hashes[path.name], entry.name)
         return paths
     cause = "downloads are off"
     if not settings.offline:
@@ -87,7 +98,7 @@ def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = 
 
 
 @cache
-def _warn_if_changed(path: Path, sha256: str, name: str) -> None:
+def _warn_if_changed(path: Path, sha256: str | None, name: str) -> None:
     if not _matches(path, sha256):
         log.warning("%s is not the published %s: its SHA-256 differs. Unless that is meant, get it again.", path, name)
 

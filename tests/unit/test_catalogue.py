@@ -70,7 +70,8 @@ def test_a_failure_gives_the_address_and_where_to_put_the_file(entry, tmp_path, 
 def test_every_entry_is_whole():
     for entry in catalogue().values():
         assert entry.url.startswith("https://")
-        assert re.fullmatch("[0-9a-f]{64}", entry.sha256)
+        assert re.fullmatch("[0-9a-f]{64}", entry.sha256) if entry.sha256 else entry.pixels
+        assert entry.follower is None or "follower" in catalogue()[entry.follower].roles
 
 
 @pytest.mark.parametrize("name", ["posenet", "posenet-medium", "posenet-large", "movenet"])
