@@ -1,13 +1,20 @@
 """Running `posedemo` as a user does."""
 
+import io
 import json
+import logging
 import os
+import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
 import numpy as np
+import pytest
 
+from posedemo import cli
+from posedemo.config import secrets
+from posedemo.system import logs, streams
 from tests.servers import wait_for
 
 COMMAND = [sys.executable, "-m", "posedemo"]
@@ -21,9 +28,53 @@ def posedemo(*arguments, status=0, env=None, **options):
     return done
 
 
+class _QuietMessages(logs.Messages):
+    """The command's own messages, without taking over this process's descriptors or forking a watcher."""
+
+    def __init__(self):
+        logging.Handler.__init__(self)
+        self._file, self._repeats = None, {}
+
+    def copy_to(self, path):
+        self._open_log(path)
+
+    def said_since(self, start_s):
+        return []
+
+    def drain(self):
+        pass
+
+
+def in_process(*arguments, status=0, cwd=None):
+    """As `posedemo`, but a second quicker. It catches only what Python prints: `--poses -` needs a real process."""
+    arguments, messages = [*map(str, arguments)], _QuietMessages()
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr(sys, "argv", ["posedemo", *arguments])
+        patch.setattr(secrets, "_secrets", set())
+        patch.chdir(cwd or ".")
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(signal.set_wakeup_fd, -1)
+        stack.callback(streams._live.clear)
+        stack.callback(logs.log.setLevel, logs.log.level)
+        stack.callback(logs.log.removeHandler, messages)
+        logs.log.setLevel(logging.DEBUG)
+        logs.log.addHandler(messages)
+        stdout = stack.enter_context(redirect_stdout(io.StringIO()))
+        stderr = stack.enter_context(redirect_stderr(io.StringIO()))
+        cli._note_what_was_given()
+        returned = cli._run(arguments, messages) or 0
+    assert returned == status, stderr.getvalue()
+    return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
+
+
 def refusal(*arguments, status=1, **options):
-    """The message of a run that has to fail, which is short and not the one for a bug."""
-    done = posedemo(*arguments, status=status, **options)
+    """The message of a run that has to fail, which is short and not the one for a bug.
+
+    With `env`, even an empty one, it runs in a process of its own, as native libraries need.
+    """
+    done = (in_process if options.keys() <= {"cwd"} else posedemo)(*arguments, status=status, **options)
     message = done.stderr[done.stderr.index("posedemo: ") :]
     assert len(message.splitlines()) <= 4
     assert "Unexpected" not in message

@@ -22,6 +22,7 @@ from posedemo.config import secrets
 from posedemo.system.cache import remember
 from posedemo.system.names import printable
 from posedemo.system.spool import write_all
+from posedemo.system.streams import memory_file
 
 _FATAL = b"Fatal Python error: "
 _ASKED_TO_END = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1)
@@ -47,7 +48,7 @@ class Watcher:
     def __init__(self, standard_error: int, native: int) -> None:
         self.facts = Facts()
         self._standard_error, self._native = standard_error, native
-        self._shared, self._lock = os.memfd_create("facts"), threading.Lock()
+        self._shared, self._lock = memory_file("facts"), threading.Lock()
         self.publish()
         self._ours, theirs = socket.socketpair()
         self._ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)

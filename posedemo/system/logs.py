@@ -21,7 +21,7 @@ from posedemo.config.secrets import hidden
 from posedemo.errors import OutputError
 from posedemo.system.crash import Watcher
 from posedemo.system.names import harmless
-from posedemo.system.streams import Outlet, fill_closed_streams, take_streams
+from posedemo.system.streams import Outlet, fill_closed_streams, memory_file, take_streams, users_path
 
 _REPEAT_S = 600.0
 _MOST_KINDS = 256
@@ -61,7 +61,7 @@ def overheard() -> Iterator[list[str]]:
             lines += Messages.current.said_since(start_s)
         return
     saved = os.dup(2)
-    with open(os.memfd_create("stderr"), "w+b") as file:
+    with open(memory_file("stderr"), "w+b") as file:
         os.dup2(file.fileno(), 2)
         try:
             yield lines
@@ -92,7 +92,7 @@ class Messages(logging.Handler):
         self._recent: deque[tuple[float, str]] = deque(maxlen=500)
         fill_closed_streams()
         # Into memory, not a pipe: native code that holds the GIL would block on a full pipe for good.
-        self._native, standard_error = os.memfd_create("stderr"), os.dup(2)
+        self._native, standard_error = memory_file("stderr"), os.dup(2)
         fcntl.fcntl(self._native, fcntl.F_SETFL, os.O_APPEND)
         self._watcher = Watcher(standard_error, self._native)
         self._terminal = take_streams(standard_error)
@@ -105,12 +105,15 @@ class Messages(logging.Handler):
         Messages.current = self
 
     def copy_to(self, path: Path) -> None:
+        self._open_log(path)
+        self._watcher.facts.log_file = users_path(path)
+        self._watcher.publish()
+
+    def _open_log(self, path: Path) -> None:
         try:
-            self._file = Outlet(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+            self._file = Outlet(os.open(users_path(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
         except OSError as error:
             raise OutputError(f"Cannot write the log {path}: {error.strerror}.") from error
-        self._watcher.facts.log_file = str(path)
-        self._watcher.publish()
 
     def finish(self, hurried: bool = False) -> None:
         self._watcher.dismiss()

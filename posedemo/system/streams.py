@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import os
 import sys
@@ -17,6 +18,31 @@ if TYPE_CHECKING:
 
 _PATIENCE_S = 0.5
 _live = threading.Event()
+_moved = {1: 1, 2: 2}  # where the user's streams are, once native code's numbers lead to the log
+_NAMES = {
+    name: number
+    for number, stream in ((1, "stdout"), (2, "stderr"))
+    for name in (f"/dev/{stream}", f"/dev/fd/{number}", f"/proc/self/fd/{number}")
+}
+
+
+def standard_output() -> int:
+    """The descriptor of the user's standard output. In the command, what is written to 1 goes to the log."""
+    return _moved[1]
+
+
+def users_path(path: str | os.PathLike[str]) -> str:
+    """The path itself, unless it is a name such as /dev/stdout, which in the command would lead to the log."""
+    name = os.fspath(path)
+    return f"/proc/self/fd/{_moved[_NAMES[name]]}" if name in _NAMES else name
+
+
+def memory_file(name: str) -> int:
+    """A descriptor. Some builds of Python, such as conda's, lack os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), 1)  # MFD_CLOEXEC
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def wait_for_no_reader() -> None:
@@ -53,7 +79,7 @@ class Outlet(io.FileIO):
 class _StandardOutput(io.FileIO):
     def write(self, data: ReadableBuffer, /) -> int:
         try:
-            write_all(1, text := bytes(data))
+            write_all(self.fileno(), text := bytes(data))
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -70,9 +96,10 @@ def fill_closed_streams() -> None:
 
 
 def take_streams(standard_error: int) -> Outlet:
+    _moved[2] = standard_error
     outlet, encoding = Outlet(standard_error), sys.stderr.encoding if sys.stderr else None
     sys.stdout = io.TextIOWrapper(
-        _StandardOutput(1, "w", closefd=False), encoding, "backslashreplace", line_buffering=True
+        _StandardOutput(standard_output(), "w", closefd=False), encoding, "backslashreplace", line_buffering=True
     )
     sys.stderr = io.TextIOWrapper(outlet, encoding, "backslashreplace", line_buffering=True)
     return outlet
