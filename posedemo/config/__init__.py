@@ -9,6 +9,7 @@ import click
 
 from posedemo.config.actions import ActionConfig
 from posedemo.config.analysis import AnalysisConfig
+from posedemo.config.control import ControlConfig
 from posedemo.config.fields import Option, Table, Values, options_of
 from posedemo.config.inference import InferenceConfig
 from posedemo.config.look import Look
@@ -29,11 +30,13 @@ class Config:
     look: Look = field(default_factory=Look)
     analysis: AnalysisConfig = field(default_factory=AnalysisConfig)
     actions: ActionConfig = field(default_factory=ActionConfig)
+    control: ControlConfig = field(default_factory=ControlConfig)
     run: RunConfig = field(default_factory=RunConfig)
     outputs: OutputConfig = field(default_factory=OutputConfig)
     web: WebConfig = field(default_factory=WebConfig)
     flags: Values = field(default_factory=dict, repr=False)  # what the command line gave, and
     stored: Values = field(default_factory=dict, repr=False)  # what the config file did
+    beneath: Values = field(default_factory=dict, repr=False)  # what the scene has laid its own values over
 
     def __getitem__(self, key: str) -> object:
         return getattr(getattr(self, OPTIONS[key].section), OPTIONS[key].name)
@@ -74,6 +77,7 @@ class Config:
         self.actions.check(self.analysis.zones)
         self.outputs.check(self.analysis)
         self.web.check()
+        self.control.check()
 
 
 OPTIONS: dict[str, Option] = {

@@ -8,14 +8,43 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from posedemo.config.kinds import KeyValue, Kind, nearest
 
 Values = Mapping[str, object]  # checked values, by their options' keys
+Edits = Mapping[str, object]  # as TOML or JSON gives them, by keys such as "view", "theme.hint" and "zone.door"
 _MOST_MISTAKES, _MOST_LISTED = 10, 20
+
+
+class Mistake(NamedTuple):
+    key: str  # such as "theme.accent"
+    cause: str  # a sentence that does not repeat the key
+    in_value: bool = True  # else the key itself is wrong, and the cause names it
+
+    def __str__(self) -> str:
+        table = self.key.rpartition(".")[0]
+        if self.in_value:
+            return f"wrong value for {self.key}: {self.cause}"
+        return f"in [{table}]: {self.cause}" if table else self.cause
+
+
+class Mistakes(click.BadParameter):
+    def __init__(self, *found: Mistake) -> None:
+        super().__init__("\n".join(map(str, found)))
+        self.found = found
+
+    def format_message(self) -> str:
+        return self.message
+
+
+def mistakes_in(key: str, error: click.UsageError) -> list[Mistake]:
+    """Those of a value that was read for that key, which may be a table."""
+    if isinstance(error, Mistakes):
+        return [inner._replace(key=f"{key}.{inner.key}") for inner in error.found]
+    return [Mistake(key, line) for line in error.message.splitlines()]
 
 
 @dataclass(frozen=True)
@@ -88,28 +117,47 @@ def key_of(written: str) -> str:
 
 
 def read_values(options: Mapping[str, Option], table: Mapping[str, object], folder: Path) -> Values:
-    """Checks a table from TOML or JSON. Raises click.BadParameter, with a line for each mistake."""
+    """Checks a table from TOML or JSON. Raises Mistakes."""
     values: dict[str, object] = {}
-    mistakes = []
+    found: list[Mistake] = []
     for written, value in table.items():
         spec = options.get(key := key_of(written))
         tables = [other.key for other in options.values() if other.takes_tables] if isinstance(value, dict) else None
         if tables is not None and key not in tables:
-            mistakes.append(f"leave out the heading [{written}]: the keys stand at the top.{nearest(key, tables)}")
+            cause = f"leave out the heading [{written}]: the keys stand at the top.{nearest(key, tables)}"
+            found.append(Mistake(key, cause, False))
         elif spec is None:
-            mistakes.append(f"there is no setting {written!r}.{_instead_of(key, options)}")
+            found.append(unknown(written, options))
         elif key in values:
-            mistakes.append(f"{key} is set twice.")
+            found.append(Mistake(key, f"{key} is set twice.", False))
         else:
             try:
                 values[key] = spec.read(value, folder)
             except click.BadParameter as error:
-                mistakes += [f"wrong value for {written}: {line}" for line in error.message.splitlines()]
-        if len(mistakes) >= _MOST_MISTAKES:
+                found += _misplaced(spec, value, options) or mistakes_in(key, error)
+        if len(found) >= _MOST_MISTAKES:
             break
-    if mistakes:
-        raise click.BadParameter("\n".join(mistakes))
+    if found:
+        raise Mistakes(*found)
     return values
+
+
+def unknown(written: str, options: Mapping[str, Option]) -> Mistake:
+    key = key_of(written)
+    return Mistake(key.replace(".", " "), f"there is no setting {written!r}.{_instead_of(key, options)}", False)
+
+
+def _misplaced(spec: Option, value: object, options: Mapping[str, Option]) -> list[Mistake]:
+    """In TOML, a line added at the end of a file belongs to the last heading."""
+    own = getattr(spec.kind, "options", ())
+    return [
+        Mistake(
+            key, f"{written} stands under the heading [{spec.key}]. Move it to the top, above every heading.", False
+        )
+        for table in (value if isinstance(value, list) else [value])
+        for written, item in (table.items() if isinstance(table, dict) else ())
+        if (key := key_of(written)) in options and key not in own and not isinstance(item, dict)
+    ]
 
 
 def _instead_of(key: str, options: Mapping[str, Option]) -> str:

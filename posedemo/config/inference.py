@@ -10,7 +10,17 @@ from posedemo.config.backends import DELEGATES
 from posedemo.config.fields import option
 from posedemo.config.kinds import FRACTION, Choice, File, KeyValue, NameOrFile, SizeUpTo, Whole
 
-NOBODY = "none"  # for --follow, so that a flag can undo a config file's
+AUTO, NOBODY = "auto", "none"
+SWITCHES = ("model", "follow", "delegate")  # live, but they need other engines
+
+
+class _Follow(NameOrFile):
+    def parse(self, text: str) -> str:
+        return {"auto": AUTO, "none": NOBODY, "off": NOBODY, "": NOBODY}.get(text.lower(), text)
+
+    def read(self, value: object, folder: Path) -> str:
+        word = self.parse(str(value))
+        return word if word in (AUTO, NOBODY) else super().read(value, folder)
 
 
 def processors() -> int:
@@ -48,8 +58,11 @@ class InferenceConfig:
     model: str = option(
         "posenet", "posenet (the default), movenet, blazepose, ..., or a file.", NameOrFile(), "NAME|PATH"
     )
-    follow: str | None = option(
-        None, "Follow each person that --model finds: movenet, blazepose, a file, or none.", NameOrFile(), "NAME|PATH"
+    follow: str = option(
+        AUTO,
+        "Takes a closer look at each person that --model finds. auto, the default, takes the one that suits the model.",
+        _Follow(),
+        "auto|none|NAME|PATH",
     )
     follow_delegate: str | None = option(None, "Where the followers run. Default: as --delegate.", Choice(DELEGATES))
     input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")
@@ -64,7 +77,8 @@ class InferenceConfig:
 
     @property
     def follower(self) -> str | None:
-        return None if (self.follow or NOBODY).lower() in (NOBODY, "off") else self.follow
+        """The one that is named."""
+        return None if self.follow in (AUTO, NOBODY) else self.follow
 
     @property
     def delegates(self) -> set[str]:

@@ -1,0 +1,76 @@
+"""Scenes, and what steers a show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from posedemo.config.fields import Mistake, Mistakes, Values, key_of, mistakes_in, option, options_of
+from posedemo.config.kinds import FRACTION, Kind, Number, nearest
+from posedemo.config.leaves import read_leaves
+from posedemo.config.look import Look
+
+_MOST_SCENES = 200
+_FADE = Number(0, 600)
+
+
+@dataclass(frozen=True)
+class Scene:
+    values: Values  # of look settings, by keys such as "view" and "theme.hint"
+    fade_s: float = 0.0
+
+
+class _Scenes(Kind):
+    name = "table"
+    tables = True
+
+    def read(self, value: object, folder: Path) -> dict[str, Scene]:
+        if not (isinstance(value, dict) and all(isinstance(table, dict) for table in value.values())):
+            raise click.BadParameter("each scene is a table, under a heading such as [scenes.opening].")
+        if len(value) > _MOST_SCENES:
+            raise click.BadParameter(f"there are {len(value)} scenes. The limit is {_MOST_SCENES}.")
+        scenes, found = {}, []
+        for name, table in value.items():
+            try:
+                scenes[name] = _scene(table, folder)
+            except click.BadParameter as error:
+                found += mistakes_in(name, error)
+        if found:
+            raise Mistakes(*found)
+        return scenes
+
+
+def _scene(table: Mapping[str, object], folder: Path) -> Scene:
+    fades = [value for key, value in table.items() if key_of(key) == "fade"]
+    try:
+        fade_s = _FADE.convert(str(fades[0]), None, None) if fades else 0.0
+    except click.BadParameter as error:
+        raise Mistakes(Mistake("fade", f"{error.message} It is in seconds.")) from error
+    look = {key: value for key, value in table.items() if key_of(key) != "fade"}
+    return Scene(read_leaves(options_of(Look), look, folder), fade_s)
+
+
+class SceneName(Kind):
+    def parse(self, text: str) -> str | None:
+        return text or None
+
+
+@dataclass(frozen=True)
+class ControlConfig:
+    scenes: Mapping[str, Scene] = option(dict, "Looks with names, in their order.", _Scenes(), flag=False, live=True)
+    scene: str | None = option(None, "Start in that one of the [scenes].", SceneName(), "NAME", live=True)
+    master: float = option(1.0, "The brightness of the whole picture. Default: 1.", FRACTION, "0..1", live=True)
+    blackout: bool = option(False, "Show black, while everything goes on.", negatable=True, live=True)
+
+    def check(self) -> None:
+        """Raises click.UsageError."""
+        if self.scene:
+            self.check_scene_named("scene", self.scene)
+
+    def check_scene_named(self, key: str, name: str) -> None:
+        if name not in self.scenes:
+            listed = f" The scenes are {', '.join(self.scenes)}." if self.scenes else " The config file has none."
+            raise Mistakes(Mistake(key, f"there is no scene {name!r}.{nearest(name, self.scenes) or listed}"))

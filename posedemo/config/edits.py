@@ -1,0 +1,138 @@
+"""Merges edits and cues into a config. Whatever changes while running goes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from posedemo.config import OPTIONS, Config
+from posedemo.config.fields import Edits, Mistake, Mistakes, Option, Table, Values, mistakes_in
+from posedemo.config.inference import SWITCHES
+from posedemo.config.kinds import File, NameOrFile
+from posedemo.config.leaves import flat, read_leaves
+from posedemo.config.theme import ColourCode, ColourOrFile
+from posedemo.config.zones import Zone, ZoneName
+
+_LIVE = {key: spec for key, spec in OPTIONS.items() if spec.live or key in SWITCHES}
+_IN_THE_FILE = "it can only be set in the config file."
+
+
+class Forbidden(Mistakes):
+    """It would leave a privacy view."""
+
+
+def merged(config: Config, edits: Edits) -> Config:
+    """Edits are checked as the config file's values are, but name no file. Raises Mistakes."""
+    asked = dict(flat(edits))
+    for key in asked:
+        if key.partition(".")[0] in OPTIONS.keys() - _LIVE.keys() | {"scenes"}:
+            raise Mistakes(Mistake(key, _IN_THE_FILE))
+    by_zone = {key: asked.pop(key) for key in list(asked) if key.startswith("zone.")}
+    values = dict(read_leaves(_LIVE, asked, Path()))
+    for key, value in values.items():
+        _refuse_files(key, value)
+    before = config
+    if "scene" in values:
+        config = cued(config, values.pop("scene"))  # type: ignore[arg-type]
+    config = _with_leaves(config, values)
+    if "zone" in values and "only-in" not in values:
+        config = _with_zones(config.changed({"zone": before.analysis.zones}), config.analysis.zones)
+    for key, edit in by_zone.items():
+        try:
+            zones = _zones_edited(config.analysis.zones, key.partition(".")[2], edit)
+        except click.BadParameter as error:
+            raise Mistakes(*mistakes_in(key, error)) from error
+        config = _with_zones(config, zones)
+    try:
+        config.check()
+    except Mistakes:
+        raise
+    except click.UsageError as error:
+        raise Mistakes(Mistake(next(iter([*by_zone, *asked]), ""), error.message, False)) from error
+    return config
+
+
+def cued(config: Config, name: str | None) -> Config:
+    """In that scene. Scenes lie over the config one at a time, so one looks the same whichever came before it."""
+    config = uncued(config).changed({"scene": name})
+    config.control.check()
+    values = config.control.scenes[name].values if name else {}
+    return replace(_with_leaves(config, values), beneath={key: leaf(config, key) for key in values})
+
+
+def uncued(config: Config) -> Config:
+    """Without the scene's own values, as a config file would have it. `scene` keeps its name."""
+    return replace(_with_leaves(config, config.beneath), beneath={})
+
+
+def leaf(config: Config, key: str) -> object:
+    head, _, rest = key.partition(".")
+    value, kind = config[head], OPTIONS[head].kind
+    if rest and isinstance(kind, Table):
+        return getattr(value, kind.options[rest].name)
+    return value.get(rest) if rest and isinstance(value, Mapping) else value
+
+
+def offered(config: Config) -> dict[str, tuple[Option, object]]:
+    """What edits may set, besides the model, the follower and the delegate, each with its value as an edit gives it."""
+    found = {}
+    for key, spec, value in config.leaves():
+        if isinstance(spec.kind, ColourOrFile) and not isinstance(value, Path):
+            spec = replace(spec, kind=ColourCode())
+        if spec.live and key not in (*SWITCHES, "scenes") and not isinstance(spec.kind, File | NameOrFile | Table):
+            found[key] = spec, spec.write(value)
+    return found
+
+
+def _refuse_files(key: str, value: object) -> None:
+    head, _, rest = key.partition(".")
+    kind = OPTIONS[head].kind
+    kind = kind.options[rest].kind if rest and isinstance(kind, Table) else kind
+    takes_files = isinstance(kind, File | NameOrFile) and not isinstance(kind, ColourOrFile) and key not in SWITCHES
+    if isinstance(value, Path) or takes_files or isinstance(kind, Table):
+        raise Mistakes(Mistake(key, _IN_THE_FILE))
+
+
+def _with_leaves(config: Config, values: Values) -> Config:
+    for key, value in values.items():
+        head, _, rest = key.partition(".")
+        whole: Any = config[head]
+        kind, value = OPTIONS[head].kind, leaf(Config(), key) if value is None else value
+        if rest and isinstance(kind, Table):
+            value = replace(whole, **{kind.options[rest].name: value})
+        elif rest:
+            value = {name: item for name, item in {**whole, rest: value}.items() if item is not None}
+        config = config.changed({head: value})
+    return config
+
+
+def _zones_edited(zones: Sequence[Zone], written: str, edit: object) -> tuple[Zone, ...]:
+    """None deletes it. `points` moves it, and another `name` renames it. Its own name with points adds it."""
+    name = ZoneName().parse(written)
+    old = next((zone for zone in zones if zone.name == name), None)
+    if edit is None:
+        return tuple(zone for zone in zones if zone is not old)
+    if not isinstance(edit, dict):
+        raise click.BadParameter("it takes a table with a name, points or both.")
+    adds = "points" in edit and ZoneName().parse(str(edit.get("name", ""))) == name
+    if bool(old) == adds:  # somebody else was quicker
+        raise click.BadParameter(f"there is {'already a' if old else 'no'} zone {name!r}.")
+    spec = replace(OPTIONS["zone"], many=None)
+    new = spec.read({**spec.write(old), **edit} if old else edit, Path())  # type: ignore[dict-item]
+    assert isinstance(new, Zone)
+    return tuple(new if zone is old else zone for zone in zones) if old else (*zones, new)
+
+
+def _with_zones(config: Config, zones: Sequence[Zone]) -> Config:
+    """only-in goes with its zone when that is renamed."""
+    old, new, only_in = [z.name for z in config.analysis.zones], [z.name for z in zones], config.analysis.only_in
+    if only_in in old and only_in not in new:
+        if len(new) != len(old) or (successor := new[old.index(only_in)]) in old:
+            cause = f"only those in the zone {only_in!r} count. Change only-in before you delete it."
+            raise Mistakes(Mistake("only-in", cause, False))
+        only_in = successor
+    return config.changed({"zone": tuple(zones), "only-in": only_in})

@@ -1,0 +1,85 @@
+"""The running program as others know it: one State to read, and an inbox for changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from posedemo.config import Config
+from posedemo.config.fields import Edits
+from posedemo.size import Size
+from posedemo.update import Timing, Update
+
+
+@dataclass(frozen=True)
+class Change:
+    """Merged and checked once, on the loop's thread, whole or not at all. A cue is one, with the key `scene`."""
+
+    edits: Edits
+    fade_s: float | None = None  # None: a cue takes its scene's own, and anything else cuts
+
+
+@dataclass(frozen=True)
+class Next:
+    """A live setting goes on to its next value. `effect.NAME` switches one effect."""
+
+    key: str
+
+
+class Act(Enum):
+    GO = auto()
+    BACK = auto()
+    PAUSE = auto()
+    HELP = auto()
+    SCREENSHOT = auto()
+    RECORD = auto()  # starts or stops
+    START_RECORDING = auto()
+    STOP_RECORDING = auto()
+    RELOAD = auto()
+
+
+Wish = Change | Next | Act
+Reply = Future[str]  # what the user is told; or Mistakes, or the PosedemoError that refused it
+
+
+class Seat(NamedTuple):
+    model: str  # its name, or its file's without the folder
+    delegate: str
+
+
+@dataclass(frozen=True)
+class State:
+    config: Config  # as it was asked for, with the scene's look laid over it
+    private: bool = False  # nothing from afar may get a camera pixel, or leave the privacy views
+    ready: bool = False  # until then, the rest is empty
+    lineup: Mapping[str, Seat] = field(default_factory=dict)  # by role: finder, follower, body. A replay has none.
+    choices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for model, follow and delegate
+    switching: str = ""  # what the pool is doing, while it makes another lineup
+    facts: Mapping[str, str] = field(default_factory=dict)  # as in the HUD
+    software: frozenset[str] = frozenset()  # those of the facts that tell of a software renderer
+    lost: bool = False  # the source is being waited for
+    paused: bool = False
+    notice: str = ""  # the source's own
+    last: Update | None = None
+    recent: Sequence[Timing] = ()
+    inferred_per_s: float = 0.0
+    shown_per_s: float = 0.0
+    windowed: bool = False
+    picture: Size | None = None  # None where nothing is drawn
+    draw_ms: float = 0.0
+    to_picture: Sequence[float] | None = None  # from fractions of the frame to those of the picture, as CSS's matrix()
+    recording: bool = False
+    stopped: Mapping[str, str] = field(default_factory=dict)  # why an output is not being written, by its key
+
+
+class Remote(Protocol):
+    """For any thread. What it puts counts as from afar: it can name no file, and leave no privacy view."""
+
+    @property
+    def state(self) -> State: ...
+
+    def put(self, wish: Wish) -> Reply:
+        """The reply comes once `state` shows the change."""
