@@ -11,6 +11,7 @@ tensors = dict(np.load(f"{folder}/tensors.npz"))
 
 
 def openvino():
+    sys.modules["openvino_telemetry"] = None  # importing openvino reports to its makers unless this import fails
     import openvino
 
     settings = {"INFERENCE_NUM_THREADS": int(threads), "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
