@@ -1,4 +1,4 @@
-"""Sizes, and the invertible transforms between frame, model input and window.
+"""Sizes, boxes, and the invertible transforms between frame, model input and window.
 
 Coordinates are continuous pixels from the top left: the first pixel's centre is (0.5, 0.5).
 """
@@ -6,8 +6,9 @@ Coordinates are continuous pixels from the top left: the first pixel's centre is
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +16,36 @@ from numpy.typing import ArrayLike, NDArray
 from posedemo.size import Size as Size
 
 Array = NDArray[Any]
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @staticmethod
+    def around(points: Sequence[Sequence[float]]) -> Box:
+        xs, ys = [point[0] for point in points], [point[1] for point in points]
+        return Box(min(xs), min(ys), max(xs), max(ys))
+
+    @property
+    def extent_px(self) -> float:
+        return max(self.right - self.left, self.bottom - self.top, 8.0)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def area(self) -> float:
+        return max(self.right - self.left, 0) * max(self.bottom - self.top, 0)
+
+    def grown(self, by_px: float) -> Box:
+        return Box(self.left - by_px, self.top - by_px, self.right + by_px, self.bottom + by_px)
+
+    def shared(self, other: Box) -> Box:
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +83,15 @@ class Transform:
         return mapped
 
     @property
+    def by_index(self) -> Array:
+        """As OpenCV takes it: 2x3, with a pixel's centre at its index."""
+        (a, b, x), (c, d, y), _ = self.matrix.tolist()
+        return np.array([[a, b, x + (a + b - 1) / 2], [c, d, y + (c + d - 1) / 2]])
+
+    @property
     def scale(self) -> float:
-        return math.sqrt(abs(np.linalg.det(self.matrix)))
+        (a, b, _), (c, d, _), _ = self.matrix.tolist()
+        return math.sqrt(abs(a * d - b * c))
 
 
 @dataclass(frozen=True, eq=False)

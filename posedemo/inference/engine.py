@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
 
 from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS, CPU
@@ -13,7 +17,7 @@ from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
-from posedemo.networks.base import Run, Stage
+from posedemo.networks.base import Find, Finder, Run, Stage
 from posedemo.networks.loading import Model
 from posedemo.pose import Pose
 from posedemo.system.clock import Stopwatch
@@ -22,6 +26,7 @@ from posedemo.system.handover import Handover
 from posedemo.update import Ask, Heatmaps, Result
 
 _SPARE_POSES = 8
+_Value = TypeVar("_Value")
 
 
 def open_session(stage: Stage, settings: InferenceConfig, host: Host) -> Session:
@@ -43,13 +48,17 @@ class Engine:
         self._handover = host.handover
         with ExitStack() as stack:
             stack.enter_context(in_use(model.name, self.name))
-            self.sessions = []
+            self.sessions: list[Session] = []
             for stage in model.network.stages:
-                self.sessions.append(session := open_session(stage, settings, host))
-                stack.callback(session.close)
+                self.sessions.append(session := self._at_home(partial(open_session, stage, settings, host)))
+                stack.callback(self._at_home, session.close)
                 if self.name != CPU and not session.delegated:
                     raise DelegateError(_took_nothing(session))
             self._stack = stack.pop_all()
+
+    def _at_home(self, work: Callable[[], _Value]) -> _Value:
+        """A session with GL objects is opened and closed on the context's thread."""
+        return self._handover.call(work) if self.in_context else work()
 
     @property
     def operators(self) -> tuple[int, int]:
@@ -80,6 +89,12 @@ class Engine:
         poses = estimate.poses[: ask.config.max_poses] if frame.still else estimate.poses
         return passes.result(frame, poses, estimate.heatmaps)
 
+    def finds(self, frame: Frame) -> list[Find]:
+        """Of a model that fills the finder's role."""
+        network = self.model.network
+        assert isinstance(network, Finder)
+        return network.finds(Passes(self._handover, False).of(self, frame), frame.size, self.settings).finds
+
     def forget(self) -> None:
         """The next frame does not follow from the last."""
         self._shot = None
@@ -99,19 +114,22 @@ class Passes:
 
     def of(self, engine: Engine, frame: Frame) -> Run:
         engine.outputs = {}
+        return _Passing(self, engine, frame)
 
-        def run(number: int, to_input: Transform) -> list[Array]:
-            session = engine.sessions[number]
-            self._decode_ms += self._watch.lap_ms()
-            session.prepare(frame, to_input)
-            self._picture = session.stage.as_picture(session.input_values()) if self._keep_input else None
-            self._to_input = to_input
-            self._prepare_ms += self._watch.lap_ms()
-            engine.outputs[number] = session.invoke()
-            self._inference_ms += self._watch.lap_ms()
-            return engine.outputs[number]
+    def once(self, engine: Engine, number: int, frame: Frame, to_input: Transform) -> list[Array]:
+        session = engine.sessions[number]
+        self._decode_ms += self._watch.lap_ms()
+        session.prepare(frame, to_input)
+        self._picture = session.stage.as_picture(session.input_values()) if self._keep_input else None
+        self._to_input = to_input
+        self._prepare_ms += self._watch.lap_ms()
+        engine.outputs[number] = session.invoke()
+        self._inference_ms += self._watch.lap_ms()
+        return engine.outputs[number]
 
-        return run
+    def each(self, engine: Engine, number: int, frame: Frame, crops: Sequence[Transform]) -> list[Array]:
+        outputs = [self.once(engine, number, frame, to_input) for to_input in crops]
+        return [np.concatenate(same) for same in zip(*outputs, strict=True)]
 
     def wait(self, until: Callable[[], object]) -> float:
         """For another thread's inference. Returns how long that took, in ms."""
@@ -123,6 +141,19 @@ class Passes:
     def result(self, frame: Frame, poses: list[Pose], heatmaps: Heatmaps | None) -> Result:
         times_ms = self._prepare_ms, self._inference_ms, self._decode_ms + self._watch.lap_ms()
         return Result(frame, poses, heatmaps, self._picture, self._to_input, *times_ms)
+
+
+@dataclass(frozen=True)
+class _Passing:
+    passes: Passes
+    engine: Engine
+    frame: Frame
+
+    def __call__(self, stage: int, to_input: Transform, /) -> list[Array]:
+        return self.passes.once(self.engine, stage, self.frame, to_input)
+
+    def each(self, stage: int, crops: Sequence[Transform], /) -> list[Array]:
+        return self.passes.each(self.engine, stage, self.frame, crops)
 
 
 def with_spare_poses(config: InferenceConfig) -> InferenceConfig:

@@ -1,11 +1,12 @@
-"""What every family of models offers."""
+"""What every family of models offers, and the roles that one can fill: finder, follower and body."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -13,9 +14,10 @@ import numpy as np
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.frame import Frame
-from posedemo.geometry import Array, Size, Transform, taken_box
+from posedemo.geometry import Array, Box, Size, Transform, taken_box
 from posedemo.graph import Graph, Tensor
-from posedemo.pose import Pose
+from posedemo.networks.body import box
+from posedemo.pose import Mask, Pose, Skeleton
 from posedemo.update import Heatmaps
 
 _LONGEST_WARP_PX = 32000  # OpenCV's warp counts in 16 bits
@@ -46,9 +48,8 @@ class Stage:
         image, to_input = image[top:bottom, left:right], Transform.shift(left, top).then(to_input)
         if (step := max(frame.size) // _LONGEST_WARP_PX + 1) > 1:
             image, to_input = image[::step, ::step], Transform.zoom(step, step).then(to_input)
-        by_index = Transform.shift(0.5, 0.5).then(to_input).then(Transform.shift(-0.5, -0.5))
         border = cv2.BORDER_REPLICATE if self.smear else cv2.BORDER_CONSTANT
-        pixels = cv2.warpAffine(image, by_index.matrix[:2], self.size, borderMode=border)
+        pixels = cv2.warpAffine(image, to_input.by_index, self.size, borderMode=border)
         if tensor.dtype == np.float32:  # the same as the table, in a third of the time
             cv2.addWeighted(pixels, (self.white - self.black) / 255, pixels, 0, self.black, tensor, cv2.CV_32F)
         else:
@@ -60,8 +61,34 @@ class Stage:
         return picture
 
 
-# Runs a stage, by its number, on the frame as the transform maps it, and returns the graph's outputs.
-Run = Callable[[int, Transform], list[Array]]
+class Run(Protocol):
+    """Runs a stage, by its number, on the frame as a transform maps it, and gives the graph's outputs."""
+
+    def __call__(self, stage: int, to_input: Transform, /) -> list[Array]: ...
+
+    def each(self, stage: int, crops: Sequence[Transform], /) -> list[Array]:
+        """The crops' outputs lie along the first axis. The next call writes over them."""
+
+
+class Role(Enum):
+    FINDER = "finder"
+    FOLLOWER = "follower"
+    BODY = "body"
+    ALONE = "alone"  # gives poses with no other network's help
+
+
+class Thresholds(NamedTuple):
+    """Three marks on a family's own scores. Through them its scores become evidence, on one scale for each role."""
+
+    least: float  # below this, nobody is there
+    ghost: float  # the most that coats and furniture get
+    sure: float  # from here on it needs no second opinion
+
+    def evidence(self, score: float, scale: Thresholds) -> float:
+        return score if self == scale else float(np.interp(score, (0, *self, 1), (0, *scale, 1)))
+
+
+FINDER_SCALE, FOLLOWER_SCALE = Thresholds(0.3, 0.74, 0.85), Thresholds(0.3, 0.46, 0.6)
 
 
 @dataclass(frozen=True)
@@ -77,15 +104,44 @@ class Network(Protocol):
     one_person: bool
     follows: bool  # gives hints, so frames have to come one after the other
 
-    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate: ...
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        """What it makes of a frame by itself. One that gives no joints still runs, to be timed and checked."""
+
+
+@dataclass(frozen=True, eq=False)
+class Find:
+    """A place where a finder takes somebody to be."""
+
+    box: Box
+    score: float  # the network's own
+    evidence: float  # on FINDER_SCALE
+    pose: Pose | None = None  # where the finder gives joints
+
+    @property
+    def place(self) -> Pose | Box:
+        return self.pose or self.box
+
+
+@dataclass(frozen=True)
+class Found:
+    finds: list[Find]  # best first
+    heatmaps: Heatmaps | None = None
+
+
+@runtime_checkable
+class Finder(Network, Protocol):
+    gives_joints: bool
+
+    def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
+        """Everybody in the frame, down to faint ones: the follower has the last word on those."""
 
 
 @dataclass(frozen=True)
 class Aim:
     """Whom a closeup is to show."""
 
-    expected: Pose
-    others: Sequence[Pose] = ()
+    expected: Pose | Box
+    others: Sequence[Pose | Box] = ()
     hint: Transform | None = None  # from this person's last closeup
 
 
@@ -94,24 +150,65 @@ class Closeup:
     """What a crop around one person shows. There is always a pose, also where there is nobody."""
 
     pose: Pose
-    evidence: float  # from 0 to 1, that it is a person; on one scale for every family
-    heatmaps: Heatmaps | None = None
+    evidence: float  # on FOLLOWER_SCALE
+    heatmaps: Heatmaps | None = None  # of a call's first aim only
     hint: Transform | None = None  # the next crop, where the network knows better than the pose does
 
 
 @runtime_checkable
 class Follower(Network, Protocol):
-    """A one-person network, in both of the roles that --follow can give it."""
-
-    names: tuple[str, ...]
+    skeleton: Skeleton
 
     def as_follower(self) -> Follower:
         """In the form that serves best for closeups."""
+        return self
 
-    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
-        """As many people as it can make out in the whole frame."""
+    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
+        """One for each aim. A frame's people come in one call, so that they are decoded together."""
 
-    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup: ...
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.skeleton.names
+
+    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
+        return self.closeups(run, size, [aim])[0]
+
+
+@runtime_checkable
+class Body(Network, Protocol):
+    def masks(self, run: Run, size: Size, poses: Sequence[Pose]) -> list[Mask]:
+        """One for each pose, which may be any follower's."""
+
+
+FAINT = 0.4  # of --threshold: what a finder with joints passes on
+
+
+class Crowd:
+    """A finder that gives everybody's joints, and a score for each person's box."""
+
+    one_person = follows = False
+    gives_joints = True
+    thresholds = Thresholds(0.23, 0.57, 0.65)
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        raise NotImplementedError
+
+    def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
+        seen = self.estimate(run, size, None, replace(config, threshold=config.threshold * FAINT))
+        return Found([self._find(pose, seen.poses[:rank]) for rank, pose in enumerate(seen.poses)], seen.heatmaps)
+
+    def _find(self, pose: Pose, better: Sequence[Pose]) -> Find:
+        return Find(box(pose), pose.score, self.thresholds.evidence(pose.score, FINDER_SCALE), pose)
+
+
+def found_in(closeups: Sequence[Closeup], config: InferenceConfig) -> Found:
+    """For a follower that has to find its people itself."""
+    best = sorted(closeups, key=lambda seen: -seen.evidence)
+    poses = [replace(seen.pose, score=seen.evidence) for seen in best if seen.evidence >= config.threshold * FAINT]
+    return Found(
+        [Find(box(pose), pose.score, pose.score, pose) for pose in poses],
+        next(iter(closeups)).heatmaps if best else None,
+    )
 
 
 def takes_pictures(graph: Graph) -> bool:

@@ -11,12 +11,25 @@ import numpy as np
 
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
-from posedemo.geometry import Array, Size, Transform, crop, letterbox
+from posedemo.geometry import Array, Box, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size, sigmoid
+from posedemo.networks.base import (
+    Aim,
+    Closeup,
+    Estimate,
+    Finder,
+    Follower,
+    Found,
+    Run,
+    Stage,
+    found_in,
+    heatmaps_over,
+    refuse_input_size,
+    sigmoid,
+)
 from posedemo.networks.body import SEEN, evidence
-from posedemo.pose import ALL_KEYPOINTS, LANDMARKS, Pose
+from posedemo.pose import ALL_KEYPOINTS, BLAZEPOSE, LANDMARKS, Pose
 
 # Six helper points follow the landmarks; the first two span the next crop.
 _ORDER = [LANDMARKS.index(name) for name in ALL_KEYPOINTS]
@@ -45,10 +58,11 @@ def _by_index(to_input: Transform) -> Transform:
     return Transform.shift(-0.5, -0.5).then(to_input).then(Transform.shift(0.5, 0.5))
 
 
-class BlazePose:
+class BlazePose(Finder, Follower):
     family = "BlazePose"
     one_person = follows = True
-    names: tuple[str, ...] = ALL_KEYPOINTS
+    gives_joints = True
+    skeleton = BLAZEPOSE
 
     def __init__(self, detector: Graph, landmarks: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
@@ -82,8 +96,9 @@ class BlazePose:
         to_input = next(self._detect(run, size, _PRESENT), None)
         return self._present(run, to_input, config) if to_input else Estimate([])
 
-    def as_follower(self) -> BlazePose:
-        return self
+    def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
+        crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
+        return found_in([self._landmarks(run, to_input) for to_input in crops], config)
 
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
         crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
@@ -91,11 +106,13 @@ class BlazePose:
         poses = [replace(seen.pose, score=seen.evidence) for seen in closeups if seen.evidence >= config.threshold]
         return Estimate(poses, closeups[0].heatmaps if closeups else None)
 
-    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        return self._landmarks(run, aim.hint or self._around(aim.expected))
+    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
+        return [self._landmarks(run, aim.hint or self._around(aim.expected)) for aim in aims]
 
-    def _around(self, pose: Pose) -> Transform:
+    def _around(self, pose: Pose | Box) -> Transform:
         """The crop that the helper points would give, guessed from COCO's joints."""
+        if isinstance(pose, Box):
+            return crop(pose.centre, self.stages[1].size.width / (_MARGIN * pose.extent_px), self.stages[1].size)
         points, scores = pose.keypoints[:17, :2], pose.keypoints[:17, 2]
         shoulders, hips = points[5:7].mean(axis=0), points[11:13].mean(axis=0)
         if scores[11:13].max() < SEEN:  # at a desk

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from posedemo.geometry import Array
+from posedemo.geometry import Box as Box
 from posedemo.pose import KEYPOINTS, Pose
 
 SEEN = 0.15  # the least score of a joint whose place means something
@@ -18,42 +18,20 @@ _MIRRORED = [0, *(joint + 1 if joint % 2 else joint - 1 for joint in range(1, _C
 _BUST = 7  # head and shoulders
 
 
-class Box(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @staticmethod
-    def around(points: Sequence[Sequence[float]]) -> Box:
-        xs, ys = [point[0] for point in points], [point[1] for point in points]
-        return Box(min(xs), min(ys), max(xs), max(ys))
-
-    @property
-    def extent_px(self) -> float:
-        return max(self.right - self.left, self.bottom - self.top, 8.0)
-
-    @property
-    def area(self) -> float:
-        return max(self.right - self.left, 0) * max(self.bottom - self.top, 0)
-
-    def grown(self, by_px: float) -> Box:
-        return Box(self.left - by_px, self.top - by_px, self.right + by_px, self.bottom + by_px)
-
-    def shared(self, other: Box) -> Box:
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+def box(place: Pose | Box) -> Box:
+    return place if isinstance(place, Box) else _around_seen(place)
 
 
 @lru_cache(maxsize=128)  # everybody is compared with everybody, in every frame
-def box(pose: Pose) -> Box:
-    """Around the joints that were seen. For so few numbers, plain Python is quicker than NumPy."""
+def _around_seen(pose: Pose) -> Box:
+    """For so few numbers, plain Python is quicker than NumPy."""
     joints = pose.keypoints[:_COCO].tolist()
     least = min(SEEN, sorted(joint[2] for joint in joints)[-4])
     return Box.around([joint for joint in joints if not joint[2] < least])
 
 
-def extent_px(pose: Pose) -> float:
-    return box(pose).extent_px
+def extent_px(place: Pose | Box) -> float:
+    return box(place).extent_px
 
 
 def overlap(a: Pose, b: Pose) -> float:

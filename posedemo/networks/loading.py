@@ -8,7 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from posedemo.config import InferenceConfig
@@ -16,7 +16,7 @@ from posedemo.errors import ModelError
 from posedemo.graph import Graph
 from posedemo.graph.layout import channels_last
 from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
-from posedemo.networks.base import Network, takes_pictures
+from posedemo.networks.base import Body, Finder, Follower, Network, Role, takes_pictures
 from posedemo.networks.blazepose import BlazePose
 from posedemo.networks.catalogue import Progress, catalogue, obtain
 from posedemo.networks.movenet import MultiPose, SinglePose
@@ -45,6 +45,39 @@ class Model:
     @property
     def label(self) -> str:
         return f"{self.name} ({self.network.family} {self.network.stages[-1].size})"
+
+    @property
+    def roles(self) -> frozenset[Role]:
+        network = self.network
+        fills = {
+            Role.FINDER: isinstance(network, Finder),
+            Role.FOLLOWER: isinstance(network, Follower),
+            Role.BODY: isinstance(network, Body),
+            Role.ALONE: isinstance(network, Finder) and network.gives_joints,
+        }
+        return frozenset(role for role, filled in fills.items() if filled)
+
+    def for_role(self, role: Role) -> Model:
+        """In the form that serves that role best."""
+        network, roles = self.network, self.roles
+        if role not in roles:
+            raise ModelError(_unfit(f"{self.name} ({network.family})", role, roles))
+        if role is Role.FOLLOWER and isinstance(network, Follower):
+            return replace(self, network=network.as_follower())
+        return self
+
+
+def _unfit(model: str, role: Role, roles: frozenset[Role]) -> str:
+    if role is Role.BODY:
+        return f"{model} gives no masks. BlazePose does."
+    if role is Role.FOLLOWER:
+        return (
+            f"--follow takes a one-person model, such as MoveNet, TinyPose, RTMPose or BlazePose, and {model} is "
+            "none. It can find people, as --model."
+        )
+    if Role.FINDER in roles:
+        return f"{model} finds boxes and no joints, so it needs a follower. Add --follow tinypose or --follow movenet."
+    return f"{model} only reads a crop of one person. Give it as --follow, with a finder such as --model posenet."
 
 
 def model_paths(settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:

@@ -12,11 +12,24 @@ from posedemo.config import InferenceConfig
 from posedemo.geometry import Array, Excerpt, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Aim, Closeup, Estimate, Run, Stage, heatmaps_over, refuse_input_size
+from posedemo.networks.base import (
+    Aim,
+    Closeup,
+    Crowd,
+    Estimate,
+    Finder,
+    Follower,
+    Found,
+    Run,
+    Stage,
+    found_in,
+    heatmaps_over,
+    refuse_input_size,
+)
 from posedemo.networks.body import evidence
 from posedemo.networks.movenet_crop import closeup_crop
 from posedemo.networks.movenet_heads import split_heads
-from posedemo.pose import KEYPOINTS, Pose
+from posedemo.pose import COCO, KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
@@ -30,10 +43,11 @@ def _pose(rows: Array, score: float, size: Size, to_input: Transform) -> Pose:
     return Pose(keypoints, float(score)).mapped(to_input.inverse())
 
 
-class SinglePose:
+class SinglePose(Finder, Follower):
     family = "MoveNet"
     one_person = follows = True
-    names: tuple[str, ...] = KEYPOINTS
+    gives_joints = True
+    skeleton = COCO
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
@@ -72,9 +86,19 @@ class SinglePose:
         pose = replace(pose, score=evidence(pose.keypoints[:, 2]))
         return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
 
-    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        to_input, expected = closeup_crop(aim, size, self.stages[0].size), aim.expected
-        if isinstance(to_input, Excerpt):  # in company, a joint that jumps has most likely gone to someone else
+    def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
+        pose, heatmaps = self._read(run, letterbox(size, self.stages[0].size))
+        return found_in([Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)], config)
+
+    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
+        return [self._closeup(run, size, aim) for aim in aims]
+
+    def _closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
+        to_input = closeup_crop(aim, size, self.stages[0].size)
+        expected = aim.expected if isinstance(aim.expected, Pose) else None
+        if expected and isinstance(
+            to_input, Excerpt
+        ):  # in company, a joint that jumps has most likely gone to someone else
             expected = replace(expected, keypoints=np.minimum(expected.keypoints * (1, 1, 3), (np.inf, np.inf, 1)))
         pose, heatmaps = self._read(run, to_input, expected)
         return Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)
@@ -100,9 +124,8 @@ def _around(pose: Pose, size: Size) -> Transform | None:
     return crop((x, y), size.width / 2 / half_px, size)
 
 
-class MultiPose:
+class MultiPose(Crowd):
     family = "MoveNet MultiPose"
-    one_person = follows = False
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         # The published file has a 1x1 input, to be resized to multiples of 32.

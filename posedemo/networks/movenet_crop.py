@@ -5,9 +5,9 @@ from __future__ import annotations
 import cmath
 import math
 
-from posedemo.geometry import Excerpt, Size, Transform, crop
+from posedemo.geometry import Box, Excerpt, Size, Transform, crop
 from posedemo.networks.base import Aim
-from posedemo.networks.body import SEEN, Box, box
+from posedemo.networks.body import SEEN, box
 
 _MARGIN = 1.3  # over the joints' extent
 _ROOM = 0.1  # of the crop's height: kept beyond the joints, also next to someone else
@@ -18,6 +18,10 @@ _LEANING_RAD = math.radians(25)  # it is far better at people who are about upri
 
 def closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
     """The sides where others stand are black, or it would answer for them."""
+    if isinstance(aim.expected, Box):
+        left, top, right, bottom = aim.expected
+        height_px = 1.15 * max(bottom - top, (right - left) * input_size.height / input_size.width, 8)
+        return crop(aim.expected.centre, input_size.height / height_px, input_size)
     joints = aim.expected.keypoints[:17].tolist()
     points, scores = [complex(x, y) for x, y, _ in joints], [score for _, _, score in joints]
     least = min(SEEN, sorted(scores)[-4])

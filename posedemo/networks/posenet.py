@@ -12,9 +12,10 @@ from posedemo.errors import ModelError
 from posedemo.geometry import Size, Transform, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import resized, with_outputs
-from posedemo.networks.base import Estimate, Run, Stage, pixel_range
+from posedemo.networks.base import FINDER_SCALE, Crowd, Estimate, Find, Run, Stage, pixel_range
+from posedemo.networks.body import box, evidence, without_borrowed
 from posedemo.networks.posenet_decoding import decode
-from posedemo.pose import KEYPOINTS
+from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,9 @@ def _before_sigmoid(graph: Graph, heatmap: int) -> int:
     return op.inputs[0] if op and op.name == "LOGISTIC" and same_shape else heatmap
 
 
-class PoseNet:
+class PoseNet(Crowd):
     family = "PoseNet"
-    one_person = follows = False
+    thresholds = FINDER_SCALE
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         rows, columns = graph.tensors[graph.outputs[0]].shape[1:3]
@@ -85,3 +86,8 @@ class PoseNet:
         )
         cells = Transform.shift(-0.5, -0.5).then(Transform.zoom(self._stride, self._stride)).then(to_frame)
         return Estimate([pose.mapped(to_frame) for pose in poses], Heatmaps(logits, KEYPOINTS, cells))
+
+    def _find(self, pose: Pose, better: Sequence[Pose]) -> Find:
+        """Its score is the mean of all the joints, which is low for someone at a desk."""
+        pose = without_borrowed(pose, better)
+        return Find(box(pose), pose.score, self.thresholds.evidence(evidence(pose.keypoints[:, 2]), FINDER_SCALE), pose)
