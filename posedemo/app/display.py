@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 
+from posedemo.config import Look
 from posedemo.delegates.base import Host
+from posedemo.draw.assets import check_assets
 from posedemo.draw.renderer import Renderer
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.errors import DisplayError
 from posedemo.geometry import Array, Size
 from posedemo.gl.api import GlError
@@ -44,6 +47,11 @@ class Display:
         self._renderer = self._renderer or Renderer(self.host.textures())
         return self._renderer
 
+    def prepare(self, looks: Iterable[Look]) -> None:
+        """Compiles their shaders and loads their pictures now, so that no cue stalls. Raises PosedemoError."""
+        for look in looks:
+            check_assets(look)
+
     def poll(self) -> list[str]:
         keys = self.window.poll()
         if self.window.ready():
@@ -57,33 +65,33 @@ class Display:
             size = fit(Size(round(frame.width * zoom), round(frame.height * zoom)), _LARGEST)
             self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)
 
-    def follow(self, scene: Scene) -> None:
-        if scene.look.effects:
-            self.renderer.follow(scene)
+    def follow(self, tableau: Tableau) -> None:
+        if tableau.look.effects:
+            self.renderer.follow(tableau)
 
-    def picture(self, scene: Scene) -> Array:
-        self.renderer.draw(scene, self.window.size, self.window.scale)
+    def picture(self, tableau: Tableau) -> Array:
+        self.renderer.draw(tableau, self.window.size, self.window.scale)
         return read_pixels(self.window.size)
 
-    def show(self, scene: Scene, keep: bool, marked: bool, fresh: bool) -> Array | None:
+    def show(self, tableau: Tableau, keep: bool, marked: bool, fresh: bool) -> Array | None:
         """Returns the picture if asked to `keep` it, before it is `marked`. Only a `fresh` frame has a latency."""
         assert self.host.driver
         if self._drawing:  # long done, unless the GPU is a whole picture behind
             self.draw_ms, self._drawing = max(self._drawing[0], self._drawing[1].result().own_ms), None
         renderer, start_s, watch = self.renderer, time.perf_counter(), Stopwatch()
-        renderer.draw(scene, self.window.size, self.window.scale)
+        renderer.draw(tableau, self.window.size, self.window.scale)
         submit_ms = watch.lap_ms()
         if not self.shared:
             self.host.driver.finish()
         picture = read_pixels(self.window.size) if keep else None
         if marked and self.visible:
-            renderer.mark_recording(scene, self.window.size, self.window.scale)
+            renderer.mark_recording(tableau, self.window.size, self.window.scale)
         if self.shared:
             self._drawing = submit_ms, mark(start_s)
             watch.lap_ms()
         else:
             self.draw_ms = submit_ms + watch.lap_ms()
-        self.window.present(scene.frame.captured_s if scene.frame and fresh else None)
+        self.window.present(tableau.frame.captured_s if tableau.frame and fresh else None)
         self.present_ms = watch.lap_ms()
         return picture
 

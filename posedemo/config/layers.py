@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from posedemo.config.parameters import Parameter
 
 
 @dataclass(frozen=True)
-class Entry:
+class LayerEntry:
     layer: str  # its class, under posedemo.draw.layers; imported on demand, so --help needs no GL
     key: str = ""  # makes it an effect, which this key switches. The others are always drawn.
     help: str = ""
@@ -14,24 +17,45 @@ class Entry:
     moving: bool = False  # needs to know where the limbs have been
     face: bool = False  # covers the face, and the skeleton leaves the head to it
     in_photo: bool = True
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+
+
+_TRAILS = {
+    "length": Parameter("float", 1.4, 0.2, 3.0, "How long a strand lasts, in seconds"),
+    "width": Parameter("float", 1.0, 0.2, 4.0, "The strands' width"),
+}
+_GLOW = {
+    "strength": Parameter("float", 1.0, 0.0, 3.0, "The brightness around the bones"),
+    "reach": Parameter("float", 1.0, 0.3, 3.0, "How far the light spreads"),
+}
+_MASK = {"size": Parameter("float", 1.0, 0.5, 3.0, "The mask's size")}
+_PARTICLES = {
+    "amount": Parameter("float", 1.0, 0.0, 1.0, "The share of the sparks that fly"),
+    "size": Parameter("float", 1.0, 0.3, 4.0, "The sparks' size"),
+    "gravity": Parameter("float", 1.0, -3.0, 3.0, "How fast they fall; below 0 they rise"),
+}
 
 
 LAYERS = {
-    "view": Entry("view.View"),
-    "trails": Entry("trails.Trails", "2", "strands of light behind the limbs", light=True, moving=True),
-    "glow": Entry("glow.Glow", "3", "bones as neon tubes", light=True),
-    "skeleton": Entry("skeleton.Skeletons"),
-    "mask": Entry("mask.Masks", "4", "a fox on each face", face=True),
-    "particles": Entry("particles.Particles", "1", "sparks from the wrists", light=True, moving=True),
-    "attract": Entry("attract.Attract", in_photo=False),
-    "zones": Entry("zones.Zones", in_photo=False),
-    "holds": Entry("holds.Holds", in_photo=False),
-    "badges": Entry("badges.Badges", in_photo=False),
-    "inset": Entry("inset.Inset", in_photo=False),
-    "logo": Entry("logo.Logo"),
-    "hud": Entry("hud.Hud", in_photo=False),
-    "photo": Entry("photo.Photo", in_photo=False),
-    "notices": Entry("notices.Notices", in_photo=False),
+    "view": LayerEntry("view.Scenery"),
+    "trails": LayerEntry(
+        "trails.Trails", "2", "strands of light behind the limbs", light=True, moving=True, parameters=_TRAILS
+    ),
+    "glow": LayerEntry("glow.Glow", "3", "bones as neon tubes", light=True, parameters=_GLOW),
+    "skeleton": LayerEntry("skeleton.Skeletons"),
+    "mask": LayerEntry("mask.Masks", "4", "a fox on each face", face=True, parameters=_MASK),
+    "particles": LayerEntry(
+        "particles.Particles", "1", "sparks from the wrists", light=True, moving=True, parameters=_PARTICLES
+    ),
+    "attract": LayerEntry("attract.Attract", in_photo=False),
+    "zones": LayerEntry("zones.Outlines", in_photo=False),
+    "holds": LayerEntry("holds.Holds", in_photo=False),
+    "badges": LayerEntry("badges.Badges", in_photo=False),
+    "inset": LayerEntry("inset.Inset", in_photo=False),
+    "logo": LayerEntry("logo.Logo"),
+    "hud": LayerEntry("hud.Hud", in_photo=False),
+    "photo": LayerEntry("photo.Photo", in_photo=False),
+    "notices": LayerEntry("notices.Captions", in_photo=False),
 }
 EFFECT_KEYS = dict(sorted((entry.key, name) for name, entry in LAYERS.items() if entry.key))
 EFFECTS = tuple(EFFECT_KEYS.values())

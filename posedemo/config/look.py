@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
 from posedemo.config.fields import Table, option
+from posedemo.config.isf import MOST_SHADERS, OWN_SHADERS, ShaderFile, isf_in_use
 from posedemo.config.kinds import Choice, File, Kind, nearest
 from posedemo.config.layers import EFFECTS as EFFECTS
-from posedemo.config.layers import EFFECTS_HELP
+from posedemo.config.layers import EFFECTS_HELP, LAYERS
+from posedemo.config.parameters import Given, Parameter, ParamKind, merged
 from posedemo.config.theme import ColourOrFile, Theme
 
-VIEWS = ("camera", "skeleton", "heatmap", "input")
-HUDS = ("off", "brief", "full")
-KIOSK_LOOK = {"mirror": True, "hud": "off", "faces": False}
+VIEWS = ("camera", "skeleton", "silhouette", "cutout", "heatmap", "input")
+PRIVATE_VIEWS = ("skeleton", "silhouette")
+TRANSPARENT = "transparent"
+HUDS = ("off", "brief", "bar", "full")
+KIOSK_LOOK = {"mirror": True, "hud": "off"}
 
 
 class _Joint(Kind):
@@ -29,17 +34,46 @@ class _Joint(Kind):
         return None if name == "all" else name
 
 
+class _Background(ColourOrFile):
+    def read(self, value: object, folder: Path) -> str | Path:  # type: ignore[override]
+        return TRANSPARENT if str(value).strip().lower() == TRANSPARENT else super().read(value, folder)
+
+
 @dataclass(frozen=True)
 class Look:
-    view: str = option("camera", "skeleton shows no camera pixel.", Choice(VIEWS), live=True)
+    view: str = option("camera", "skeleton and silhouette show no camera pixel.", Choice(VIEWS), live=True)
     joint: str | None = option(
         None, "The heatmap view's joint, such as left_wrist. Default: all.", _Joint(), "NAME|cycle", live=True
     )
     effects: frozenset[str] = option(
         frozenset(), f"Repeatable. {EFFECTS_HELP}.", Choice(EFFECTS), key="effect", many=frozenset, live=True
     )
+    shaders: tuple[Path, ...] = option(
+        (),
+        f"An ISF file, or one of {', '.join(OWN_SHADERS)}. Repeatable, in order.",
+        ShaderFile(),
+        "NAME|FILE.fs",
+        key="shader",
+        many=tuple,
+        live=True,
+    )
+    param: Mapping[str, Given] = option(
+        dict,
+        "Set an effect's or shader's parameter, or bind it to a measure. Repeatable.",
+        ParamKind(),
+        "NAME.INPUT=VALUE",
+        many=merged,
+        live=True,
+    )
+    body: str = option(
+        "auto",
+        "Where people's outlines come from: BlazePose, or a figure drawn on the joints.",
+        Choice(("auto", "network", "drawn")),
+        live=True,
+    )
+    skeleton: bool = option(True, "Draw the bones and joints.", negatable=True, live=True)
     mask: Path | None = option(None, "Your own PNG as the face mask.", File(), "FILE", live=True)
-    hud: str = option("full", "Default: full, and off in a kiosk.", Choice(HUDS), live=True)
+    hud: str = option("bar", "The times on screen. Default: bar, and off in a kiosk.", Choice(HUDS), live=True)
     mirror: bool = option(False, "Show, and send over OSC, as in a mirror.", negatable=True, live=True)
     rotate_deg: int = option(
         0, "Turn everything on screen clockwise.", Choice((0, 90, 180, 270)), key="rotate", live=True
@@ -48,9 +82,52 @@ class Look:
         "contain", "cover fills the window, and crops the frame.", Choice(("contain", "cover")), live=True
     )
     background: str | Path | None = option(
-        None, "Behind the skeleton view, and beside the video.", ColourOrFile(), "COLOUR|FILE", live=True
+        None, "Behind the people, and beside the video.", _Background(), "COLOUR|FILE|transparent", live=True
     )
-    faces: bool = option(
-        True, "A ring and dots on each face. Default: on, and off in a kiosk.", negatable=True, live=True
-    )
+    faces: bool = option(False, "Draw a ring and dots on each face.", negatable=True, live=True)
     theme: Theme = option(Theme, "Colours, font and wording.", Table(Theme), flag=False, live=True)
+
+    @property
+    def private(self) -> bool:
+        """Whether it draws no camera pixel."""
+        return self.view in PRIVATE_VIEWS
+
+    @property
+    def transparent(self) -> bool:
+        return self.background == TRANSPARENT
+
+    @property
+    def uses_body(self) -> bool:
+        return self.view in ("silhouette", "cutout") or any(
+            "maskImage" in isf_in_use(path).pictures for path in self.shaders
+        )
+
+    def check(self, spare: Iterable[Path] = ()) -> None:
+        """Raises click.UsageError. `param` may also name our own shaders, and those in `spare`, such as a scene's."""
+        if len(self.shaders) > MOST_SHADERS:
+            raise click.UsageError(f"There are {len(self.shaders)} shaders. The limit is {MOST_SHADERS}.")
+        for path in self.shaders:
+            isf_in_use(path)
+        paths = {**OWN_SHADERS, **{path.stem: path for path in (*spare, *self.shaders)}}
+        for key, given in self.param.items():
+            owner, _, name = key.rpartition(".")
+            if owner not in paths and owner not in EFFECTS:
+                hint = nearest(owner, [*EFFECTS, *paths])
+                raise click.UsageError(f"--param {key}: there is no effect or shader {owner!r}.{hint}")
+            isf = isf_in_use(paths[owner]) if owner in paths else None
+            known = {**(LAYERS[owner].parameters if owner in EFFECTS else {}), **(isf.parameters if isf else {})}
+            if name in known:
+                try:
+                    known[name].constant(given)
+                except click.BadParameter as error:
+                    raise click.UsageError(f"--param {key}: {error.message}") from None
+            elif not (isf and name in isf.former):
+                hint = nearest(name, known) or f" It has: {', '.join(known) or 'none'}."
+                raise click.UsageError(f"--param {key}: {owner} has no parameter {name!r}.{hint}")
+
+
+def parameters(look: Look) -> dict[str, Parameter]:
+    """By "NAME.INPUT", of the effects and shaders that it shows. Raises click.UsageError."""
+    owners = [(name, LAYERS[name].parameters) for name in EFFECTS if name in look.effects]
+    owners += [(path.stem, isf_in_use(path).parameters) for path in look.shaders]
+    return {f"{owner}.{name}": parameter for owner, declared in owners for name, parameter in declared.items()}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import time
 from typing import NamedTuple
 
 from posedemo.draw.palette import PHASE_COLOURS, Colour, Palette
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.draw.text import Sheet
 from posedemo.timing import GRAPH_FRAMES, History, Rate
 from posedemo.update import PHASES, Timing
@@ -89,24 +90,61 @@ def _health(latest: list[Timing], palette: Palette) -> list[_Row]:
     return rows
 
 
-def lay_out(sheet: Sheet, scene: Scene, mode: str) -> Layout:
-    """The full HUD gives way to the brief one in a window that it would bury."""
-    latest = list(itertools.islice(reversed(scene.history.recent), _MEAN_OF))
-    following = _following(scene.history, latest, sheet.palette)
+def lay_out(sheet: Sheet, tableau: Tableau, mode: str) -> Layout:
+    """The larger HUDs give way to the brief one in a window that they would bury."""
+    latest = list(itertools.islice(reversed(tableau.history.recent), _MEAN_OF))
+    following = _following(tableau.history, latest, sheet.palette)
     if mode == "full" and sheet.width >= 2 * _WIDTH and sheet.height >= 340 + len(following) * _ROW:
-        return Layout(_facts(sheet, scene), _full(sheet, scene.history, latest, following))
-    _brief(sheet, scene, latest)
+        return Layout(_facts(sheet, tableau), _full(sheet, tableau.history, latest, following))
+    if mode == "bar" and sheet.width >= 400 and sheet.height >= 200:
+        return _bar(sheet, tableau, latest)
+    _brief(sheet, tableau, latest)
     return Layout(sheet.height)
 
 
-def _brief(sheet: Sheet, scene: Scene, latest: list[Timing]) -> None:
-    now_s, history, palette = time.monotonic(), scene.history, sheet.palette
+def _bar(sheet: Sheet, tableau: Tableau, latest: list[Timing]) -> Layout:
+    """A strip along the bottom, where it hides nobody: each stage's time, the rates, what is running, the graph."""
+    now_s, history, palette = time.monotonic(), tableau.history, sheet.palette
+    graph_width = min(max(sheet.width - 600, 56), 300)
+    right = sheet.width - graph_width - 2 * MARGIN
+    # Room for the figures is fixed, so the words stay put as they change.
+    widths = [sheet.measure(f"{stage} 000.0", _FONT) + 15 for stage in PHASES]
+    places, x, lines = [], float(MARGIN), 1
+    for width in widths:
+        x, lines = (MARGIN, lines + 1) if x + width + 10 > right else (x, lines)
+        places.append((x, lines))
+        x += width
+    top = sheet.height - (lines + 1) * 14 - 7
+    sheet.panel(0, top, sheet.width, sheet.height - top, 0, opacity=0.74)
+    for stage, colour, (x, line) in zip(PHASES, PHASE_COLOURS, places, strict=True):
+        y = top + 14 * line
+        sheet.panel(x, y - 7, 6, 6, 3, colour, 1)
+        x = sheet.text(stage, x + 9, y, _FONT, palette.muted) + 3
+        x = sheet.text(_ms(_mean([timing.stages_ms.get(stage, 0.0) for timing in latest])), x, y, _FONT)
+    sheet.text("ms", x + 4, y, _FONT, palette.muted)
+    x, y = MARGIN, y + 14
+    for rate, label in ((history.shown, "fps"), (history.inferred, "inferred")):
+        sheet.text(_rate(rate, now_s), x := x + sheet.measure("00.0", _FONT), y, _FONT, palette.accent, align=1)
+        x = sheet.text(label, x + 3, y, _FONT, palette.muted) + 10
+    for name in ("delegate", "renderer", "model", "follow"):
+        value, software = re.split(r" \(|[:,]", tableau.facts.get(name, ""))[0], name in tableau.software
+        shown = sheet.shorten(value, _FONT, 130) + (f", {_SOFTWARE}" if software else "")
+        if value and (software or x + sheet.measure(f"{name} {shown}", _FONT) < right):
+            x = sheet.text(name, x, y, _FONT, palette.muted) + 4
+            x = sheet.text(shown, x, y, _FONT, palette.warning if software else palette.ink) + 12
+    box = right + MARGIN, top + 4, graph_width, sheet.height - top - 8
+    sheet.panel(*box, 0, palette.ink, 0.05)
+    return Layout(top, GraphBox(*box, _graph_top_ms(history)))
+
+
+def _brief(sheet: Sheet, tableau: Tableau, latest: list[Timing]) -> None:
+    now_s, history, palette = time.monotonic(), tableau.history, sheet.palette
     inference_ms = _mean([timing.stages_ms.get("inference", 0.0) for timing in latest])
     items = [(_rate(history.shown, now_s), "fps", palette.ink)]
     if latest:
         items.append((_rate(history.inferred, now_s), "inferred", palette.ink))
         items.append((_ms(inference_ms), f"ms {latest[0].delegate}", palette.ink))
-    if scene.software:
+    if tableau.software:
         items.append((_SOFTWARE, "GL", palette.warning))
     # Room for the figures is fixed, so the words stay put as they change.
     slots = [max(sheet.measure(value, 12), sheet.measure("00.0", 12)) for value, _, _ in items]
@@ -171,15 +209,15 @@ def _full(sheet: Sheet, history: History, latest: list[Timing], following: list[
     return graph
 
 
-def _facts(sheet: Sheet, scene: Scene) -> float:
+def _facts(sheet: Sheet, tableau: Tableau) -> float:
     """Flows them along the bottom, and returns their top."""
     room, gap, palette = sheet.width - 2 * (MARGIN + _PAD), 12, sheet.palette
     lines: list[list[tuple[float, str, str]]] = []
     x, widest = math.inf, 0.0
-    for name, value in scene.facts.items():
+    for name, value in tableau.facts.items():
         indent = sheet.measure(name, _FONT) + 5
         shown = sheet.shorten(value, _FONT, room - indent)
-        if name in scene.software and not shown.endswith(_SOFTWARE):
+        if name in tableau.software and not shown.endswith(_SOFTWARE):
             ending = f", {_SOFTWARE}"
             shown = sheet.shorten(value, _FONT, room - indent - sheet.measure(ending, _FONT)) + ending
         width = indent + sheet.measure(shown, _FONT)
@@ -197,5 +235,5 @@ def _facts(sheet: Sheet, scene: Scene) -> float:
         y = top + 15 + number * 14
         for x, name, shown in line:
             x = sheet.text(name, MARGIN + _PAD + x, y, _FONT, palette.muted) + 5
-            sheet.text(shown, x, y, _FONT, palette.warning if name in scene.software else palette.ink)
+            sheet.text(shown, x, y, _FONT, palette.warning if name in tableau.software else palette.ink)
     return top

@@ -11,8 +11,8 @@ from posedemo.draw.figure import Figure
 from posedemo.draw.lettering import Typeface
 from posedemo.draw.motion import Wake
 from posedemo.draw.palette import Palette
-from posedemo.draw.scene import Scene
 from posedemo.draw.strokes import Face
+from posedemo.draw.tableau import Tableau
 from posedemo.draw.text import Sheet
 from posedemo.draw.tools import Tools
 from posedemo.draw.viewing import Shown
@@ -20,9 +20,9 @@ from posedemo.draw.viewing import Shown
 
 @dataclass
 class Drawing:
-    """One draw of a scene."""
+    """One draw of a tableau."""
 
-    scene: Scene
+    tableau: Tableau
     canvas: Canvas
     palette: Palette
     typeface: Typeface
@@ -32,15 +32,19 @@ class Drawing:
     floor_px: float  # a layer that writes along the bottom raises it, and the next keeps above
 
     @property
+    def scene(self) -> Tableau:
+        return self.tableau
+
+    @property
     def masked(self) -> bool:
-        return any(LAYERS[effect].face for effect in self.scene.look.effects)
+        return any(LAYERS[effect].face for effect in self.tableau.look.effects)
 
     @property
     def face(self) -> Face:
         """Without --faces, only a figure on the empty stage keeps a ring: it would be headless."""
         if self.masked:
             return "bare"
-        return "marked" if self.scene.look.faces else "ring" if self.shown.picture == "stage" else "bare"
+        return "marked" if self.tableau.look.faces else "ring" if self.shown.picture == "stage" else "bare"
 
 
 class Layer(Owner):

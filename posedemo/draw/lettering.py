@@ -27,7 +27,7 @@ _CLOSING = "、。,.!?:;)」』】〉》ーぁぃぅぇぉっゃゅょァィゥ�
 _BREAK = re.compile(f"(?<= )(?<!« )(?![!?:;» ])|(?<=[{CJK}])(?<![「『【〈《\uff08])(?![{_CLOSING} ])")
 
 
-class Run(NamedTuple):
+class FontRun(NamedTuple):
     text: str
     font: Font
     direction: Direction | None  # None leaves it to Pillow
@@ -64,14 +64,14 @@ def _opposed(first: str, second: str) -> bool:
     return {_direction(first), _direction(second)} == {"ltr", "rtl"}
 
 
-def _left_to_right(runs: list[Run], base: Direction) -> list[Run]:
+def _left_to_right(runs: list[FontRun], base: Direction) -> list[FontRun]:
     groups = []
     for direction, members in itertools.groupby(runs, lambda run: _direction(run.text) or base):
         *inner, last = (run._replace(direction=direction) for run in members)
         # The spaces and stops that end a group belong to the line's own direction.
         words = last.text.rstrip(_STOPS) if direction != base else last.text
         group = [*inner, last._replace(text=words)]
-        groups += [group[::-1] if direction == "rtl" else group, [Run(last.text[len(words) :], last.font, base)]]
+        groups += [group[::-1] if direction == "rtl" else group, [FontRun(last.text[len(words) :], last.font, base)]]
     return [run for group in (groups[::-1] if base == "rtl" else groups) for run in group if run.text]
 
 
@@ -164,12 +164,12 @@ def _width(typeface: Typeface, text: str) -> float:
 
 
 @lru_cache(maxsize=512)
-def _runs(typeface: Typeface, text: str) -> list[Run]:
+def _runs(typeface: Typeface, text: str) -> list[FontRun]:
     """From left to right."""
     if not _SHAPING and _SHAPED.search(text):
         warn_once("Text cannot be shaped or set right to left. On Debian or Ubuntu: apt install libfribidi0")
     fonts = _fonts_for(typeface, text)
-    runs: list[Run] = []
+    runs: list[FontRun] = []
     whole = fonts[0].has(text)
     for cluster in _clusters(text):
         staying = [runs[-1].font] if runs and not cluster[0].isalpha() else []
@@ -180,13 +180,13 @@ def _runs(typeface: Typeface, text: str) -> list[Run]:
         if not (_SHAPING and font.file):  # the plain layout would draw boxes for these
             cluster = "".join(" " * x.isspace() if unseen(x) else x for x in cluster)
         if runs and runs[-1].font is font and (whole or not _opposed(runs[-1].text, cluster)):
-            runs[-1] = Run(runs[-1].text + cluster, font, None)
+            runs[-1] = FontRun(runs[-1].text + cluster, font, None)
         else:
-            runs.append(Run(cluster, font, None))
+            runs.append(FontRun(cluster, font, None))
     if len(runs) > 1 and _SHAPING:
         ordered = _left_to_right(runs, _direction(text) or "ltr")
         return [run if run.font.file else run._replace(direction=None) for run in ordered]
-    return runs or [Run("", typeface.font, None)]
+    return runs or [FontRun("", typeface.font, None)]
 
 
 def _fonts_for(typeface: Typeface, text: str) -> list[Font]:

@@ -20,7 +20,7 @@ class Placard(Words):
         sheet = Sheet(self._tools.atlas, canvas.size, unit_px, drawing.palette)
         floor = min(drawing.floor_px / unit_px - 8, sheet.height * 0.955)
         if (text or progress is not None) and opacity > 0:
-            public = text in drawing.scene.look.theme.wording
+            public = text in drawing.tableau.look.theme.wording
             font = min(23 if public else 17, max(min(sheet.width, sheet.height) / 22, 10))
             room = complex(sheet.width * 0.95 - 2 * font, 8.5 * font)
             self.set(drawing.typeface, text, font * unit_px, room * unit_px)

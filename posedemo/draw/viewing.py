@@ -1,4 +1,4 @@
-"""What a view shows of a scene, which depends on what the source and the network have to give. No GL."""
+"""What a view shows of a tableau, which depends on what the source and the network have to give. No GL."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from posedemo.draw.framing import fitted
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.geometry import Size, Transform
 from posedemo.pose import Pose
 
@@ -23,36 +23,38 @@ class Shown(NamedTuple):
     inset: bool = False
 
 
-def shown(scene: Scene, canvas: Size) -> Shown:
-    look, frame, result = scene.look, scene.frame, scene.result
+def shown(tableau: Tableau, canvas: Size) -> Shown:
+    look, frame, result = tableau.look, tableau.frame, tableau.result
     if frame is None:
         return Shown("stage", Transform.shift(0, 0), ())
     to_canvas = fitted(frame.size, canvas, look.fit, look.mirror)
     filmed = look.view in ("camera", "heatmap") and frame.image is not None
-    plain = Shown("video" if filmed else "stage", to_canvas, scene.poses)
+    plain = Shown("video" if filmed else "stage", to_canvas, tableau.poses)
 
     if look.view == "input":
-        if not (scene.update and result and result.network_input is not None and result.to_input):
+        if not (tableau.update and result and result.network_input is not None and result.to_input):
             return plain._replace(caption="No network input to show")
         size = Size(*result.network_input.shape[1::-1])
         to_canvas = result.to_input.then(fitted(size, canvas, "contain", look.mirror))
         # The tensor is older than the frame, so it gets the poses that were found in it.
-        return Shown("input", to_canvas, scene.update.people, f"Network input, {size}")
+        return Shown("input", to_canvas, tableau.update.people, f"Network input, {size}")
     if look.view == "heatmap":
         if not (result and result.heatmaps):
             return plain._replace(caption="No heatmaps to show")
         names = result.heatmaps.names
-        joint = names[int(scene.time_s / CYCLE_S) % len(names)] if look.joint == "cycle" else look.joint
+        joint = names[int(tableau.time_s / CYCLE_S) % len(names)] if look.joint == "cycle" else look.joint
         name = (joint or "all joints").replace("_", " ")
         if joint and joint not in names:
             return plain._replace(caption=f"No heatmap of {name}")
         return plain._replace(picture="heatmap", caption=f"Heatmap: {name}", joint=joint)
-    if look.view == "camera" and look.hud != "off" and _lags(scene):
+    if look.view == "camera" and look.hud == "full" and _lags(tableau):
         return plain._replace(caption="Last inferred frame", inset=True)
     return plain
 
 
-def _lags(scene: Scene) -> bool:
-    recent, inferred = scene.history.recent, scene.result.frame if scene.result else None
+def _lags(tableau: Tableau) -> bool:
+    recent, inferred = tableau.history.recent, tableau.result.frame if tableau.result else None
     slow = len(recent) > 1 and min(recent[-1].pose_age_ms, recent[-2].pose_age_ms) > _LAG_MS
-    return bool(slow and inferred and inferred is not scene.frame and inferred.image is not None and not inferred.still)
+    return bool(
+        slow and inferred and inferred is not tableau.frame and inferred.image is not None and not inferred.still
+    )

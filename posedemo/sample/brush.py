@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from posedemo.geometry import Array
 
-Colour = tuple[float, ...]
+Paint = tuple[float, ...]
 _SHIFT = 4  # OpenCV takes fractions of a pixel as fixed point
 
 
-def fill(image: Array, outline: Array, colour: Colour) -> None:
+def fill(image: Array, outline: Array, colour: Paint) -> None:
     # OpenCV puts a pixel's centre at 0, and we at 0.5.
     fixed = ((outline - (0.5 + 0.5j)) * 2**_SHIFT).view(np.float64).astype(np.int32)
     cv2.fillPoly(image, [fixed.reshape(-1, 2)], colour, cv2.LINE_AA, _SHIFT)
@@ -37,13 +37,13 @@ def symmetric(*half: complex) -> Array:
     return np.concatenate([half, -np.conj(half[::-1])])
 
 
-def mix(colour: Colour, other: Colour, amount: float) -> Colour:
+def mix(colour: Paint, other: Paint, amount: float) -> Paint:
     return tuple(a + (b - a) * amount for a, b in zip(colour, other, strict=True))
 
 
-def shadow(colour: Colour, amount: float = 0.3) -> Colour:
+def shadow(colour: Paint, amount: float = 0.3) -> Paint:
     return mix(colour, (70, 14, 44), amount)
 
 
-def light(colour: Colour, amount: float = 0.18) -> Colour:
+def light(colour: Paint, amount: float = 0.18) -> Paint:
     return mix(colour, (255, 240, 215), amount)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from posedemo.sample.brush import Colour
+from posedemo.sample.brush import Paint
 
 
 @dataclass(frozen=True)
 class Costume:
-    skin: Colour
-    hair: Colour
-    shirt: Colour
-    trim: Colour
-    trousers: Colour
+    skin: Paint
+    hair: Paint
+    shirt: Paint
+    trim: Paint
+    trousers: Paint
     ponytail: bool
     build: float  # scales the limbs' thickness
     waist_px: float  # half its width

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posedemo.geometry import Array
-from posedemo.sample.brush import Colour, fill, light, rounded, shadow, symmetric
+from posedemo.sample.brush import Paint, fill, light, rounded, shadow, symmetric
 from posedemo.sample.costume import Costume
 from posedemo.sample.dance import SIDES, Body
 from posedemo.sample.head import draw_head
@@ -100,7 +100,7 @@ def _torso_outlines(waist: float) -> tuple[Array, ...]:
     )
 
 
-def _draw_limb(image: Array, segments: Sequence[_Segment], colour: Colour, thickness: float) -> None:
+def _draw_limb(image: Array, segments: Sequence[_Segment], colour: Paint, thickness: float) -> None:
     """A narrower coat of light over one of shadow. Each covers all segments, so no seam shows at a joint."""
     for coat, width, offset in ((shadow(colour), 1, 0j), (light(colour, 0.04), 0.72, -1.6 - 0.9j)):
         for start, end, profile in segments:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from posedemo.geometry import Array
-from posedemo.sample.brush import Colour, fill, light, mix, oval, rounded, shadow, symmetric
+from posedemo.sample.brush import Paint, fill, light, mix, oval, rounded, shadow, symmetric
 from posedemo.sample.costume import Costume
 from posedemo.sample.dance import FACE, Body
 
@@ -33,10 +33,10 @@ def _sprite(costume: Costume) -> Array:
     canvas = np.zeros((2 * _HALF_PX * _ZOOM, 2 * _HALF_PX * _ZOOM, 4), np.uint8)
     skin, hair = costume.skin, costume.hair
 
-    def paint(outline: Array, colour: Colour) -> None:
+    def paint(outline: Array, colour: Paint) -> None:
         fill(canvas, (outline + _HALF_PX * (1 + 1j)) * _ZOOM, (*colour, 255))
 
-    def pair(outline: Array, colour: Colour) -> None:
+    def pair(outline: Array, colour: Paint) -> None:
         paint(outline, colour)
         paint(-outline.conj(), colour)
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from posedemo.geometry import Array, Size
-from posedemo.sample.brush import Colour, fill, oval
+from posedemo.sample.brush import Paint, fill, oval
 
 SIZE = Size(640, 480)
 _HORIZON_PX = 372
@@ -44,7 +44,7 @@ def _shadow() -> Array:
     return shade
 
 
-def _tint(amount: Array, colour: Colour) -> Array:
+def _tint(amount: Array, colour: Paint) -> Array:
     return amount[..., None] * np.array(colour, np.float32)
 
 

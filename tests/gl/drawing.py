@@ -8,7 +8,7 @@ import numpy as np
 from posedemo.config import Config, Look, WindowConfig
 from posedemo.draw.assets import check_assets
 from posedemo.draw.renderer import Renderer
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.frame import Frame
 from posedemo.geometry import Size, Transform, letterbox
 from posedemo.gl.frames import FrameTextures
@@ -84,19 +84,21 @@ class Studio:
     def change(self, **look):
         self.look = replace(self.look, **look)
 
-    def _scene(self, **fields):
-        return Scene(look=self.look, threshold=THRESHOLD, **fields)
+    def _tableau(self, **fields):
+        return Tableau(look=self.look, threshold=THRESHOLD, **fields)
 
-    def shot(self, frame, poses=(), size=SIZE, scale=1.0, **scene):
+    def shot(self, frame, poses=(), size=SIZE, scale=1.0, **tableau):
         self.window.resize(size)
-        self._renderer.draw(self._scene(frame=frame, poses=list(poses), **scene), size, scale)
+        self._renderer.draw(self._tableau(frame=frame, poses=list(poses), **tableau), size, scale)
         return read_pixels(size).astype(int)
 
-    def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **scene):
+    def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **tableau):
         """The last picture of a run."""
         for time_s in np.arange(round(seconds * rate)) / rate:
-            self._renderer.follow(self._scene(time_s=start_s + time_s, frame=frame, poses=poses_at(time_s), **scene))
-        return self.shot(frame, poses_at(seconds), time_s=start_s + seconds, **scene)
+            self._renderer.follow(
+                self._tableau(time_s=start_s + time_s, frame=frame, poses=poses_at(time_s), **tableau)
+            )
+        return self.shot(frame, poses_at(seconds), time_s=start_s + seconds, **tableau)
 
     def close(self):
         if self._renderer:
@@ -126,7 +128,7 @@ def centre(where):
 def gallery(studio):
     """Every shader at work."""
     frame = Frame.of(np.dstack([np.indices((480, 640)).sum(axis=0) // 6] * 3).astype(np.uint8))
-    scene = {
+    tableau = {
         "history": history_of(),
         "facts": {"renderer": SOFTWARE},
         "software": {"renderer"},
@@ -135,7 +137,7 @@ def gallery(studio):
     pictures = {}
     for view in ("camera", "skeleton", "heatmap", "input"):
         studio.start("particles", "trails", "glow", "mask", view=view, hud="full")
-        pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **scene)
+        pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **tableau)
     studio.start()
     pictures["attract"] = studio.play(frame, lambda _: [], attract=True, keys={"q": "quit"})
     pictures["countdown"] = studio.shot(frame, countdown_s=1.6, flash=0.2)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from posedemo.config import Config, Look
-from posedemo.config.layers import LAYERS, Entry
+from posedemo.config.layers import LAYERS, LayerEntry
 from posedemo.config.theme import Theme
 from posedemo.config.zones import Zone
 from posedemo.draw import layers
@@ -106,7 +106,7 @@ def test_the_logo_keeps_its_shape_colour_and_transparency(studio, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("key", "frame", "scene"),
+    ("key", "frame", "tableau"),
     [
         ("title", BLACK, {"attract": 1.0}),
         ("subtitle", BLACK, {"attract": 1.0}),
@@ -115,11 +115,11 @@ def test_the_logo_keeps_its_shape_colour_and_transparency(studio, tmp_path):
         ("name", None, {}),
     ],
 )
-def test_the_themes_words_show_in_its_colours(studio, key, frame, scene):
+def test_the_themes_words_show_in_its_colours(studio, key, frame, tableau):
     pictures = []
     for words in ("", "美術館", "博物室"):
         studio.change(theme=Theme(**{key: words}, ink="#00ff00", accent="#00ff00"))
-        pictures.append(studio.shot(frame, **scene))
+        pictures.append(studio.shot(frame, **tableau))
     for first, second in itertools.combinations(pictures, 2):
         assert (changed(first, second) & ~changed(second, (0, 255, 0), 60)).sum() > 30
 
@@ -204,6 +204,6 @@ class Halo(Layer):
             self.tools.ring(drawing.canvas, figure.head.centre, 60, 1, (1.0, 0.0, 0.0), (0.0, 0.0, 0.0))
 """)
     monkeypatch.setattr(layers, "__path__", [*layers.__path__, str(tmp_path)])
-    monkeypatch.setitem(LAYERS, "halo", Entry("halo.Halo", "5", "a halo"))
+    monkeypatch.setitem(LAYERS, "halo", LayerEntry("halo.Halo", "5", "a halo"))
     opened.start("halo")
     assert centre(coloured(opened.shot(BLACK, [person()], SIZE), RED)) == pytest.approx((320, 84), abs=2)

@@ -6,7 +6,7 @@ import pytest
 
 from posedemo.config.look import EFFECTS
 from posedemo.draw.palette import PEOPLE, PHASE_COLOURS
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.draw.viewing import CYCLE_S
 from posedemo.frame import Frame
 from posedemo.geometry import Size
@@ -104,11 +104,11 @@ def test_hands_and_feet_are_drawn_where_the_model_has_them(studio):
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_everything_rotates_clockwise(studio, degrees):
-    scene = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "notice": "Hello"}
+    tableau = {"history": history_of(), "facts": {"renderer": SOFTWARE}, "notice": "Hello"}
     studio.start("mask", hud="full")
-    upright = studio.shot(noise(0), [person()], **scene)
+    upright = studio.shot(noise(0), [person()], **tableau)
     studio.start("mask", hud="full", rotate_deg=degrees)
-    turned = studio.shot(noise(0), [person()], Size(480, 640) if degrees % 180 else SIZE, **scene)
+    turned = studio.shot(noise(0), [person()], Size(480, 640) if degrees % 180 else SIZE, **tableau)
     assert changed(turned, np.rot90(upright, -degrees // 90)).sum() < 30
 
 
@@ -179,15 +179,15 @@ def test_the_input_view_shows_the_tensor_with_its_own_poses_in_their_tracked_col
 def test_the_hud_leaves_most_of_a_small_window_free_and_is_not_mirrored(studio):
     frame = flat((128, 128, 128))
     studio.start()
-    scene = {"history": history_of(), "facts": {"delegate": "cpu", "renderer": SOFTWARE, "model": "m" * 50}}
+    tableau = {"history": history_of(), "facts": {"delegate": "cpu", "renderer": SOFTWARE, "model": "m" * 50}}
     covered = {}
     for hud in ("off", "brief", "full"):
         studio.change(hud=hud)
-        picture = studio.shot(frame, **scene)
+        picture = studio.shot(frame, **tableau)
         covered[studio.look.hud] = changed(picture, frame.image).mean()
     assert 0 == covered["off"] < covered["brief"] < 0.03 < covered["full"] < 0.22
     studio.change(mirror=True)
-    assert (studio.shot(frame, **scene) == picture).all()
+    assert (studio.shot(frame, **tableau) == picture).all()
 
 
 def test_the_graph_stacks_stages_and_scrolls(studio):
@@ -234,7 +234,7 @@ def test_the_splash_shows_its_notice_and_progress(studio):
 def test_recording_dot_notice_and_help_each_show(studio):
     frame, renderer = flat(), studio.start()
     assert not studio.shot(frame).any()
-    renderer.mark_recording(Scene(0), SIZE, 1)
+    renderer.mark_recording(Tableau(0), SIZE, 1)
     picture = read_pixels(SIZE).astype(int)
     x, y = centre(picture[..., 0] - picture[..., 1] > 100)
     assert 280 < x < 320 and y < 60
@@ -246,10 +246,10 @@ def test_recording_dot_notice_and_help_each_show(studio):
 def test_any_text_in_any_window(studio, size):
     text = "caméra 漢字 🎥 \udcff \0\t\n" + "x" * 3000
     studio.start(*EFFECTS, hud="full")
-    scene = {"facts": {"source": text}, "notice": text, "keys": {"q": text}, "history": history_of()}
+    tableau = {"facts": {"source": text}, "notice": text, "keys": {"q": text}, "history": history_of()}
     for frame in (None, flat((200, 200, 200))):
-        assert studio.play(frame, lambda _: [person()], 0.1, attract=True, **scene).any()
-        assert studio.shot(frame, [person()], size, time_s=0.2, attract=True, progress=0.5, **scene).any()
+        assert studio.play(frame, lambda _: [person()], 0.1, attract=True, **tableau).any()
+        assert studio.shot(frame, [person()], size, time_s=0.2, attract=True, progress=0.5, **tableau).any()
 
 
 @pytest.mark.parametrize("view", ["camera", "skeleton"])

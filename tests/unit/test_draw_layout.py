@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from posedemo.config.theme import Theme
 from posedemo.draw import hud
 from posedemo.draw.palette import palette_of
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.draw.text import Atlas, Sheet
 from posedemo.geometry import Size
 from posedemo.update import PHASES, Timing
@@ -27,11 +27,11 @@ class ReadableSheet(Sheet):
 
 
 def scene_with(facts, software=frozenset(), **timing):
-    scene = Scene(facts=facts, software=software)
+    tableau = Tableau(facts=facts, software=software)
     stages_ms = {stage: 1.5 + index for index, stage in enumerate(PHASES)}
-    scene.history.add(Timing(0, 0.0, "cpu", stages_ms, **timing))
-    scene.history.inference_ms["gles"] = 88.8
-    return scene
+    tableau.history.add(Timing(0, 0.0, "cpu", stages_ms, **timing))
+    tableau.history.inference_ms["gles"] = 88.8
+    return tableau
 
 
 def test_the_full_hud_has_every_figure():
@@ -46,9 +46,9 @@ def test_the_full_hud_has_every_figure():
 
 
 def test_finding_and_following_are_shown_apart():
-    sheet, scene = ReadableSheet(), scene_with({}, find_ms=52.0, follow_ms=9.0, followed=1)
-    scene.history.recent.extend([replace(scene.history.recent[0], find_ms=None, follow_ms=17.0, followed=2)] * 20)
-    hud.lay_out(sheet, scene, "full")
+    sheet, tableau = ReadableSheet(), scene_with({}, find_ms=52.0, follow_ms=9.0, followed=1)
+    tableau.history.recent.extend([replace(tableau.history.recent[0], find_ms=None, follow_ms=17.0, followed=2)] * 20)
+    hud.lay_out(sheet, tableau, "full")
     assert "find|52.0|ms|follow|17.0|ms|followed|2" in "|".join(sheet.written)
 
 
@@ -80,5 +80,5 @@ def test_digits_do_not_jitter(unit_px, digits):
 
 
 def test_the_scene_imports_no_gl():
-    code = "import sys, posedemo.draw.scene; sys.exit(bool({'OpenGL', 'cv2'} & set(sys.modules)))"
+    code = "import sys, posedemo.draw.tableau; sys.exit(bool({'OpenGL', 'cv2'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

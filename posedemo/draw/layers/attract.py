@@ -40,8 +40,8 @@ class Attract(Layer):
 
     def draw(self, drawing: Drawing) -> None:
         canvas, palette = drawing.canvas, drawing.palette
-        time_s, opacity = float(drawing.scene.time_s), float(drawing.scene.attract)
-        if not opacity:
+        time_s, opacity = float(drawing.tableau.time_s), float(drawing.tableau.attract)
+        if not opacity or drawing.tableau.review:
             return
         size, short_px = canvas.size, min(canvas.size)
         self.tools.fill(
@@ -64,7 +64,7 @@ class Attract(Layer):
         self._words(drawing, opacity)
 
     def _words(self, drawing: Drawing, opacity: float) -> None:
-        canvas, palette, theme = drawing.canvas, drawing.palette, drawing.scene.look.theme
+        canvas, palette, theme = drawing.canvas, drawing.palette, drawing.tableau.look.theme
         short_px, wide_px = min(canvas.size), min(1.62 * _reach_px(canvas.size)[0], 0.98 * min(canvas.size))
         title, subtitle, shadow = self._title, self._subtitle, is_light(palette.ink)
         title.set(drawing.typeface, theme.title, 0.17 * short_px, complex(wide_px, 0.27 * short_px), shadow)

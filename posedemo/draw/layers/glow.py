@@ -9,6 +9,6 @@ from posedemo.draw.layer import Drawing, Layer
 
 class Glow(Layer):
     def draw(self, drawing: Drawing) -> None:
-        breath = 1 + 0.12 * math.sin(drawing.scene.time_s * math.tau / 2.4)
+        breath = 1 + 0.12 * math.sin(drawing.tableau.time_s * math.tau / 2.4)
         fine = drawing.shown.picture == "heatmap"
         self.tools.strokes.halos(drawing.canvas, drawing.people, drawing.face, fine, breath)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from posedemo.config import Config
 from posedemo.config.analysis import GESTURES
 from posedemo.draw.layer import Drawing, Layer
@@ -18,14 +20,16 @@ def _heeded(gesture: str, config: Config) -> bool:
 
 class Holds(Layer):
     def draw(self, drawing: Drawing) -> None:
-        scene, canvas = drawing.scene, drawing.canvas
-        if not (scene.update and scene.look.theme.rings and scene.countdown_s is None):
+        tableau, canvas = drawing.tableau, drawing.canvas
+        if not (tableau.update and tableau.look.theme.rings and tableau.countdown_s is None):
             return
         for figure in drawing.people:
-            hold = scene.update.holds.get(figure.id)
-            if hold and (scene.look.hud == "full" or _heeded(hold.name, scene.update.config)):
+            hold = tableau.update.holds.get(figure.id)
+            if hold and (tableau.look.hud == "full" or _heeded(hold.name, tableau.update.config)):
                 radius_px = min(max(0.06 * figure.height_px, 16 * canvas.unit_px), 34 * canvas.unit_px)
-                top = figure.top(drawing.masked) - 1j * canvas.unit_px * (6 + _BADGE * scene.look.theme.badges)
+                top = figure.top(drawing.masked) - 1j * canvas.unit_px * (6 + _BADGE * tableau.look.theme.badges)
+                if top.imag < 2.2 * radius_px and (head := figure.head):  # no room above: beside the face, not on it
+                    top += math.copysign(1.6 * head.radius_px + radius_px, canvas.size.width / 2 - top.real)
                 x = min(max(top.real, radius_px), canvas.size.width - radius_px)
                 y = max(top.imag - radius_px, 1.2 * radius_px)
                 colour = figure.shades.left

@@ -30,23 +30,23 @@ class Hud(Layer):
         self._time_s = self._wall_tick = 0.0
 
     def draw(self, drawing: Drawing) -> None:
-        scene, canvas = drawing.scene, drawing.canvas
-        if scene.look.hud == "off" or not scene.frame:
+        tableau, canvas = drawing.tableau, drawing.canvas
+        if tableau.look.hud == "off" or not tableau.frame:
             return
-        if scene.time_s == self._time_s:  # the scene's clock stands still in a pause, and the rates must fall
+        if tableau.time_s == self._time_s:  # the tableau's clock stands still in a pause, and the rates must fall
             self._wall_tick = time.monotonic() // REFRESH_S
-        self._time_s = scene.time_s
+        self._time_s = tableau.time_s
         wanted = (
-            (scene.look.hud, drawing.palette, canvas.size, canvas.unit_px, self.tools.atlas.edition),
-            (dict(scene.facts), len(scene.history.inference_ms), scene.time_s // REFRESH_S, self._wall_tick),
+            (tableau.look.hud, drawing.palette, canvas.size, canvas.unit_px, self.tools.atlas.edition),
+            (dict(tableau.facts), len(tableau.history.inference_ms), tableau.time_s // REFRESH_S, self._wall_tick),
         )
         if wanted != self._laid_out_for:
             sheet = self.sheet(drawing)
-            self._layout, self._laid_out_for = hud.lay_out(sheet, scene, scene.look.hud), wanted
+            self._layout, self._laid_out_for = hud.lay_out(sheet, tableau, tableau.look.hud), wanted
             self._mesh.upload(quads(sheet.rows))
         self.tools.kept_sheet(canvas, self._mesh)
-        if self._layout.graph and scene.history.recent:
-            self._graph(canvas, scene.history, self._layout.graph)
+        if self._layout.graph and tableau.history.recent:
+            self._graph(canvas, tableau.history, self._layout.graph)
         drawing.floor_px = self._layout.floor * canvas.unit_px
 
     def _graph(self, canvas: Canvas, history: History, box: hud.GraphBox) -> None:

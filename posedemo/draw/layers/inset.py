@@ -20,7 +20,7 @@ class Inset(Layer):
         self._sprite = self.own(Sprite(self.tools))
 
     def draw(self, drawing: Drawing) -> None:
-        scene, canvas, update = drawing.scene, drawing.canvas, drawing.scene.update
+        tableau, canvas, update = drawing.tableau, drawing.canvas, drawing.tableau.update
         if not (drawing.shown.inset and update and (image := update.frame.image) is not None):
             return
         frame = update.frame
@@ -29,7 +29,7 @@ class Inset(Layer):
         self._sprite.update(size, lambda: Image.fromarray(image).resize(size, Image.Resampling.BOX), image)
         left = round(canvas.size.width - size.width - MARGIN * canvas.unit_px)
         corner = Transform.shift(left, round((MARGIN + _BELOW_CAPTIONS) * canvas.unit_px))
-        to_canvas = letterbox(frame.size, size, scene.look.mirror).then(corner)
+        to_canvas = letterbox(frame.size, size, tableau.look.mirror).then(corner)
         self.tools.picture(canvas, self._sprite, rectangle(0, 0, *frame.size).then(to_canvas), (1.0,) * 4)
-        people = figures(update.people, scene.threshold, to_canvas, drawing.palette)
+        people = figures(update.people, tableau.threshold, to_canvas, drawing.palette)
         self.tools.strokes.skeletons(canvas, people, "marked", fine=False, neon=False)

@@ -14,10 +14,10 @@ class Logo(Layer):
         self._sprite = self.own(Sprite(self.tools))
 
     def draw(self, drawing: Drawing) -> None:
-        if not (path := drawing.scene.look.theme.logo):
+        if not (path := drawing.tableau.look.theme.logo):
             return
         image, (width, height) = assets.logo(path), drawing.canvas.size
-        short_px, splash = min(width, height), drawing.scene.frame is None
+        short_px, splash = min(width, height), drawing.tableau.frame is None
         scale = (
             min(0.42 / image.width, 0.12 / image.height) * short_px * (1.7 if splash else 1 if height > width else 0.8)
         )

@@ -28,7 +28,7 @@ class Masks(Layer):
         self._uploaded: Image.Image | None = None
 
     def draw(self, drawing: Drawing) -> None:
-        canvas, path = drawing.canvas, drawing.scene.look.mask
+        canvas, path = drawing.canvas, drawing.tableau.look.mask
         box = self._upload(assets.mask(path)) if path else _FOX_BOX
         for figure in sorted(drawing.people, key=lambda figure: figure.height_px):
             if not (head := figure.head):
@@ -42,7 +42,7 @@ class Masks(Layer):
             if path:
                 self.tools.picture(canvas, self._texture, place, (opacity,) * 4)
                 continue
-            eyes_open = min(abs((drawing.scene.time_s + 1.3 * figure.id) % _BLINK_EVERY_S - 3) / _BLINK_S, 1.0)
+            eyes_open = min(abs((drawing.tableau.time_s + 1.3 * figure.id) % _BLINK_EVERY_S - 3) / _BLINK_S, 1.0)
             state = (1 / unit_px, head.turn, opacity, eyes_open)
             self.tools.fill(canvas, self._fox, place, to_detail=box.matrix, accent=figure.shades.middle, state=state)
 

@@ -8,7 +8,7 @@ from posedemo.draw.lights import Wrist, paths, side_colours, spark_times
 
 class Particles(Layer):
     def draw(self, drawing: Drawing) -> None:
-        canvas, time_s = drawing.canvas, drawing.scene.time_s
+        canvas, time_s = drawing.canvas, drawing.tableau.time_s
         times_s, wrists = spark_times(time_s), []
         for wake in drawing.wakes:
             found = paths(wake, times_s, drawing.shown.to_canvas, canvas)

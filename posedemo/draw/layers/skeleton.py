@@ -7,5 +7,5 @@ from posedemo.draw.layer import Drawing, Layer
 
 class Skeletons(Layer):
     def draw(self, drawing: Drawing) -> None:
-        fine, neon = drawing.shown.picture == "heatmap", "glow" in drawing.scene.look.effects
+        fine, neon = drawing.shown.picture == "heatmap", "glow" in drawing.tableau.look.effects
         self.tools.strokes.skeletons(drawing.canvas, drawing.people, drawing.face, fine, neon)

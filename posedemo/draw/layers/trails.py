@@ -8,7 +8,7 @@ from posedemo.draw.lights import Limb, paths, side_colours, trail_times
 
 class Trails(Layer):
     def draw(self, drawing: Drawing) -> None:
-        canvas, times_s = drawing.canvas, trail_times(drawing.scene.time_s)
+        canvas, times_s = drawing.canvas, trail_times(drawing.tableau.time_s)
         limbs = []
         for wake in drawing.wakes:
             path = paths(wake, times_s, drawing.shown.to_canvas, canvas)

@@ -43,7 +43,7 @@ def _square_to(size: Size, transform: Transform) -> Transform:
 
 
 def _inviting(drawing: Drawing) -> float:
-    return 0.0 if drawing.scene.photo else drawing.scene.attract
+    return 0.0 if drawing.tableau.photo else drawing.tableau.attract
 
 
 def _covering(image: Image.Image, size: Size) -> Image.Image:
@@ -51,7 +51,7 @@ def _covering(image: Image.Image, size: Size) -> Image.Image:
     return Image.merge("RGB", ImageOps.fit(image, size, Image.Resampling.BILINEAR).split()[:3])
 
 
-class View(Layer):
+class Scenery(Layer):
     def open(self) -> None:
         self._backdrop = self.own(Shader("quad", "backdrop", "corner"))
         self._heatmap = self.own(Shader("quad", "heatmap", "corner"))
@@ -62,9 +62,9 @@ class View(Layer):
         self._input_of: Array | None = None
 
     def draw(self, drawing: Drawing) -> None:
-        frame, result, picture = drawing.scene.frame, drawing.scene.result, drawing.shown.picture
+        frame, result, picture = drawing.tableau.frame, drawing.tableau.result, drawing.shown.picture
         gl.glDisable(gl.GL_BLEND)  # all of it is opaque, and a software renderer pays for every pixel blended
-        if picture in ("stage", "input") or drawing.scene.look.fit != "cover":
+        if picture in ("stage", "input") or drawing.tableau.look.fit != "cover":
             self._ground(drawing)
         if picture == "video" and frame:
             self._video(drawing, frame)
@@ -76,7 +76,7 @@ class View(Layer):
 
     def _ground(self, drawing: Drawing) -> None:
         """A colour is there already: the canvas was cleared to it."""
-        canvas, background = drawing.canvas, drawing.scene.look.background
+        canvas, background = drawing.canvas, drawing.tableau.look.background
         if isinstance(background, Path):
             image = assets.background(background)
             self._background.update(canvas.size, lambda: _covering(image, canvas.size), image)
@@ -87,8 +87,8 @@ class View(Layer):
             self.tools.fill(canvas, self._backdrop, place, to_detail=place.then(Transform.zoom(0.5, 0.5)).matrix)
 
     def _video(self, drawing: Drawing, frame: Frame) -> None:
-        lit = any(LAYERS[name].light for name in drawing.scene.look.effects)
-        level = _BRIGHTNESS_UNDER_LIGHTS if lit and not drawing.scene.photo else 1.0  # a photo is of faces
+        lit = any(LAYERS[name].light for name in drawing.tableau.look.effects)
+        level = _BRIGHTNESS_UNDER_LIGHTS if lit and not drawing.tableau.photo else 1.0  # a photo is of faces
         level += (_BRIGHTNESS_UNDER_ATTRACT - level) * _inviting(drawing)
         tint = (level**1.15, level**1.05, level**0.8, 1.0)  # dimmed video turns a little blue, like a room at night
         place = _square_to(frame.size, drawing.shown.to_canvas)
@@ -98,7 +98,7 @@ class View(Layer):
         if image is not self._input_of:
             self._input.upload(image)
             self._input_of = image
-        to_canvas = letterbox(self._input.size, drawing.canvas.size, drawing.scene.look.mirror)
+        to_canvas = letterbox(self._input.size, drawing.canvas.size, drawing.tableau.look.mirror)
         self.tools.picture(drawing.canvas, self._input, _square_to(self._input.size, to_canvas), (1.0,) * 4)
 
     def _heatmaps(self, drawing: Drawing, frame: Frame, heatmaps: Heatmaps) -> None:

@@ -1,4 +1,4 @@
-"""With the full HUD: each zone's outline, its name, and how many are in it."""
+"""With the bar or the full HUD: each zone's outline, its name, and how many are in it."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from posedemo.draw import cards
 from posedemo.draw.layer import Drawing, Layer
 
 
-class Zones(Layer):
+class Outlines(Layer):
     def draw(self, drawing: Drawing) -> None:
-        scene, canvas, palette = drawing.scene, drawing.canvas, drawing.palette
-        if scene.look.hud != "full" or not (scene.frame and scene.update and scene.update.config.analysis.zones):
+        tableau, canvas, palette = drawing.tableau, drawing.canvas, drawing.palette
+        if tableau.look.hud not in ("bar", "full") or not (
+            tableau.frame and tableau.update and tableau.update.config.analysis.zones
+        ):
             return
         sheet = self.sheet(drawing)
-        for zone in scene.update.config.analysis.zones:
-            points = drawing.shown.to_canvas.apply(np.array(zone.points) * scene.frame.size)
-            count = len(scene.update.zones.get(zone.name, ()))
+        for zone in tableau.update.config.analysis.zones:
+            points = drawing.shown.to_canvas.apply(np.array(zone.points) * tableau.frame.size)
+            count = len(tableau.update.zones.get(zone.name, ()))
             colour = palette.accent if count else palette.muted
             self.tools.strokes.outline(canvas, points, canvas.unit_px * (1.5 if count else 0.9), colour)
             seen = np.clip(points, 0, canvas.size) / canvas.unit_px

@@ -1,0 +1,219 @@
+"""An ISF shader's file, and what its JSON header declares. No GL."""
+
+from __future__ import annotations
+
+import ast
+import json
+import math
+import operator
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from posedemo.config.kinds import File, nearest
+from posedemo.config.parameters import Parameter
+
+OWN_FOLDER = Path(__file__).parents[1] / "effects"
+OWN_SHADERS = {path.stem: path for path in sorted(OWN_FOLDER.glob("*.fs"))}
+MOST_SHADERS, MOST_PASSES, MOST_INPUTS = 8, 16, 128
+_LARGEST_BYTES, _LONGEST_SIZE = 1 << 20, 200
+_PICTURES = ("image", "audio", "audioFFT")
+_OPERATORS: dict[type, Callable[..., float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
+}
+_FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max, "abs": abs, "round": round} | {
+    name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "pow")
+}
+
+
+class ShaderFile(File):
+    """A file, or the name of one of our own."""
+
+    def parse(self, text: str) -> Path:
+        return self.read(text, Path())
+
+    def read(self, value: object, folder: Path) -> Path:
+        text, path = str(value), super().read(value, folder)
+        if text in OWN_SHADERS or (text.removesuffix(".fs") in OWN_SHADERS and not os.path.exists(path)):
+            return OWN_SHADERS[text.removesuffix(".fs")]
+        if not re.search(r"[./]", text) and not os.path.exists(path):
+            names = ", ".join(OWN_SHADERS)
+            raise click.BadParameter(f"{text!r} is not a file, nor one of {names}.{nearest(text, OWN_SHADERS)}")
+        return path.absolute()
+
+    def write(self, value: Path) -> str:
+        return value.stem if value.parent == OWN_FOLDER else str(value)
+
+
+@dataclass(frozen=True)
+class Pass:
+    target: str = ""
+    persistent: bool = False
+    deep: bool = False  # floats, not bytes
+    width: str = "$WIDTH"
+    height: str = "$HEIGHT"
+
+
+@dataclass(frozen=True, eq=False)
+class Isf:
+    path: Path
+    fragment: str  # the whole file, header included, so that lines keep their numbers
+    vertex: str | None
+    parameters: Mapping[str, Parameter]
+    pictures: Mapping[str, str]  # the type of each input that is a texture
+    imported: Mapping[str, Path]
+    passes: tuple[Pass, ...]
+    in_pixels: frozenset[str]  # the points that do not range over 0 to 1
+    former: frozenset[str] = frozenset()  # parameters that an edit has removed, and a config may still name
+
+
+def size_of(expression: str, values: Mapping[str, float]) -> float:
+    """Raises ValueError for anything but arithmetic on numbers and $names."""
+
+    def value(node: ast.expr) -> float:
+        match node:
+            case ast.Constant(int() | float() as number):
+                return float(number)
+            case ast.Name(name) if name[1:] in values:
+                return values[name[1:]]
+            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](value(left), value(right))
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](value(operand))
+            case ast.Call(ast.Name(name), arguments) if name in _FUNCTIONS:
+                numbers = [value(argument) for argument in arguments]
+                with suppress(ValueError):
+                    return float(_FUNCTIONS[name](*numbers))
+                return 1.0
+        raise SyntaxError
+
+    try:
+        if len(expression) > _LONGEST_SIZE:
+            raise SyntaxError
+        size = value(ast.parse(expression.strip().replace("$", "_"), mode="eval").body)
+    except ArithmeticError:  # an input may pass through 0
+        return 1.0
+    except (SyntaxError, TypeError):
+        raise ValueError(f"the size {expression[:60]!r} is not arithmetic on $WIDTH, $HEIGHT and inputs") from None
+    return size if math.isfinite(size) else 1.0
+
+
+def _parameter(entry: Mapping[str, Any]) -> Parameter:
+    kind, default, about = entry["TYPE"], entry.get("DEFAULT"), str(entry.get("LABEL") or "")
+    if kind in ("point2D", "color"):
+        count = 2 if kind == "point2D" else 4
+        return Parameter(
+            kind, (*map(float, default or ()), *(0.0, 0.0, 0.0, 1.0)[len(default or ()) :])[:count], help=about
+        )
+    if kind in ("bool", "event"):
+        return Parameter(kind, float(kind == "bool" and _true(default)), 0.0, 1.0, about)
+    if kind not in ("float", "long"):
+        raise ValueError(f"the input {entry['NAME']} has the unknown TYPE {kind!r}")
+    values = [float(value) for value in entry.get("VALUES", ())] if kind == "long" else []
+    labels = dict(
+        zip(map(str, [*entry.get("LABELS", ()), *values[len(entry.get("LABELS", ())) :]]), values, strict=False)
+    )
+    ends = [None if entry.get(end) is None else float(entry[end]) for end in ("MIN", "MAX")]
+    low, high = (min(values), max(values)) if values else ends
+    if low is not None and high is not None and low > high:
+        low, high = high, low
+    return Parameter(kind, float((low or 0.0) if default is None else default), low, high, about, labels)
+
+
+def _true(value: object) -> bool:
+    return str(value).lower() not in ("none", "false", "no", "0", "0.0", "")
+
+
+def _name(name: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII):
+        raise ValueError(f"{name!r} cannot be a name in GLSL")
+    return str(name)
+
+
+def _passes(header: Mapping[str, Any]) -> tuple[Pass, ...]:
+    kept = header.get("PERSISTENT_BUFFERS") or {}  # version 1 lists them apart, with or without their sizes
+    passes = []
+    for entry in header.get("PASSES") or [{}]:
+        target = _name(entry["TARGET"]) if entry.get("TARGET") else ""
+        entry = {**(kept.get(target, {}) if isinstance(kept, dict) else {}), **entry}
+        size = (str(entry.get(side, f"${side}")) for side in ("WIDTH", "HEIGHT"))
+        passes.append(Pass(target, _true(entry.get("PERSISTENT")) or target in kept, _true(entry.get("FLOAT")), *size))
+    if len(passes) > MOST_PASSES:
+        raise ValueError(f"it has {len(passes)} passes, and the limit is {MOST_PASSES}")
+    return tuple(passes)
+
+
+def _declared(path: Path, text: str, vertex: str | None, header: Mapping[str, Any]) -> Isf:
+    inputs = {_name(entry["NAME"]): entry for entry in header.get("INPUTS") or ()}
+    if len(inputs) > MOST_INPUTS:
+        raise ValueError(f"it has {len(inputs)} inputs, and the limit is {MOST_INPUTS}")
+    pictures = {name: entry["TYPE"] for name, entry in inputs.items() if entry["TYPE"] in _PICTURES}
+    parameters = {name: _parameter(entry) for name, entry in inputs.items() if name not in pictures}
+    imports = header.get("IMPORTED") or {}
+    imports = imports if isinstance(imports, dict) else {entry["NAME"]: entry for entry in imports}
+    imported = {_name(name): path.parent / entry["PATH"] for name, entry in imports.items()}
+    passes = _passes(header)
+    for step in passes:
+        for side in (step.width, step.height):
+            size_of(side, dict.fromkeys(("WIDTH", "HEIGHT", *parameters), 1.0))
+    points = (name for name, parameter in parameters.items() if parameter.type == "point2D")
+    in_pixels = frozenset(name for name in points if max(inputs[name].get("MAX") or [1]) > 2)
+    return Isf(path, text, vertex, parameters, pictures, imported, passes, in_pixels)
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise click.UsageError(f"The shader {path} is not a file.")
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_BYTES + 1)
+    except OSError as error:
+        raise click.UsageError(f"The shader {path} cannot be read: {error.strerror}.") from None
+    if len(content) > _LARGEST_BYTES:
+        raise click.UsageError(f"The shader {path} is over the limit of 1 MB.")
+    if b"\0" in content:
+        raise click.UsageError(f"The shader {path} is not UTF-8 text. Save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", "replace"))  # only comments can hold other letters
+
+
+def read_isf(path: Path) -> Isf:
+    """Raises click.UsageError."""
+    text, beside = _text(path), path.with_suffix(".vs")
+    if not (found := re.search(r"(?s)/\*+\s*(\{.*?)\*+/", text)):
+        raise click.UsageError(f"The shader {path} is not ISF: it has to begin with a JSON header, such as /*{{}}*/.")
+    try:
+        return _declared(path, text, _text(beside) if beside.exists() else None, json.loads(found[1], strict=False))
+    except json.JSONDecodeError as error:
+        line = text.count("\n", 0, found.start(1)) + error.lineno
+        raise click.UsageError(f"The shader {path}, line {line}: its header is not JSON: {error.msg}.") from None
+    except KeyError as error:
+        raise click.UsageError(f"The shader {path}: an entry of its header has no {error.args[0]}.") from None
+    except ValueError as error:
+        raise click.UsageError(f"The shader {path}: {error}.") from None
+    except (TypeError, AttributeError, ArithmeticError, RecursionError):
+        raise click.UsageError(f"The shader {path}: its header is not laid out as ISF's is.") from None
+
+
+_in_use: dict[Path, Isf] = {}
+
+
+def isf_in_use(path: Path) -> Isf:
+    """As it was last adopted, so that a half-saved file cannot fail a cue. Raises click.UsageError."""
+    return _in_use.get(path) or read_isf(path)
+
+
+def adopt(isf: Isf) -> None:
+    """The renderer has compiled it."""
+    last = _in_use.get(isf.path, isf)
+    _in_use[isf.path] = replace(isf, former=last.former.union(last.parameters).difference(isf.parameters))

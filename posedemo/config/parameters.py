@@ -1,0 +1,132 @@
+"""The typed parameters of effects and shaders, and the values that `--param` and `[param]` give them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from posedemo.config.analysis import MEASURES
+from posedemo.config.kinds import Kind, nearest
+from posedemo.config.midi import MidiRule
+from posedemo.config.theme import ColourCode
+
+Given = float | str | tuple[float, ...]  # as the user wrote it: a word is a measure, a joint, a colour or a label
+Constant = float | tuple[float, ...]  # as a shader takes it
+_SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The types are ISF's. A bool or event is 0 or 1, a point x and y, and a colour RGBA from 0 to 1."""
+
+    type: Literal["float", "bool", "event", "long", "point2D", "color"]
+    default: Constant
+    low: float | None = None  # of a number; a shader need not give a range
+    high: float | None = None
+    help: str = ""
+    labels: Mapping[str, float] = field(default_factory=dict)  # the menu of a long
+
+    def constant(self, given: Given) -> Constant | None:
+        """None where it names a measure or a joint to follow. Raises click.BadParameter."""
+        if self.type == "point2D":
+            return _point(given)
+        if self.type == "color":
+            return _colour(given)
+        if isinstance(given, str):
+            words = {**_SWITCH, **{label.lower(): value for label, value in self.labels.items()}}
+            if given.lower() in words:
+                return words[given.lower()]
+            if given in MEASURES:
+                return None
+            wanted = ", ".join(self.labels) or ("a number" if self.type in ("float", "long") else "true or false")
+            hint = nearest(given, MEASURES)
+            raise click.BadParameter(f"it takes {wanted}, or a measure's name, not {given!r}.{hint}")
+        if isinstance(given, tuple):
+            raise click.BadParameter("it takes a single value. A decimal is written with a point, as in 0.5.")
+        if self.labels and given not in self.labels.values():
+            raise click.BadParameter(f"it takes {', '.join(self.labels)}, not {given:g}.")
+        if self.clamped(given) != given:
+            limits = (f"{word} {end:g}" for word, end in (("from", self.low), ("up to", self.high)) if end is not None)
+            raise click.BadParameter(f"it goes {' '.join(limits)}, and {given:g} is outside that.")
+        return given
+
+    def clamped(self, value: float) -> float:
+        return min(
+            max(value, -math.inf if self.low is None else self.low), math.inf if self.high is None else self.high
+        )
+
+    def following(self, measure: str, value: float) -> float:
+        """The measure's usual span, which is also a MIDI controller's, covers the whole range."""
+        if self.low is None or self.high is None:
+            return self.clamped(value)
+        least, most = MidiRule(measure=measure).span
+        return self.clamped(self.low + (value - least) / (most - least) * (self.high - self.low))
+
+
+def _point(given: Given) -> Constant | None:
+    from posedemo.pose import ALL_KEYPOINTS
+
+    if given in ALL_KEYPOINTS:
+        return None
+    if not isinstance(given, tuple) or len(given) != 2:
+        raise click.BadParameter(f"it takes X,Y or a joint's name.{nearest(str(given), ALL_KEYPOINTS)}")
+    return given
+
+
+def _colour(given: Given) -> Constant:
+    if isinstance(given, str):
+        given = tuple(part / 255 for part in bytes.fromhex(ColourCode().parse(given)[1:]))
+    if not isinstance(given, tuple) or len(given) not in (3, 4) or not all(0 <= part <= 1 for part in given):
+        raise click.BadParameter("it takes a colour like orange or #ff8800, or R,G,B,A from 0 to 1.")
+    return (*given, 1.0)[:4]
+
+
+def given_of(value: object) -> Given:
+    """From a flag's text, TOML, JSON or OSC. Six hex digits stay a word, as 001100 and 00e100 are colours."""
+    if isinstance(value, bool):
+        return float(value)
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
+    if isinstance(value, str) and re.fullmatch(r"0[0-9a-fA-F]{5}", text):
+        return text
+    with suppress(ValueError):
+        numbers = tuple(float(part) for part in text.strip("[]()").split(","))
+        if all(map(math.isfinite, numbers)):
+            return numbers[0] if len(numbers) == 1 else numbers
+    return text
+
+
+class ParamKind(Kind):
+    """Each flag, list item or table gives a mapping by "NAME.INPUT", and merged() joins them."""
+
+    tables = True
+
+    def parse(self, text: str) -> dict[str, Given]:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{text!r} is not NAME.INPUT=VALUE, such as trails.width=2.")
+        return self.read({key.strip(): value}, Path())
+
+    def read(self, value: object, folder: Path) -> dict[str, Given]:
+        if not isinstance(value, dict):
+            return self.parse(str(value))
+        flat = {}
+        for key, item in value.items():  # TOML makes a table of trails.width = 2, and a key of "trails.width" = 2
+            flat |= {f"{key}.{name}": inner for name, inner in item.items()} if isinstance(item, dict) else {key: item}
+        if lone := [key for key in flat if not all(key.rpartition("."))]:
+            raise click.BadParameter(f"{lone[0]!r} is not NAME.INPUT, such as trails.width.")
+        return {key: given_of(item) for key, item in flat.items()}
+
+    def write(self, value: Any) -> dict[str, object]:
+        key, given = value
+        return {key: list(given) if isinstance(given, tuple) else given}
+
+
+def merged(tables: Iterable[Mapping[str, Given]]) -> dict[str, Given]:
+    return {key: given for table in tables for key, given in table.items()}

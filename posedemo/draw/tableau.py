@@ -1,0 +1,53 @@
+"""What the renderer is asked to draw. Plain data, with no GL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from posedemo.config import InferenceConfig, Look
+from posedemo.frame import Frame
+from posedemo.geometry import Array
+from posedemo.pose import Pose
+from posedemo.timing import History
+from posedemo.update import Result, Update
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """A photo that was just taken, shown to its visitor."""
+
+    picture: Array  # RGB or straight RGBA; the same object for as long as it shows
+    code: Array | None  # the QR code's modules with their border, True for dark
+    left: float  # the share of its time that remains, from 1 to 0
+
+
+@dataclass(frozen=True)
+class Tableau:
+    time_s: float = 0.0  # drives animation; may be many days
+    frame: Frame | None = None  # the newest one; None until the first has come
+    poses: Sequence[Pose] = ()  # carried forward to that frame
+    update: Update | None = None  # the newest one
+    history: History = field(default_factory=History)
+    facts: Mapping[str, str] = field(default_factory=dict)  # delegate, renderer, runtime, model, source
+    software: frozenset[str] = frozenset()  # those of the facts that tell of a software renderer
+    look: Look = field(default_factory=Look)
+    threshold: float = InferenceConfig.threshold  # of a joint drawn
+    notice: str = ""  # for the public: a line or two across the picture
+    operator_notice: str = ""  # the same on the window alone, and in no stream, recording or screenshot
+    remark: str = ""  # one that stays, small in a corner
+    attract: float = 0.0  # the opacity of the kiosk's invitation
+    keys: Mapping[str, str] = field(default_factory=dict)  # the help overlay: a key and what it does
+    progress: float | None = None  # 0 to 1, for a bar under the notice
+    countdown_s: float | None = None  # until a photo is taken
+    flash: float = 0.0  # 1 as it is taken, and soon 0 again
+    review: Review | None = None
+    hinting: bool = True  # False leaves out the theme's hint
+    photo: bool = False  # this is the photo: no HUD, zones, rings, badges, hint or notices
+    master: float = 1.0  # the whole picture's level; 0 is a blackout
+    cue: int = 0  # rises at each cue, which starts a cross-fade from what was showing
+    fade: float = 1.0  # that cross-fade's progress; 1 when there is none
+
+    @property
+    def result(self) -> Result | None:
+        return self.update.result if self.update else None
