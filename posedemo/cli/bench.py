@@ -2,42 +2,64 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
 from posedemo.cli.options import command, refuse_misspelt_model, settings
-from posedemo.config import OPTIONS, Config
+from posedemo.config import OPTIONS, Config, InferenceConfig
 from posedemo.config.backends import DELEGATES
 from posedemo.config.guard import refuse_overwriting
+from posedemo.config.inference import NOBODY
 from posedemo.config.kinds import POSITIVE, Choice, File
 
-_OWN = ("delegate", "model")  # both repeat here
+_OWN = ("delegate", "model", "follow")
 _Given = TypeVar("_Given", tuple[str, ...], str, Path, None)
-(_LOG_FILE,) = settings(["log-file"])
-_LOG_FILE.is_eager = True
+(LOG_FILE,) = settings(["log-file"])
+LOG_FILE.is_eager = True
 
 
-def _not_the_log(context: click.Context, _option: click.Parameter, given: _Given) -> _Given:
+def not_the_log(context: click.Context, _option: click.Parameter, given: _Given) -> _Given:
     """The log is opened before the command runs, and the config's own guard does not know these inputs."""
     if isinstance(log_file := context.params.get("log_file"), Path):
         refuse_overwriting({"--log-file": log_file}, given if isinstance(given, tuple) else [given])
     return given
 
 
+MODELS = click.Option(
+    ["--model", "models"],
+    metavar="NAME|PATH",
+    multiple=True,
+    default=[InferenceConfig.model],
+    callback=not_the_log,
+    help="A model's name, or a .tflite file. Repeatable. Default: posenet.",
+)
+RUNTIMES = click.Option(
+    ["--runtime", "runtimes"],
+    type=OPTIONS["runtime"].kind,
+    multiple=True,
+    default=["auto"],
+    help="Repeatable. The default, auto, prefers an installed tflite_runtime to LiteRT.",
+)
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
+
+
 @command(
+    MODELS,
     click.Option(
-        ["--model", "models"],
-        metavar="NAME|PATH",
-        multiple=True,
-        callback=_not_the_log,
-        help="A model's name, or any .tflite. Repeatable. Default: posenet.",
+        ["--follow"],
+        type=OPTIONS["follow"].kind,
+        metavar=OPTIONS["follow"].metavar,
+        default=NOBODY,
+        callback=not_the_log,
+        help="A second network for each person found. Default: none.",
     ),
     click.Option(
         ["--source"],
         metavar="SOURCE",
-        callback=_not_the_log,
+        callback=not_the_log,
         help="Your own clip, pictures or camera. Default: sample.",
     ),
     click.Option(
@@ -60,7 +82,7 @@ def _not_the_log(context: click.Context, _option: click.Parameter, given: _Given
         ["--baseline"],
         type=File(),
         metavar="FILE.json",
-        callback=_not_the_log,
+        callback=not_the_log,
         help="An earlier --json, to set beside this run.",
     ),
     click.Option(
@@ -71,13 +93,14 @@ def _not_the_log(context: click.Context, _option: click.Parameter, given: _Given
     ),
     click.Option(["--layers"], is_flag=True, help="Time each layer of the built-in delegate."),
     click.Option(["--plot"], type=File(written=True), metavar="FILE", help="Draw a chart: PNG, SVG or PDF."),
-    click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
+    JSON,
     *settings(key for key, spec in OPTIONS.items() if spec.section == "inference" and key not in _OWN),
-    _LOG_FILE,
+    LOG_FILE,
 )
 def bench(
     config: Config,
     models: tuple[str, ...],
+    follow: str,
     source: str | None,
     frames: int,
     seconds: float,
@@ -93,8 +116,10 @@ def bench(
     from posedemo.commands.bench.measuring import Effort
     from posedemo.commands.bench.run import Order, bench
 
-    models = tuple(dict.fromkeys(models)) or (config.inference.model,)
-    for name in (*models, config.inference.follower):
+    models = tuple(dict.fromkeys(models))
+    for name in (*models, follow):
         refuse_misspelt_model(name)
     effort = Effort(frames, seconds, only and only + require, layers, sustain)
-    return bench(config.inference, Order(models, source, effort, baseline, require, plot, as_json))
+    return bench(
+        replace(config.inference, follow=follow), Order(models, source, effort, baseline, require, plot, as_json)
+    )

@@ -1,0 +1,89 @@
+"""The options of `posedemo eval`."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from posedemo.cli.bench import JSON, LOG_FILE, MODELS, RUNTIMES, not_the_log
+from posedemo.cli.options import command, refuse_misspelt_model, settings
+from posedemo.config import OPTIONS, Config, InferenceConfig
+from posedemo.config.backends import BACKENDS, CPU, DELEGATES, spelt
+from posedemo.config.inference import NOBODY
+from posedemo.config.kinds import Choice, File
+from posedemo.errors import PosedemoError
+
+_OWN = ("model", "follow", "delegate", "precision", "runtime")  # these repeat here
+
+
+@command(
+    click.Argument(["labels"], type=File(), metavar="LABELS.json", callback=not_the_log),
+    click.Argument(["pictures"], type=File()),
+    MODELS,
+    click.Option(
+        ["--follow", "followers"],
+        type=OPTIONS["follow"].kind,
+        metavar=OPTIONS["follow"].metavar,
+        multiple=True,
+        default=[NOBODY],
+        callback=not_the_log,
+        help="A second network for each person found. Repeatable. Default: none.",
+    ),
+    click.Option(
+        ["--delegate", "delegates"],
+        type=Choice(DELEGATES[1:]),
+        multiple=True,
+        default=[CPU],
+        help="Repeatable. Default: cpu.",
+    ),
+    click.Option(
+        ["--precision", "precisions"],
+        type=OPTIONS["precision"].kind,
+        multiple=True,
+        default=["auto"],
+        help="Repeatable. Default: auto.",
+    ),
+    RUNTIMES,
+    JSON,
+    *settings(key for key, spec in OPTIONS.items() if spec.section == "inference" and key not in _OWN),
+    LOG_FILE,
+)
+def evaluate(
+    config: Config,
+    labels: Path,
+    pictures: Path,
+    models: tuple[str, ...],
+    followers: tuple[str, ...],
+    delegates: tuple[str, ...],
+    precisions: tuple[str, ...],
+    runtimes: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Scores models on labelled pictures, with a row for each combination of the repeatable options.
+
+    LABELS.json holds keypoints in COCO's format, and PICTURES is the folder of the pictures that it names.
+    """
+    if not importlib.util.find_spec("pycocotools"):
+        raise PosedemoError("`eval` needs pycocotools. Install it with: pip install pycocotools")
+    from posedemo.commands.evaluate.run import evaluate
+
+    for name in (*models, *followers):
+        refuse_misspelt_model(name)
+    combinations = itertools.product(models, followers, runtimes, delegates, precisions)
+    asked = [
+        replace(_on(delegate, config.inference), model=model, follow=follow, runtime=runtime, precision=precision)
+        for model, follow, runtime, delegate, precision in dict.fromkeys(combinations)
+    ]
+    return evaluate(labels, pictures, asked, as_json)
+
+
+def _on(delegate: str, given: InferenceConfig) -> InferenceConfig:
+    """A library, and its options, are only for the rows that can load it."""
+    spellings = (delegate, given.follow_delegate or delegate)
+    if given.library and not any(BACKENDS[name].libraries for each in spellings for name in spelt(each)):
+        given = replace(given, library=None, options={})
+    return replace(given, delegate=delegate)

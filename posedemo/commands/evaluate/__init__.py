@@ -1,0 +1,1 @@
+"""`posedemo eval`: how accurate a model is, on labelled pictures."""

@@ -1,0 +1,147 @@
+"""One run of `eval`: the same pictures through every row, and the table of their scores."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from posedemo import __version__
+from posedemo.commands.evaluate import worker
+from posedemo.commands.evaluate.labels import LabelledPicture, read_labels
+from posedemo.commands.evaluate.scoring import Scores, score
+from posedemo.config import InferenceConfig
+from posedemo.errors import PosedemoError, SourceError
+from posedemo.frame import Frame
+from posedemo.inference.placement import load_follower
+from posedemo.networks.catalogue import Progress
+from posedemo.networks.loading import Model, load_model
+from posedemo.pose import Pose
+from posedemo.system.child import Child
+from posedemo.system.names import printable
+from posedemo.system.pictures import read_picture
+from posedemo.system.terminal import ProgressBar, console, shown, table
+
+_FEW_PEOPLE = 500
+log = logging.getLogger(__name__)
+
+
+class ScoredRow(Scores, frozen=True, kw_only=True):
+    """One way of running a model. A row that failed has an `error`, and no scores."""
+
+    model: str
+    model_sha256: str
+    follow: str | None
+    follow_sha256: str | None
+    delegate: str
+    follow_delegate: str | None = None
+    precision: str
+    runtime: str
+    error: str | None = None
+
+
+class Evaluation(msgspec.Struct, frozen=True):
+    """The output of `posedemo eval --json`."""
+
+    posedemo: str
+    labels: str
+    pictures: int
+    pictures_missing: int
+    people: int
+    threshold: float
+    max_poses: int
+    rows: list[ScoredRow]
+
+
+def evaluate(labels: Path, folder: Path, asked: Sequence[InferenceConfig], as_json: bool) -> int:
+    pictures, missing = read_labels(labels, folder)
+    with closing(ProgressBar()) as bar:
+        # First of all, so that a wrong name is not found after an hour.
+        pairs = [(load_model(settings, bar.update), load_follower(settings, bar.update)) for settings in asked]
+        rows = [_row(*pair, settings, pictures, bar.update) for pair, settings in zip(pairs, asked, strict=True)]
+    people = sum(person.scored for picture in pictures for person in picture.people)
+    limits = asked[0].threshold, asked[0].max_poses
+    whole = Evaluation(__version__, printable(labels), len(pictures), missing, people, *limits, rows)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(whole)).decode())
+    else:
+        _print(whole)
+    for row in rows:
+        if row.error:
+            log.error("posedemo: %s on %s: %s", row.model, row.delegate, row.error)
+    return int(any(row.error for row in rows))
+
+
+def _row(
+    model: Model, follower: Model | None, settings: InferenceConfig, pictures: list[LabelledPicture], progress: Progress
+) -> ScoredRow:
+    row = ScoredRow(
+        model=printable(model.label),
+        model_sha256=model.sha256,
+        follow=printable(follower.label) if follower else None,
+        follow_sha256=follower.sha256 if follower else None,
+        delegate=settings.delegate,
+        precision=settings.precision,
+        runtime=settings.runtime,
+    )
+    what, found = f"{row.model} on {row.delegate}", []
+    with closing(Child(settings.delegate, model=model.name)) as child:
+        try:
+            progress(f"Starting {what}", None)
+            row = msgspec.structs.replace(row, **child.call(worker.start, model, follower, settings, compiling=True))
+            for number, picture in enumerate(pictures):
+                progress(what, number / len(pictures))
+                frame = replace(Frame.of(read_picture(picture.path)), file=str(number))
+                scale = _scale(picture, frame)
+                found.append([_scaled(pose, scale) for pose in child.call(worker.poses, frame)])
+        except SourceError:
+            raise
+        except PosedemoError as error:
+            return msgspec.structs.replace(row, error=shown(str(error)))
+    return msgspec.structs.replace(row, **msgspec.structs.asdict(score(pictures, found)))
+
+
+def _scale(picture: LabelledPicture, frame: Frame) -> tuple[float, float]:
+    """From the picture's pixels to its labels'. It may have been made smaller since."""
+    (width, height), size = picture.size or frame.size, frame.size
+    scale = width / size.width, height / size.height
+    if not math.isclose(*scale, rel_tol=2 / min(size)):
+        turned = math.isclose(width / size.height, height / size.width, rel_tol=2 / min(size))
+        cause = "The labels have to be of the upright picture, as its EXIF tag turns it." if turned else "Was it cut?"
+        raise SourceError(f"{printable(picture.path)} is {size}, and was labelled at {width:g}x{height:g}. {cause}")
+    return scale
+
+
+def _scaled(pose: Pose, scale: tuple[float, float]) -> Pose:
+    return replace(pose, keypoints=pose.keypoints * (*scale, 1))
+
+
+def _print(whole: Evaluation) -> None:
+    out, rows = console(), whole.rows
+    several = len({row.runtime for row in rows if not row.error}) > 1
+    headings = ("model", "delegate", "precision", *["runtime"] * several, "AP", "AP50", "AP75", "medium", "large", "AR")
+    lines = [
+        (
+            row.model + f", followed by {row.follow}" * bool(row.follow),
+            "+".join(dict.fromkeys(filter(None, (row.delegate, row.follow_delegate)))),
+            row.precision,
+            *[row.runtime] * several,
+            *(["failed"] if row.error else (_figure(getattr(row, name)) for name in Scores.__struct_fields__)),
+        )
+        for row in rows
+    ]
+    missing = f"; {whole.pictures_missing} more are missing" * bool(whole.pictures_missing)
+    out.print(f"{whole.labels}: {whole.people} labelled people in {whole.pictures} pictures{missing}\n", style="bold")
+    out.print(table(headings, lines, range(len(headings) - 6, len(headings))), "")
+    out.print("AP is COCO's average precision of keypoints, from 0 to 1, and AR its average recall.")
+    if whole.people < _FEW_PEOPLE:
+        out.print(f"With so few people, a single one can move it by about {1 / whole.people:.3f}.")
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
