@@ -21,6 +21,7 @@ class Frame:
     file: str | None = None  # a picture's base name
     take: int = 0  # the source raises it at each jump, such as a loop or a reconnection; others ask `shot`
     poses: list[Pose] | None = None  # a replay brings its own
+    pass_s: float = 0.0  # the time_s at which a file that loops last began
 
     @property
     def shot(self) -> Hashable:

@@ -1,15 +1,22 @@
-"""The outputs in use. One that fails is dropped with a warning, and the show goes on."""
+"""The outputs in use. One that fails says so in `stopped`, and the show goes on."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 
+from posedemo.config import Config
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
-from posedemo.outputs import PictureSink, Sink
+from posedemo.outputs import SINKS, PictureSink, Sink
+from posedemo.outputs.destination import Interrupted, is_stream
 from posedemo.outputs.record import Recorder
+from posedemo.outputs.screenshot import Screenshot
+from posedemo.sources.base import Source
+from posedemo.stored.files import dated_path
 from posedemo.update import Update
 
 log = logging.getLogger(__name__)
@@ -17,13 +24,48 @@ log = logging.getLogger(__name__)
 
 class Sinks:
     def __init__(self) -> None:
-        self.failed = False
+        self.failed = False  # one has stopped for good
         self.updates: list[Sink] = []
         self.pictures: list[PictureSink] = []
+        self._keys: dict[int, str] = {}  # by a sink's id()
+        self._stopped: Mapping[str, str] = {}
+        self._screenshot: Screenshot | None = None
+
+    @property
+    def stopped(self) -> Mapping[str, str]:
+        """Why an output is not being written now, by its key. What is returned never changes."""
+        return self._stopped
 
     @property
     def recorder(self) -> Recorder | None:
         return next((sink for sink in self.pictures if isinstance(sink, Recorder)), None)
+
+    @property
+    def recording(self) -> bool:
+        return self.recorder is not None
+
+    def open(self, config: Config, source: Source) -> None:
+        """All that the config names. Raises OutputError, and `close` then leaves every file as it was."""
+        outputs = replace(config.outputs, live=source.live)
+        for key, make in SINKS.items():
+            if not config[key]:
+                continue
+            self.add(sink := make(replace(config, outputs=outputs)), key)
+            if getattr(source, "stand_in", False) and _gathers(key, config):  # its path has been checked all the same
+                self.remove(sink)
+                self.report(key, f"The sample stands in for the camera, so nothing is added to {config[key]}.")
+        if outputs.screenshot:
+            self._screenshot = Screenshot(outputs.screenshot, outputs.overwrite)
+        if outputs.record:
+            self.add_picture(Recorder(outputs.record, source.live, outputs.overwrite), "record")
+
+    def add(self, sink: Sink, key: str = "") -> None:
+        self.updates.append(sink)
+        self._keys[id(sink)] = key
+
+    def add_picture(self, sink: PictureSink, key: str = "") -> None:
+        self.pictures.append(sink)
+        self._keys[id(sink)] = key
 
     def watchers(self) -> list[PictureSink]:
         return [sink for sink in self.pictures if sink.wants()]
@@ -38,23 +80,87 @@ class Sinks:
             with self.guarded(sink):
                 sink.write(picture, time_s)
 
+    def write_last_picture(self, draw: Callable[[], Array] | None) -> None:
+        """For `--screenshot`. None says that no frame came."""
+        if self._screenshot and draw:
+            with self.guarded(key="screenshot"):
+                self._screenshot.write(draw())
+        elif self._screenshot:
+            log.warning("No frame came, so there is no screenshot.")
+
+    def save_screenshot(self, picture: Array) -> str:
+        """Under a free dated name in the current folder. Returns what to tell the user, or raises OutputError."""
+        with closing(Screenshot(path := _new_path(".png"))) as screenshot:
+            screenshot.write(picture)
+        return _saved(path)
+
+    def set_recording(self, on: bool, config: Config) -> str:
+        """Starts one under a free dated name, or stops it. Returns what to tell the user, or raises OutputError."""
+        recorder = self.recorder
+        if on and not recorder:
+            self.add_picture(Recorder(path := _new_path(".mp4"), live=True), "record")
+            self.report("record", "")
+            log.info("Recording to %s", path)
+        elif recorder and not on:
+            self.report("record", "")
+            self.remove(recorder)
+            return _saved(recorder.path) if recorder.path.exists() else "Nothing was recorded"
+        return ""
+
     def remove(self, sink: Sink | PictureSink) -> None:
         self.updates = [other for other in self.updates if other is not sink]
         self.pictures = [other for other in self.pictures if other is not sink]
-        with self.guarded():
+        with self.guarded(key=self._keys.pop(id(sink), "")):
             sink.close()
 
     def close(self) -> None:
         sinks: list[Sink | PictureSink] = [*self.updates, *self.pictures]
         for sink in sinks:
             self.remove(sink)
+        if self._screenshot:
+            with self.guarded(key="screenshot"):
+                self._screenshot.close()
+
+    def report(self, key: str, why: str, then: str = "") -> None:
+        """Logs only a change. No reason says that the output is being written."""
+        if why != self._stopped.get(key, ""):
+            others = {other: reason for other, reason in self._stopped.items() if other != key}
+            self._stopped = {**others, key: why} if key and why else others
+            if why:
+                log.warning("%s", f"{why} {then}".strip())
 
     @contextmanager
-    def guarded(self, sink: Sink | PictureSink | None = None) -> Iterator[None]:
+    def guarded(self, sink: Sink | PictureSink | None = None, key: str = "") -> Iterator[None]:
+        key = key or self._keys.get(id(sink), "")
         try:
             yield
         except OutputError as error:
+            if sink and isinstance(error, Interrupted):
+                self.report(key, str(error), "Still trying.")
+                return
             self.failed = True
-            log.warning("%s That output stops here.", error)
+            self.report(key, str(error), "That output stops here.")
             if sink:
                 self.remove(sink)
+        else:
+            if sink and key in self._stopped:
+                self.report(key, "")
+                log.info("%-9s is being written again", key)
+
+
+def _gathers(key: str, config: Config) -> bool:
+    """Whether it collects many runs' data, which drawn dancers must not join."""
+    appended = config.outputs.append and key in ("poses", "table", "timing") and not is_stream(str(config[key]))
+    return appended or key == "visits"
+
+
+def _saved(path: Path) -> str:
+    log.info("Saved %s", path)
+    return f"Saved {path.name}"
+
+
+def _new_path(suffix: str) -> Path:
+    try:
+        return dated_path(Path.cwd() / f"posedemo{suffix}")
+    except OSError as error:
+        raise OutputError("Nothing can be saved: the current folder is gone. Start again from another.") from error

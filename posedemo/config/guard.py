@@ -9,11 +9,16 @@ from pathlib import Path
 
 from posedemo.config import Config
 from posedemo.config.kinds import File, NameOrFile
+from posedemo.config.outputs import STANDARD_OUTPUT
 from posedemo.errors import OutputError
 
 
 def _identity(path: str | Path) -> object:
     """The same for two names of one file, and None for devices such as /dev/null."""
+    if str(path) in STANDARD_OUTPUT:
+        return "-"
+    if str(path) in ("/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"):
+        return None
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -24,7 +29,7 @@ def _identity(path: str | Path) -> object:
 def refuse_overwriting(outputs: dict[str, Path | None], inputs: Iterable[str | Path | None]) -> None:
     taken = {_identity(path): "an input" for path in inputs if path and os.path.exists(path)}
     for flag, path in outputs.items():
-        if path is not None and (identity := "-" if str(path) == "-" else _identity(path)):
+        if path is not None and (identity := _identity(path)):
             if identity in taken:
                 raise OutputError(f"{flag} {path} would overwrite {taken[identity]}. Choose another path.")
             taken[identity] = f"the output of {flag}"

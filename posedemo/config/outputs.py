@@ -12,6 +12,7 @@ from posedemo.config.midi import MidiRule, PortOrFile, RuleKind
 from posedemo.config.osc import OSC_LAYOUTS, Receiver, Written
 from posedemo.config.zones import check_zone_named
 
+STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 _WRITTEN = File(written=True)
 
 
@@ -21,6 +22,9 @@ class OutputConfig:
     table: Path | None = option(None, "CSV of each person's keypoints and measures.", _WRITTEN, "FILE")
     timing: Path | None = option(None, "CSV of each frame's stage times.", _WRITTEN, "FILE")
     append: bool = option(False, "Continue --poses, --table and --timing.", negatable=True)
+    overwrite: bool = option(
+        False, "Replace an output's old file. Default: keep it under a dated name.", negatable=True
+    )
     visits: Path | None = option(None, "CSV that gains a row for each visit.", _WRITTEN, "FILE")
     measures: bool = option(False, "Add angles, distances and speeds to --poses and OSC.")
     screenshot: Path | None = option(None, "PNG of the last frame.", _WRITTEN, "FILE")

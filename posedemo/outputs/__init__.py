@@ -17,7 +17,7 @@ from posedemo.update import Update
 
 
 class Sink(Protocol):
-    """Raises OutputError to be dropped. BrokenPipeError, from standard output alone, ends the run."""
+    """Raises OutputError to be dropped, or Interrupted to stay. Standard output's BrokenPipeError ends the run."""
 
     def write(self, update: Update) -> None: ...
 

@@ -20,7 +20,7 @@ class Album:
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder, self._limit = folder, limit
         with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)
         Screenshot(self._new_path()).close()  # which tries the folder now, and leaves nothing
 
     @property
@@ -29,7 +29,7 @@ class Album:
 
     def check_room(self) -> None:
         with writing(self._folder):
-            self._folder.mkdir(parents=True, exist_ok=True)  # the operator may have carried it off
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # the operator may have carried it off
         if self.full:
             raise OutputError(f"{self._folder} is full. Move photos out of it, or raise photo-limit.")
 

@@ -1,4 +1,4 @@
-"""A file, pipe or standard output that takes whole records."""
+"""Where an output's bytes go: a file, a pipe or standard output."""
 
 from __future__ import annotations
 
@@ -6,21 +6,26 @@ import contextlib
 import fcntl
 import io
 import logging
-import mmap
 import os
+import re
 import stat
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from posedemo.config.outputs import STANDARD_OUTPUT
 from posedemo.errors import OutputError
+from posedemo.stored.files import SHARED, move_aside
 from posedemo.system.spool import Spool, write_some
+from posedemo.system.streams import standard_output, users_path
 
 log = logging.getLogger(__name__)
 
-# Opening /dev/stdout by name would start a file that the shell appends to from its beginning.
-STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
-_PATIENCE_S = 0.5  # with a stalled reader, at the end of a live run
-_LONGEST_LINE_BYTES = 1 << 20
+PATIENCE_S = 0.5  # with a stalled reader or disk, at the end of a live run
+
+
+class Interrupted(OutputError):
+    """The output is not being written now, but each further write tries again."""
 
 
 @contextlib.contextmanager
@@ -38,114 +43,100 @@ def writing(path: str | Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {name}: {error.strerror}. {remedy}, or choose another path.") from error
 
 
+def is_stream(path: str | Path) -> bool:
+    """Whether it is anything but a plain file by its own name, and so can be neither moved nor read back."""
+    if str(path) == "-" or re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", str(path)):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def check_writable(path: Path, in_place: bool) -> None:
+    """Leaves no trace. Unless a file is written `in_place`, its folder has to take a new one. Raises OSError."""
+    with contextlib.suppress(FileNotFoundError):
+        os.close(os.open(path, os.O_WRONLY))
+        if in_place:
+            return
+    tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+
+
+def holds_something(path: Path) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def make_way(path: Path) -> None:
+    """Raises OSError."""
+    if holds_something(path):
+        log.warning("%s was there already, and is kept as %s. --overwrite replaces it.", path, move_aside(path).name)
+
+
+def write_whole(file: io.FileIO, record: bytes) -> None:
+    """A plain file takes all of it, or none."""
+    written = 0
+    try:
+        while written < len(record) and not file.closed:
+            written += write_some(file.fileno(), record[written:])
+    except OSError:
+        if written and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            file.truncate(file.seek(-written, os.SEEK_CUR))
+        raise
+
+
 class Destination:
-    """Opens at once, but leaves the path as it was until the first write, so a failed start loses nothing.
+    """Is checked at once, but a file is left as it was until the first write, so a failed start loses nothing.
 
     When `live`, nobody waits for a reader: records for which it leaves no room are left out, whole.
-    With `append`, records are lines that follow those in the file. A last line that lacks its end, as after
-    a power failure, is cut off unless `whole` accepts it.
     """
 
-    def __init__(
-        self,
-        path: str | Path,
-        *,
-        live: bool = False,
-        append: bool = False,
-        whole: Callable[[bytes], bool] = lambda line: False,
-    ) -> None:
-        self.first_line = self.last_line = b""  # of what is appended to, without their ends
-        self._path, self._live = path, live
-        self._created = self._stale = False
-        self._kept_bytes, self._ending = 0, b""
+    def __init__(self, path: str | Path, *, live: bool = False, overwrite: bool = False, mode: int = SHARED) -> None:
+        self._path, self._overwrite, self._mode = Path(path), overwrite, mode
+        self._file: io.FileIO | None = None
+        self._spool: Spool | None = None
         self._dropped = 0
-        self._syncs: Spool | None = None
         with writing(path):
-            self._file = io.FileIO(self._open(append), "w")
-            self._regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
-            if append and self._stale and self._regular and os.path.getsize(path):
-                self._find_end(whole)
-        self._spool = Spool(self._write) if live and not self._regular else None
+            if is_stream(path):
+                stream = self._file = _open_stream(self._path)
+                self._spool = Spool(lambda record: write_whole(stream, record)) if live else None
+            else:
+                check_writable(self._path, in_place=overwrite or not holds_something(self._path))
 
-    @property
-    def continues(self) -> bool:
-        """Whether earlier lines stay, so that a heading is there already."""
-        return self._kept_bytes > 0
+    def fileno(self) -> int:
+        """Once something has been written."""
+        assert self._file
+        return self._file.fileno()
 
     def write(self, record: bytes) -> None:
-        """Unbuffered. A file takes all of `record`, or none of it."""
+        """Unbuffered."""
         with writing(self._path):
-            if self._stale and self._regular:
-                self._file.truncate(self._kept_bytes)
-                record = self._ending + record
-            self._created = self._stale = False
+            if self._file is None:
+                if not self._overwrite:
+                    make_way(self._path)
+                self._file = io.FileIO(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, self._mode), "w")
             if self._spool is None:
-                self._write(record)
+                write_whole(self._file, record)
             elif not self._spool.put(record):
                 if not self._dropped:
                     log.warning("The reader of %s does not keep up. Records are left out until it does.", self._path)
                 self._dropped += 1
 
-    def sync(self) -> None:
-        """Sends what is written to the disk, where a power failure leaves it. When `live`, in the background."""
-        if not self._regular:
-            return
-        with writing(self._path):
-            if self._live:
-                if self._syncs is None:
-                    self._syncs = Spool(self._sync, most_bytes=2)  # one under way, and one for what came since
-                self._syncs.put(b".")
-            else:
-                self._sync()
-
     def close(self) -> None:
-        if self._file.closed:
+        if self._file is None or self._file.closed:
             return
-        spool = self._syncs if self._regular else self._spool
-        if spool is not None:
-            spool.flush(_PATIENCE_S)
-            spool.close()
+        if self._spool is not None:
+            self._spool.flush(PATIENCE_S)
+            self._spool.close()
         if dropped := self._dropped + len(self._spool or ()):
             log.warning("%s lacks %d records that its reader had no time for.", self._path, dropped)
         with contextlib.suppress(BrokenPipeError), writing(self._path):
             self._file.close()
-            if self._created:
-                Path(self._path).unlink(missing_ok=True)
-            if spool is not None:
-                spool.raise_failure()
+            if self._spool is not None:
+                self._spool.raise_failure()
 
-    def _open(self, append: bool) -> int:
-        if str(self._path) in STANDARD_OUTPUT:
-            if fcntl.fcntl(1, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
-                raise OutputError("Cannot write standard output: it is closed. Name a file in place of -.")
-            return os.dup(1)
-        if Path(self._path).is_fifo():
-            log.info("Waiting for a program to read %s", self._path)
-        self._created, self._stale = not os.path.lexists(self._path), True
-        return os.open(self._path, os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else 0), 0o666)
 
-    def _find_end(self, whole: Callable[[bytes], bool]) -> None:
-        with open(self._path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as old:
-            self.first_line = file.readline(_LONGEST_LINE_BYTES).rstrip(b"\0\r\n")
-            end = old.rfind(b"\n") + 1
-            rest = old[end : end + _LONGEST_LINE_BYTES].rstrip(b"\0")  # blocks that were never written read as zeroes
-            if rest and whole(rest):
-                self._kept_bytes, self._ending, self.last_line = end + len(rest), b"\n", rest
-                return
-            if end < len(old):
-                log.warning("The last line of %s is cut short. New lines take its place.", self._path)
-            last_lines = old[max(end - _LONGEST_LINE_BYTES, 0) : end].rstrip()
-            self._kept_bytes, self.last_line = end, last_lines.rpartition(b"\n")[2]
-
-    def _write(self, record: bytes) -> None:
-        written = 0
-        try:
-            while written < len(record) and not self._file.closed:
-                written += write_some(self._file.fileno(), record[written:])
-        finally:
-            if self._regular and 0 < written < len(record):
-                self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
-
-    def _sync(self, _request: bytes = b"") -> None:
-        if not self._file.closed:
-            os.fsync(self._file.fileno())
+def _open_stream(path: Path) -> io.FileIO:
+    if str(path) in STANDARD_OUTPUT:
+        if fcntl.fcntl(standard_output(), fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+            raise OutputError("Cannot write standard output: it is closed. Name a file in place of -.")
+        return io.FileIO(os.dup(standard_output()), "w")
+    if path.is_fifo():
+        log.info("Waiting for a program to read %s", path)
+    return io.FileIO(os.open(users_path(path), os.O_WRONLY | os.O_APPEND), "w")

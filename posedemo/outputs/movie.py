@@ -10,6 +10,7 @@ import numpy as np
 
 from posedemo.errors import OutputError
 from posedemo.geometry import Array, Size, letterbox
+from posedemo.outputs.screenshot import opaque
 
 _TICKS_PER_S = 90_000
 _LONGEST_PAUSE_S = 600  # nobody would sit through more, and MP4's 32 bits of ticks end at 6.6 hours
@@ -65,7 +66,7 @@ class Movie:
                 self._start_s = time_s - self._tick / _TICKS_PER_S - 1 / 30
             step = max(round((time_s - self._start_s) * _TICKS_PER_S) - self._tick, 1)
             self._tick += step
-        frame = av.VideoFrame.from_ndarray(_fitted(image, Size(stream.width, stream.height)), format="rgb24")
+        frame = av.VideoFrame.from_ndarray(_fitted(opaque(image), Size(stream.width, stream.height)), format="rgb24")
         frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS_PER_S)
         for packet in stream.encode(frame):
             packet.duration = step  # a guess, which counts only for the very last frame

@@ -11,6 +11,7 @@ from pathlib import Path
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
 from posedemo.outputs.destination import Destination
+from posedemo.stored.files import PRIVATE
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _LIVE_CLOSE_S = 1.0
 class Recorder:
     """When `live`, a picture that the encoder has no time for is dropped. Otherwise `write` waits for it."""
 
-    def __init__(self, path: Path, live: bool) -> None:
+    def __init__(self, path: Path, live: bool, overwrite: bool = False) -> None:
         if path.suffix.lower() not in ("", ".mp4", ".m4v", ".mov"):
             raise OutputError(f"Cannot write {path}: a recording is an MP4 file. End its name in .mp4.")
         from posedemo.outputs.movie import Movie  # PyAV is slow to import
@@ -29,7 +30,7 @@ class Recorder:
         self.dropped = 0
         self.path, self._live = path, live
         self._movie = Movie(hurried=live)
-        self._destination = Destination(path)
+        self._destination = Destination(path, overwrite=overwrite, mode=PRIVATE)
         self._pictures: queue.SimpleQueue[tuple[Array, float] | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(_BACKLOG)
         self._failure: Exception | None = None

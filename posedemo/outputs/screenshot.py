@@ -1,53 +1,51 @@
-"""`--screenshot`: one picture, replaced whole or not at all."""
+"""One picture in a file, which is there whole or not at all."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import secrets
-import shutil
 from pathlib import Path
 
 import cv2
 
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
-from posedemo.outputs.destination import STANDARD_OUTPUT, Destination, writing
+from posedemo.outputs.destination import Destination, check_writable, is_stream, make_way, writing
+from posedemo.stored.files import PRIVATE, replace_file
+
+
+def opaque(image: Array) -> Array:
+    """RGB as it is, or straight RGBA laid over black."""
+    if image.shape[2] == 3:
+        return image
+    return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGBA2mRGBA), cv2.COLOR_RGBA2RGB)
+
+
+def picture_bytes(image: Array, suffix: str) -> bytes:
+    """Takes RGB or straight RGBA, whose alpha a PNG keeps."""
+    image = image if suffix == ".png" else opaque(image)
+    order = cv2.COLOR_RGBA2BGRA if image.shape[2] == 4 else cv2.COLOR_RGB2BGR
+    return cv2.imencode(suffix, cv2.cvtColor(image, order))[1].tobytes()
 
 
 class Screenshot:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
+        self._path, self._overwrite = path, overwrite
         self._suffix = path.suffix.lower() or ".png"
         if self._suffix not in (".png", ".jpg", ".jpeg"):
             raise OutputError(f"Cannot write {path}: a screenshot is PNG or JPEG. End its name in .png or .jpg.")
-        self._stream: Destination | None = None
-        with writing(path):
-            destination = Destination(path)
-            if str(path) in STANDARD_OUTPUT or not path.is_file():  # a pipe or device must not be replaced
-                self._stream = destination
-                return
-            destination.close()
-            self._target = path.resolve()  # a link stays a link
-            self._draft = self._target.with_name(f".posedemo-{secrets.token_hex(8)}")
-            self._draft.touch(exist_ok=False)
-            self._draft.unlink()
+        self._stream = Destination(path) if is_stream(path) else None
+        if not self._stream:
+            with writing(path):
+                check_writable(path, in_place=False)
 
     def write(self, image: Array) -> None:
-        """Takes RGB."""
-        encoded = cv2.imencode(self._suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+        content = picture_bytes(image, self._suffix)
         if self._stream:
-            self._stream.write(encoded)
+            self._stream.write(content)
             return
         with writing(self._path):
-            try:
-                with self._draft.open("xb") as draft:
-                    draft.write(encoded)
-                with contextlib.suppress(OSError):  # there may be no old file, or no modes on this disk
-                    shutil.copymode(self._target, self._draft)
-                os.replace(self._draft, self._target)
-            finally:
-                self._draft.unlink(missing_ok=True)
+            if not self._overwrite:
+                make_way(self._path)
+            replace_file(self._path, content, PRIVATE)
 
     def close(self) -> None:
         if self._stream:

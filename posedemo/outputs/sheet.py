@@ -1,30 +1,28 @@
-"""A CSV file for spreadsheets, which may continue one that is there."""
+"""A CSV file for spreadsheets, which may continue one that a spreadsheet has saved."""
 
 from __future__ import annotations
 
-import csv
-import io
+import codecs
 import logging
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from posedemo.config.outputs import OutputConfig
 from posedemo.errors import OutputError
-from posedemo.outputs.destination import Destination
+from posedemo.outputs.journal import Journal
+from posedemo.stored.dialect import Dialect, column_name, dialect_of
 from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 
+Record = tuple[tuple[str, ...], Sequence[object]]  # a row's columns, and its cells
+
 _TELLING_COLUMNS = 3  # the first of each kind of file, by which we know it again
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 # Also after a semicolon, where a spreadsheet with a decimal comma starts a new cell.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
-
-
-def line(cells: Iterable[object]) -> str:
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="").writerow(cells)
-    return buffer.getvalue()
 
 
 def text(value: str) -> str:
@@ -33,7 +31,7 @@ def text(value: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    return text("|".join(names))
+    return text("|".join(re.sub(r"[|\\]", r"\\\g<0>", name) for name in names))
 
 
 def number(value: float | None, decimals: int = 3) -> str:
@@ -45,52 +43,62 @@ def clock(clock_s: float | None) -> str:
     return "" if clock_s is None else datetime.fromtimestamp(clock_s).isoformat(" ", "milliseconds")
 
 
-class Sheet:
-    """A file that is continued keeps its columns, also where someone has added, moved or removed some."""
+class CsvFile(Journal[Record]):
+    """A file that is continued keeps its dialect and its columns, also where someone has added or moved some.
 
-    def __init__(self, path: Path | None, columns: Sequence[str], live: bool, append: bool) -> None:
-        if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-            log.warning("%s gets CSV, whatever its name. A spreadsheet opens it once that ends in .csv.", path)
-        self._path, self._warned = str(path), False
-        self.destination = Destination(self._path, live=live, append=append, whole=self._is_whole)
-        first_line = self.destination.first_line.decode("utf-8-sig", "replace")
-        self._heading = tuple(_cells(first_line)) if self.destination.continues else None
-        telling = columns[:_TELLING_COLUMNS]
-        cut_heading = not self.destination.continues and ",".join(telling).startswith(first_line)
-        if not (cut_heading or set(telling) <= set(_cells(first_line))):
-            self.close()
-            raise OutputError(
-                f"Cannot append to {path}: its first line lacks the columns {','.join(telling)}, with commas "
-                "between them. If a spreadsheet saved it, save it again as CSV with commas. Or choose another path."
-            )
+    A new one takes the columns of its first record. A record with no cells gives it only those.
+    """
 
-    def write(self, columns: tuple[str, ...], lines: Iterable[str]) -> None:
-        """`lines` are CSV in those columns. The first call's become the heading of a new file."""
-        if self._heading is None:
-            self._heading, lines = columns, [line(columns), *lines]
-        elif columns != self._heading:
-            lines = [self._rearranged(dict(zip(columns, _cells(each), strict=True)), self._heading) for each in lines]
-        self.destination.write("".join([f"{each}\n" for each in lines]).encode())
+    def __init__(
+        self, path: Path | None, columns: Sequence[str], outputs: OutputConfig, append: bool, mode: int
+    ) -> None:
+        if path and path.suffix.lower() in _WORKBOOKS:
+            raise OutputError(f"Cannot write {path}: it would be CSV. End its name in .csv, which spreadsheets open.")
+        super().__init__(path, outputs, append, mode)
+        self._usual, self._warned = tuple(columns), False
+        self._dialect = Dialect()
+        self._own: tuple[str, ...] = ()  # columns that are known to be the file's
 
-    def _rearranged(self, row: dict[str, str], heading: Sequence[str]) -> str:
-        if not self._warned and (lacking := [name for name in row if name not in heading]):
+    def _resume(self, head: bytes, tail: bytes) -> tuple[int, bytes]:
+        self._dialect, self._own = Dialect(), ()
+        content = head.removeprefix(codecs.BOM_UTF8)
+        if head == tail and (not content.strip() or Dialect().encode([self._usual])[:-1].startswith(content)):
+            return len(tail), b""
+        dialect = self._dialect = dialect_of(head, self._usual[:_TELLING_COLUMNS])
+        breaks = tuple(each.encode(dialect.encoding) for each in "\r\n")
+        zeroes = bytes(-len(tail) % len(breaks[0]))  # that were part of a letter
+        if (tail + zeroes).endswith(breaks):
+            return 0, zeroes
+        last = tail.rpartition(b"\n")[2]
+        if dialect == Dialect(dialect.columns) and self._is_cut(last):
+            return len(last), b""
+        return 0, zeroes + dialect.newline.encode(dialect.encoding)
+
+    def _is_cut(self, last: bytes) -> bool:
+        """Whether a last line that lacks its end is the start of a row of ours. An editor may save any row so."""
+        cells = next(self._dialect.rows(last), [""])
+        ours = re.fullmatch(r"[\d-]+", cells[0]) and (len(cells) < self._fewest_cells() or last.count(b'"') % 2)
+        return bool(ours) and self._dialect.columns[0] == self._usual[0]
+
+    def _fewest_cells(self) -> int:
+        """A spreadsheet may leave out the empty cells at a row's end."""
+        return max(place for place, name in enumerate(self._dialect.columns) if name in self._usual) + 1
+
+    def _encode(self, lines: Sequence[Record]) -> bytes:
+        rows: list[Sequence[object]] = []
+        for columns, cells in lines:
+            if not self._dialect.columns:
+                self._dialect, self._own = Dialect(tuple(map(column_name, columns))), columns
+                rows.append(columns)
+            if cells:
+                rows.append(cells if columns == self._own else self._rearranged(columns, cells))
+        return self._dialect.encode(rows)
+
+    def _rearranged(self, columns: tuple[str, ...], cells: Sequence[object]) -> list[object]:
+        row, heading = dict(zip(map(column_name, columns), cells, strict=True)), self._dialect.columns
+        if tuple(row) == heading:
+            self._own = columns
+        elif not self._warned and (lacking := [name for name in row if name not in heading and row[name] != ""]):
             self._warned = True
-            log.warning("%s has no column %s, so such values are left out.", self._path, ", ".join(lacking[:4]))
-        return line(row.get(name, "") for name in heading)
-
-    def close(self) -> None:
-        self.destination.close()
-
-    def _is_whole(self, last: bytes) -> bool:
-        """An editor may save the last row with no line break."""
-        with open(self._path, "rb") as file:
-            heading = file.readline(len(last) + 10_000)
-        widths = [len(_cells(each.decode(errors="replace"))) for each in (heading, last)]
-        return heading.endswith(b"\n") and widths[0] == widths[1] and last.count(b'"') % 2 == 0
-
-
-def _cells(written: str) -> list[str]:
-    try:
-        return next(csv.reader([written]), [])
-    except csv.Error:
-        return []
+            log.warning("%s has no column %s, so such values are left out.", self.path, ", ".join(lacking[:4]))
+        return [row.get(name, "") for name in heading]

@@ -9,8 +9,9 @@ from contextlib import closing
 
 from posedemo.config import Config
 from posedemo.config.analysis import MEASURES
-from posedemo.outputs.sheet import Sheet, clock, line, listed, text
+from posedemo.outputs.sheet import CsvFile, Record, clock, listed, text
 from posedemo.pose import KEYPOINTS, Pose
+from posedemo.stored.files import PRIVATE
 from posedemo.update import Update
 
 
@@ -25,30 +26,26 @@ class TableFile:
 
     def __init__(self, config: Config) -> None:
         outputs = config.outputs
-        self._sheet = Sheet(outputs.table, _columns(KEYPOINTS), outputs.live, outputs.append)
-        self._began = self._headed = False
+        self._file = CsvFile(outputs.table, _columns(KEYPOINTS), outputs, outputs.append, PRIVATE)
+        self._lacks_heading: bool | None = None  # None until the first frame
 
     def write(self, update: Update) -> None:
-        if not self._began:
-            self._sheet.destination.write(b"")  # an earlier run's rows must not pass for this one's
-            self._began = True
-        source = text(update.frame.file or ""), clock(update.frame.clock_s)
-        for names, people in itertools.groupby(update.people, lambda pose: pose.names):
-            self._headed = True
-            self._sheet.write(_columns(names), [_row(pose, update, source) for pose in people])
+        self._lacks_heading = self._lacks_heading is not False and not update.people
+        self._file.add([_record(pose, update) for pose in update.people])  # an earlier run's rows go, even for none
 
     def close(self) -> None:
-        with closing(self._sheet):
-            if self._began and not self._headed:
-                self._headed = True
-                self._sheet.write(_columns(KEYPOINTS), [])
+        with closing(self._file):
+            if self._lacks_heading:
+                self._lacks_heading = False
+                self._file.add([(_columns(KEYPOINTS), ())])
 
 
-def _row(pose: Pose, update: Update, source: tuple[str, str]) -> str:
+def _record(pose: Pose, update: Update) -> Record:
     measures = map(update.measures[pose.id].get, MEASURES, itertools.repeat(math.nan))
-    values = update.number, update.frame.time_s, pose.id, pose.score, *pose.keypoints.ravel().tolist(), *measures
-    # One format for all is several times quicker than one for each.
-    numbers = ("%d,%.6f,%d,%.4f," + "%.2f,%.2f,%.4f," * len(pose.names) + "%.4f," * len(MEASURES)) % values
+    values = update.frame.time_s, pose.id, pose.score, *pose.keypoints.ravel().tolist(), *measures
+    formats = ".6f", "d", ".4f", *(".2f", ".2f", ".4f") * len(pose.names), *(".4f",) * len(MEASURES)
+    numbers = [format(value, how) if math.isfinite(value) else "" for value, how in zip(values, formats, strict=True)]
     zones = listed([name for name, ids in update.zones.items() if pose.id in ids])
     gestures = listed([event.name for event in update.events if event.kind == "gesture" and event.id == pose.id])
-    return numbers.replace("nan", "").replace("-inf", "").replace("inf", "") + line((zones, gestures, *source))
+    source = text(update.frame.file or ""), clock(update.frame.clock_s)
+    return _columns(pose.names), (update.number, *numbers, zones, gestures, *source)

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from posedemo.config import Config
-from posedemo.outputs.sheet import Sheet, clock, line, number
+from posedemo.outputs.sheet import CsvFile, clock, number
+from posedemo.stored.files import SHARED
 from posedemo.update import PHASES, Timing, Update
 
 
 class TimingFile:
     def __init__(self, config: Config) -> None:
         outputs = config.outputs
-        self._sheet = Sheet(outputs.timing, list(_row(Timing(0, 0, "", {}), None)), outputs.live, outputs.append)
+        self._file = CsvFile(outputs.timing, list(_row(Timing(0, 0, "", {}), None)), outputs, outputs.append, SHARED)
 
     def write(self, update: Update) -> None:
-        if update.timing:
-            row = _row(update.timing, update.frame.clock_s)
-            self._sheet.write(tuple(row), [line(row.values())])
+        rows = [_row(update.timing, update.frame.clock_s)] if update.timing else []
+        self._file.add([(tuple(row), list(row.values())) for row in rows])
 
     def close(self) -> None:
-        self._sheet.close()
+        self._file.close()
 
 
 def _row(timing: Timing, clock_s: float | None) -> dict[str, object]:

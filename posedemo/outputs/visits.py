@@ -2,68 +2,110 @@
 
 from __future__ import annotations
 
-import csv
-import os
 import time
+from collections import deque
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
 
 from posedemo.config import Config
-from posedemo.outputs.sheet import Sheet, line, listed, number
+from posedemo.errors import OutputError
+from posedemo.frame import Frame
+from posedemo.outputs.destination import Interrupted
+from posedemo.outputs.sheet import CsvFile, Record, listed, number
+from posedemo.stored.dialect import Unreadable
+from posedemo.stored.files import SHARED
+from posedemo.stored.visits import COLUMNS, stays_in, visit_totals
 from posedemo.update import Update
 
-_COLUMNS = ("date", "time", "duration_s", "zones", "gestures")
+_MOST_WAITING = 100_000  # rows, in memory while the disk is full
 
 
 @dataclass
 class _Visit:
     began: datetime
+    source_time_s: float | None
     first_s: float
     last_s: float
     zones: dict[str, None] = field(default_factory=dict)  # each once, in the order that they came
     gestures: dict[str, None] = field(default_factory=dict)
 
-    def row(self) -> str:
+    def record(self) -> Record:
         when = f"{self.began:%Y-%m-%d}", f"{self.began:%H:%M:%S}", number(self.last_s - self.first_s, 1)
-        return line((*when, listed(self.zones), listed(self.gestures)))
+        return COLUMNS, (*when, listed(self.zones), listed(self.gestures), number(self.source_time_s, 1))
+
+
+class _Book(CsvFile):
+    """Is continued only if its visits can be counted."""
+
+    def _resume(self, head: bytes, tail: bytes) -> tuple[int, bytes]:
+        answer = super()._resume(head, tail)
+        if self._dialect.columns:
+            try:
+                stays_in(head, self._dialect)
+            except Unreadable:  # a later date may tell the day from the month
+                stays_in(self.path.read_bytes(), self._dialect)
+        return answer
+
+    def _fewest_cells(self) -> int:
+        return self._dialect.columns.index("duration_s") + 1
 
 
 class VisitsFile:
     def __init__(self, config: Config) -> None:
-        self._sheet = Sheet(config.outputs.visits, _COLUMNS, config.outputs.live, append=True)
+        self._book, self._live = (
+            _Book(config.outputs.visits, COLUMNS, config.outputs, True, SHARED),
+            config.outputs.live,
+        )
         self._visits: dict[int, _Visit] = {}
-        self._began = False
+        self._waiting: deque[Record] = deque([(COLUMNS, ())], _MOST_WAITING)  # first the heading
+        self._start_s: float | None = None
 
     def write(self, update: Update) -> None:
-        frame, rows = update.frame, []
+        frame = update.frame
+        if self._start_s is None:
+            self._start_s = time.time() - frame.time_s
         for event in update.events:
             if event.kind == "enter":
-                began = datetime.fromtimestamp(frame.clock_s or time.time())
-                self._visits[event.id] = _Visit(began, frame.time_s, frame.time_s)
-            elif event.kind == "zone-enter":
-                self._visits[event.id].zones[event.name] = None
-            elif event.kind == "gesture":
-                self._visits[event.id].gestures[event.name] = None
+                self._visits[event.id] = self._begin(frame, self._start_s)
+            elif not (visit := self._visits.get(event.id)):
+                continue
             elif event.kind == "leave":
-                rows.append(self._visits.pop(event.id).row())
+                self._waiting.append(self._visits.pop(event.id).record())
+            else:
+                names = {"zone-enter": visit.zones, "gesture": visit.gestures}.get(event.kind, {})
+                names[event.name] = None
         for pose in update.people:
-            self._visits[pose.id].last_s = frame.time_s
-        if rows or not self._began:
-            self._began = True
-            self._sheet.write(_COLUMNS, rows)
-            self._sheet.destination.sync()
+            if visit := self._visits.get(pose.id):
+                visit.last_s = frame.time_s
+        self._store()
 
     def close(self) -> None:
-        self._sheet.close()
+        with closing(self._book):
+            try:
+                if self._live and self._start_s is not None:
+                    self._store(at_once=True)
+            except Interrupted as error:
+                lost = sum(bool(cells) for _, cells in self._waiting)
+                self._waiting.clear()
+                raise OutputError(f"{error} It lacks {lost} visits.") from error
+
+    def _begin(self, frame: Frame, start_s: float) -> _Visit:
+        """A file that is processed once is dated as if it were played, so that its visits keep their distances."""
+        clock_s = frame.clock_s or (time.time() if self._live else start_s + frame.time_s)
+        place_s = None if frame.clock_s else frame.time_s - frame.pass_s
+        return _Visit(datetime.fromtimestamp(clock_s), place_s, frame.time_s, frame.time_s)
+
+    def _store(self, at_once: bool = False) -> None:
+        if self._waiting:
+            self._book.add(self._waiting, at_once)
+            self._waiting.clear()
+            self._book.sync()
 
 
 def visits_on(path: Path, day: date) -> int:
-    """How many of the file's rows began on that day. A file that cannot be read has none."""
-    if not os.path.isfile(path):  # reading a pipe would take the rows from its reader
-        return 0
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            return sum(row.get("date") == day.isoformat() for row in csv.DictReader(file))
-    except (OSError, csv.Error):
+        return visit_totals(path, day).today.visits
+    except OutputError:
         return 0

@@ -39,7 +39,7 @@ class MidiSender:
 
     def __init__(self, config: Config) -> None:
         where, self._own_rules = config.outputs.midi, config.outputs.midi_map
-        self._out = MidiFile(where) if isinstance(where, Path) else MidiPort(str(where))
+        self._out = MidiFile(where, config.outputs.overwrite) if isinstance(where, Path) else MidiPort(str(where))
         self._zones: Sequence[Zone] | None = None
         self._controlling: list[tuple[MidiRule, float, float]] = []
         self._playing: list[MidiRule] = []

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from posedemo.errors import OutputError
-from posedemo.outputs.destination import Destination, writing
+from posedemo.outputs.destination import Destination, is_stream, writing
 
 NOTE_OFF, NOTE_ON = 0x80, 0x90
 
@@ -23,11 +23,11 @@ _STORED_EVERY_S = 0.5
 
 
 class MidiFile:
-    def __init__(self, path: Path) -> None:
-        if os.path.exists(path) and not os.path.isfile(path):
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        if is_stream(path):
             raise OutputError(f"Cannot write {path}: a MIDI file has to be a plain file. Choose another path.")
-        self._path, self._destination = path, Destination(path)
-        self._descriptor: int | None = None  # a second one, since the track's length stands before it
+        self._path, self._destination = path, Destination(path, overwrite=overwrite)
+        self._descriptor: int | None = None  # once the file is there
         self._at = _TRACK_START + len(_TEMPO)  # where the ending starts
         self._events = bytearray()  # not yet stored
         self._time_ms, self._stored_s = 0, -math.inf
@@ -52,7 +52,6 @@ class MidiFile:
                 try:
                     self._store()
                 finally:
-                    os.close(self._descriptor)
                     self._descriptor = None
 
     def _store(self) -> None:
@@ -61,7 +60,7 @@ class MidiFile:
         with writing(self._path):
             if self._descriptor is None:
                 self._destination.write(_HEADER + struct.pack(">I", len(_TEMPO + _END)) + _TEMPO + _END)
-                self._descriptor = os.open(self._path, os.O_WRONLY)
+                self._descriptor = self._destination.fileno()
             if events:
                 tail = events + b"".join(sorted(self._offs)) + _END
                 os.posix_fallocate(self._descriptor, self._at, len(tail))  # a full disk fails here, with the file whole

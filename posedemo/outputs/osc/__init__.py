@@ -10,8 +10,8 @@ from posedemo.outputs.mirror import measures_as_shown
 from posedemo.outputs.osc.layouts import LAYOUTS, Person, Report, camel_case
 from posedemo.outputs.osc.packets import Message, bundled, bundled_values, encoded
 from posedemo.outputs.osc.target import Target
-from posedemo.outputs.poses import finite
 from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
+from posedemo.stored.poses import finite
 from posedemo.update import Update
 
 _IDS = 2**31  # OSC's integers have 32 bits

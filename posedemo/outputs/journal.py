@@ -1,0 +1,188 @@
+"""A file of lines that grows for days, while editors, logrotate and other instances work on it too."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import io
+import logging
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from posedemo.config.outputs import OutputConfig
+from posedemo.errors import OutputError
+from posedemo.outputs.destination import (
+    PATIENCE_S,
+    Destination,
+    Interrupted,
+    check_writable,
+    holds_something,
+    is_stream,
+    make_way,
+    write_whole,
+    writing,
+)
+from posedemo.stored.dialect import Unreadable
+from posedemo.stored.files import move_aside
+from posedemo.system.spool import Spool
+
+log = logging.getLogger(__name__)
+
+_Line = TypeVar("_Line")
+_LOOK_BYTES = 1 << 18  # at each end of a file that is continued
+_RETRY_S = 1.0
+_LOCK_TRIES, _LOCK_REST_S = 25, 0.002
+
+
+class Journal(ABC, Generic[_Line]):
+    """Before each write it sees whether the file is as it left it, and if not, takes up whatever is there now.
+
+    In a live run, a write that fails raises Interrupted, and a later one tries again.
+    """
+
+    def __init__(self, path: Path | None, outputs: OutputConfig, append: bool, mode: int) -> None:
+        assert path
+        self.path, self._live, self._append, self._mode = path, outputs.live, append, mode
+        self._overwrite, self._began = outputs.overwrite, append
+        self._file: io.FileIO | None = None
+        self._left: tuple[int, int] | None = None  # the size and time that our last write left it with
+        self._failure, self._retry_s = "", 0.0
+        self._syncs: Spool | None = None
+        self._stream = Destination(path, live=outputs.live) if is_stream(path) else None
+        if not self._stream:
+            with writing(path):
+                check_writable(path, in_place=append or outputs.overwrite or not holds_something(path))
+
+    @abstractmethod
+    def _resume(self, head: bytes, tail: bytes) -> tuple[int, bytes]:
+        """From the two ends of a file, which may be empty: how many bytes to cut off, and what ends its last line.
+
+        Raises Unreadable.
+        """
+
+    @abstractmethod
+    def _encode(self, lines: Sequence[_Line]) -> bytes:
+        """To follow what was resumed or encoded last. Raises Unreadable."""
+
+    def add(self, lines: Sequence[_Line], at_once: bool = False) -> None:
+        """All of them, or none. `at_once` does not wait for the time to try again."""
+        if self._stream:
+            if lines:
+                self._stream.write(self._encode(lines))
+            return
+        if self._failure and time.monotonic() < self._retry_s and not at_once:
+            raise Interrupted(self._failure)
+        try:
+            with writing(self.path):
+                while not self._store(lines):
+                    self._release()
+        except OutputError as error:
+            self._release()
+            if not self._live:
+                raise
+            self._failure, self._retry_s = str(error), time.monotonic() + _RETRY_S
+            raise Interrupted(self._failure) from error
+        self._failure = ""
+
+    def sync(self) -> None:
+        """Sends what is written to the disk, where a power failure leaves it. When live, in the background."""
+        if self._file and self._live:
+            if self._syncs is None:
+                self._syncs = Spool(self._sync, most_bytes=2)  # one under way, and one for what came since
+            self._syncs.put(b".")
+        elif self._file:
+            self._sync()
+
+    def close(self) -> None:
+        if self._syncs is not None:
+            self._syncs.flush(PATIENCE_S)
+            self._syncs.close()
+        self._release()
+        if self._stream:
+            self._stream.close()
+
+    def _store(self, lines: Sequence[_Line]) -> bool:
+        """False if the path has to be opened again."""
+        file = self._file = self._file or self._open()
+        with self._locked(file):
+            status = os.fstat(file.fileno())
+            # A run's own file stays its own under another name, since the next run moves it aside.
+            if not (self._is_at_path(status) if self._append else status.st_nlink):
+                return False
+            try:
+                changed = (status.st_size, status.st_mtime_ns) != self._left
+                size, ending = self._examine(file, status.st_size) if changed else (status.st_size, b"")
+                record = ending + self._encode(lines)
+            except Unreadable as why:
+                if self._is_at_path(status):
+                    log.warning("%s cannot be continued: %s. It is kept as %s.", self.path, why, move_aside(self.path))
+                return False
+            if size < status.st_size:
+                file.truncate(size)
+            write_whole(file, record)
+            status = os.fstat(file.fileno())
+            self._left = status.st_size, status.st_mtime_ns
+        return True
+
+    def _open(self) -> io.FileIO:
+        if not (self._began or self._overwrite):
+            make_way(self.path)
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | (0 if self._began else os.O_TRUNC)
+        file, self._began = io.FileIO(os.open(self.path, flags, self._mode), "r+"), True
+        return file
+
+    def _is_at_path(self, status: os.stat_result) -> bool:
+        try:
+            return os.path.samestat(status, self.path.stat())
+        except FileNotFoundError:
+            return False
+
+    def _examine(self, file: io.FileIO, size: int) -> tuple[int, bytes]:
+        """The size to go on from, and what has to come first."""
+        tail = b""
+        while size and not tail:  # blocks that a power failure left unwritten read as zeroes
+            start = max(size - _LOOK_BYTES, 0)
+            size = start + len(tail := os.pread(file.fileno(), size - start, start).rstrip(b"\0"))
+        head = os.pread(file.fileno(), min(size, _LOOK_BYTES), 0)
+        start = max(size - _LOOK_BYTES, 0) // 4 * 4  # between two letters of a wide encoding
+        cut, ending = self._resume(head, tail := os.pread(file.fileno(), size - start, start))
+        if cut and (lost := tail[-cut:].decode("utf-8-sig", "replace").strip()):
+            log.warning("The last line of %s is cut short, and new lines take its place: %.80r", self.path, lost)
+        return size - cut, ending
+
+    @contextlib.contextmanager
+    def _locked(self, file: io.FileIO) -> Iterator[None]:
+        """Another instance holds it for one write. Whoever holds it for longer must not hold up a show."""
+        for _ in range(_LOCK_TRIES):
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if self._live else 0))
+            except BlockingIOError:
+                time.sleep(_LOCK_REST_S)
+                continue
+            except OSError as error:  # some network disks have no locks
+                log.debug("Cannot lock %s: %s", self.path, error)
+            break
+        else:
+            raise OutputError(f"Cannot write {self.path}: another program has locked it.")
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)
+
+    def _release(self) -> None:
+        file, self._file, self._left = self._file, None, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()
+
+    def _sync(self, _request: bytes = b"") -> None:
+        try:
+            if file := self._file:
+                os.fsync(file.fileno())
+        except (OSError, ValueError) as error:  # the next write tells of a disk that has failed
+            log.debug("Cannot sync %s: %s", self.path, error)

@@ -1,0 +1,74 @@
+"""How a CSV file is spelt. One of ours may come back from a spreadsheet in any of these ways."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+_SAMPLE_ROWS = 200
+
+
+class Unreadable(Exception):
+    """A file is of another kind, or cannot be understood without a guess. The message is a clause that says why."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    columns: tuple[str, ...] = ()  # by column_name
+    encoding: str = "utf-8"  # "ascii" stands for a code page, since nothing tells which
+    delimiter: str = ","
+    newline: str = "\n"
+    decimal: str = "."
+
+    def rows(self, content: bytes) -> Iterator[list[str]]:
+        """From the top: the heading is among them."""
+        return _rows(content.decode(self.encoding, "replace"), self.delimiter)
+
+    def encode(self, rows: Iterable[Iterable[object]]) -> bytes:
+        if self.decimal != ".":
+            rows = ([re.sub(r"^(-?\d+)\.(?=\d+$)", r"\1,", str(cell)) for cell in row] for row in rows)
+        text = io.StringIO()
+        csv.writer(text, delimiter=self.delimiter, lineterminator=self.newline).writerows(rows)
+        try:
+            return text.getvalue().encode(self.encoding)
+        except UnicodeEncodeError:
+            raise Unreadable("it is not saved as UTF-8, and a new row has letters beyond ASCII") from None
+
+
+def column_name(written: str) -> str:
+    return "_".join(written.replace("\ufeff", "").lower().split())
+
+
+def dialect_of(head: bytes, telling: Sequence[str]) -> Dialect:
+    """From the start of a file whose heading, perhaps under a title, has the `telling` columns."""
+    encoding = json.detect_encoding(head).removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):  # what follows must not have a byte order mark of its own
+        encoding += "-le" if head.startswith(codecs.BOM_LE) else "-be"
+    text = head.decode(encoding, "replace")
+    if encoding == "utf-8" and "\ufffd" in text[:-1]:
+        encoding = "ascii"
+    for delimiter in ",;\t":
+        rows = islice(_rows(text, delimiter), _SAMPLE_ROWS)
+        if columns := next((names for row in rows if {*telling} <= {*(names := tuple(map(column_name, row)))}), None):
+            newline = re.search(r"\r\n?|\n", text)
+            return Dialect(columns, encoding, delimiter, newline[0] if newline else "\n", _decimal(rows, delimiter))
+    raise Unreadable(f"it has no heading with the columns {', '.join(telling)}")
+
+
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    try:
+        yield from csv.reader(io.StringIO(text.lstrip("\ufeff").replace("\0", ""), newline=""), delimiter=delimiter)
+    except csv.Error as error:
+        raise Unreadable("it is not CSV") from error
+
+
+def _decimal(rows: Iterable[list[str]], delimiter: str) -> str:
+    """A spreadsheet that parts cells by semicolons does so because its numbers have commas."""
+    signs = (match[1] for row in rows for cell in row if (match := re.fullmatch(r"-?\d+([.,])\d+", cell)))
+    return next(signs, "," if delimiter == ";" else ".")
