@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from posedemo.errors import SourceError
@@ -18,15 +18,15 @@ from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.sources.playback import PICTURE_S, Clip, Frames
+from posedemo.stored.poses import VERSION, FrameRecord, PersonRecord
 from posedemo.system.clock import Stopwatch
 from posedemo.system.names import printable
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
+_NOT_REPLAYED = ("clock", "zones", "events")
 _RUN_OPENING = '{"version": 1, "frame": 0, '
 _LONGEST_LINE = 1_000_000
-_LARGEST_NUMBER = 1e12
 _COUNTED_BYTES = 1 << 24
 _SPLICE_S = 1 / 30
 
@@ -109,53 +109,22 @@ def _parse(line: str) -> tuple[int, Frame]:
     watch = Stopwatch()
     if len(line) == _LONGEST_LINE:
         raise ValueError("longer than a million characters, so not written by --poses")
-    record = json.loads(line)
-    version = _whole(record, "version", 1)
-    if version > VERSION:
-        raise ValueError(f"version {version} is newer than this posedemo reads ({VERSION}). Upgrade posedemo")
-    size = Size(_whole(record, "width", 1), _whole(record, "height", 1))
-    poses = [_pose(pose) for pose in _field(record, "poses", list, "a list")]
-    file = None if record.get("file") is None else _field(record, "file", str, "a name")
-    count = record["frame"] if type(record.get("frame")) is int else 0
-    return count, Frame(size, None, _number(record, "time"), capture_ms=watch.lap_ms(), file=file, poses=poses)
+    fields = json.loads(line)
+    if isinstance(fields, dict):
+        if isinstance(version := fields.get("version"), int) and version > VERSION:
+            raise ValueError(f"version {version} is newer than this posedemo reads ({VERSION}). Upgrade posedemo")
+        fields = {key: value for key, value in fields.items() if key not in _NOT_REPLAYED}
+    try:
+        record = msgspec.convert(fields, FrameRecord, strict=False)  # other tools write 640 back as 640.0
+    except msgspec.ValidationError as error:
+        raise ValueError(f"this is not what --poses writes. {printable(str(error))[:200]}") from None
+    size, poses = Size(record.width, record.height), [_pose(person) for person in record.poses]
+    return record.frame or 0, Frame(size, None, record.time, capture_ms=watch.lap_ms(), file=record.file, poses=poses)
 
 
-def _pose(record: Any) -> Pose:
-    points = _field(record, "keypoints", dict, "an object")
+def _pose(person: PersonRecord) -> Pose:
+    points = person.keypoints
+    if missing := next((name for name in KEYPOINTS if name not in points), None):
+        raise ValueError(f'the keypoint "{missing}" is missing')
     names = KEYPOINTS + tuple(name for name in points if name not in KEYPOINTS)
-    for name in names:
-        point = _field(points, name, list, "[x, y, score]")
-        if len(point) != 3 or not all(map(_is_number, point)):
-            raise _wrong(name, "[x, y, score]", point)
-    keypoints = np.array([points[name] for name in names], float)
-    return Pose(keypoints, _number(record, "score"), _whole(record, "id", 0), names)
-
-
-def _field(record: Any, key: str, kind: type, wanted: str) -> Any:
-    if not isinstance(record, dict) or key not in record:
-        raise ValueError(f'"{key}" is missing, so this is not what --poses writes')
-    if not isinstance(record[key], kind):
-        raise _wrong(key, wanted, record[key])
-    return record[key]
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER  # which NaN is not
-
-
-def _number(record: Any, key: str) -> float:
-    value = _field(record, key, object, "a number")
-    if not _is_number(value):
-        raise _wrong(key, "a number", value)
-    return float(value)
-
-
-def _whole(record: Any, key: str, least: int) -> int:
-    value = _number(record, key)
-    if not value.is_integer() or not least <= value < 1 << 31:
-        raise _wrong(key, f"a whole number from {least} up", record[key])
-    return int(value)
-
-
-def _wrong(key: str, wanted: str, value: Any) -> ValueError:
-    return ValueError(f"{json.dumps(key)[:40]} must be {wanted}, not {json.dumps(value)[:40]}")
+    return Pose(np.array([points[name] for name in names], float), person.score, person.id, names)

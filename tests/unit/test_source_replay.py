@@ -8,6 +8,7 @@ import tracemalloc
 from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,6 +18,8 @@ from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.pose import KEYPOINTS
 from posedemo.sources import open_source
+from posedemo.stored.poses import FrameRecord
+from tests.data import ROOT
 from tests.streams import next_frame
 
 # Recordings that users have made must go on playing: never regenerate this file.
@@ -64,6 +67,15 @@ def test_as_editors_save_it(tmp_path, text, name):
     assert summary(replay(saved(tmp_path, text, name))) == summary(replay(VERSION_1))
 
 
+def test_the_schema_in_the_docs_is_the_records():
+    assert json.loads((ROOT / "docs/poses.schema.json").read_text()) == msgspec.json.schema(FrameRecord)
+
+
+def test_whole_numbers_may_have_a_point_and_a_name_need_not_be_utf_8(tmp_path):
+    (frame,) = replay(saved(tmp_path, changed(version=1.0, width=640.0, file="caf\udce9.jpg", zones=None)))
+    assert (frame.size, frame.file) == ((640, 480), "caf\udce9.jpg")
+
+
 def test_cocos_keypoints_come_first(tmp_path):
     points = {"left_heel": [1, 2, 0.5]} | {name: [0, n, 1] for n, name in reversed(list(enumerate(KEYPOINTS)))}
     (frame,) = replay(saved(tmp_path, changed(poses=[{"id": 1, "score": 1, "keypoints": points}])))
@@ -81,14 +93,14 @@ def test_a_cut_last_line_is_left_out(tmp_path_factory, keep):
     ("line", "cause"),
     [
         (LINES[0][:50] + "\n", "not JSON"),
-        ("[1, 2]\n", '"version" is missing'),
+        ("[1, 2]\n", "this is not what --poses writes"),
         (changed(version=2), "version 2 is newer"),
-        (changed(time="0:01"), '"time" must be a number, not "0:01"'),
-        (changed(time=float("nan")), '"time" must be a number'),
-        (changed(width=0), '"width" must be a whole number'),
-        (changed(poses=None), '"poses" must be a list'),
-        (changed(poses=[{"id": 1, "score": 1, "keypoints": {}}]), '"nose" is missing'),
-        (changed(poses=[{"id": 1, "score": 1, "keypoints": {"nose": [1, 2]}}]), r'"nose" must be \[x'),
+        (changed(time="0:01"), ".*Expected `float`, got `str`.*time"),
+        (changed(time=float("nan")), ".*Expected `float`.*time"),
+        (changed(width=0), ".*Expected `int` >= 1.*width"),
+        (changed(poses=None), ".*Expected `array`.*poses"),
+        (changed(poses=[{"id": 1, "score": 1, "keypoints": {}}]), 'the keypoint "nose" is missing'),
+        (changed(poses=[{"id": 1, "score": 1, "keypoints": {"nose": [1, 2]}}]), ".*of length 3.*keypoints"),
         ("[" * 100_000 + "\n", ""),
         (changed(file="x" * 2_000_000), "longer than"),
     ],
