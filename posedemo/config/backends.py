@@ -15,6 +15,7 @@ class Backend:
     half: bool = False  # `auto` tries it in fp16 too
     gpu: bool = False  # `auto` passes it over where GL is in software
     in_context: bool = False  # computes in the application's GL context, and needs OpenGL ES 3.1
+    fenced: bool = False  # its GL work ends on a fence, so drawing may overlap it
     foreign: bool = False  # native code that may crash or hang, so a child process always tries it first
     compiles: bool = False  # its first invoke may take minutes
     layers: bool = False  # its session times each layer
@@ -47,6 +48,7 @@ BACKENDS = {
         half=True,
         gpu=True,
         in_context=True,
+        fenced=True,
         layers=True,
         support="gles.support",
         options=("variant",),

@@ -36,9 +36,14 @@ class Entry:
     sha256: str | None = None  # of the publisher's file, where one is on record
     roles: Sequence[str] = ("finder",)  # finder (for --model), follower (for --follow), body (it gives masks)
     follower: str | None = None  # what --follow auto means with it
+    resizable: bool = False  # it takes --input-size
     member: str | None = None  # how the file's path ends, inside an archive at `url`
     parts: dict[str, str] | None = None  # loose files that serve in place of `file`, with their hashes
     pixels: str | None = None  # the publisher's file has to be converted, and takes its pixels in this way
+
+    @property
+    def finds(self) -> bool:
+        return "finder" in self.roles
 
     @property
     def follows(self) -> bool:

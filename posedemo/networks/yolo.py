@@ -10,7 +10,7 @@ import numpy as np
 from posedemo.config import InferenceConfig
 from posedemo.geometry import Array, Size, Transform, letterbox
 from posedemo.graph import Graph
-from posedemo.networks.base import Estimate, Run, Stage, refuse_input_size
+from posedemo.networks.base import Crowd, Estimate, Run, Stage, refuse_input_size
 from posedemo.pose import KEYPOINTS, Pose
 
 _JOINT_VALUES = 3 * len(KEYPOINTS)
@@ -21,9 +21,8 @@ _MOST_CANDIDATES = 1000
 _LARGEST_FRACTION = 4  # of the input: beyond it, a number counts pixels
 
 
-class Yolo:
+class Yolo(Crowd):
     family = "YOLO pose"
-    one_person = follows = False
 
     def __init__(self, graph: Graph, transposed: bool) -> None:
         self._transposed = transposed
