@@ -123,7 +123,7 @@ class Fence:
         return status == _CONDITION_SATISFIED
 
 
-class Display:
+class EglDisplay:
     """An initialised EGL display. EGL gives everybody the same one for the same native handle."""
 
     def __init__(self, platform: str, native: int | None = None) -> None:
@@ -160,7 +160,7 @@ class Display:
 class Context:
     """The highest ES version to be had, made current on a native window or on a pbuffer of some size."""
 
-    def __init__(self, display: Display, target: int | Size) -> None:
+    def __init__(self, display: EglDisplay, target: int | Size) -> None:
         self._display = display
         self._surface: int | None = None
         self._handle: int | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import av
 import cv2
@@ -15,6 +15,9 @@ from posedemo.geometry import Array, Size
 from posedemo.sources import hdr
 from posedemo.sources.ffmpeg_options import Options
 from posedemo.sources.turning import turned_image
+
+# Unless told, PyAV before 19 refuses a file whose title is not UTF-8. Later ones take it, and lack the argument.
+ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 _MOST_FAULTS = 1000  # in a row, of the container
 _MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}  # of ITU-T H.273, which FFmpeg's scaler takes; it refuses a frame with another
@@ -35,7 +38,7 @@ class Decoder:
         options = dict(options)
         # These three are OpenCV's additions to FFmpeg's options.
         form, codec, discard = (options.pop(key, None) for key in ("input_format", "video_codec", "avdiscard"))
-        self.container = av.open(address, "r", form, options, metadata_errors="replace", timeout=timeout_s)
+        self.container = av.open(address, "r", form, options, timeout=timeout_s, **ANY_TITLE)
         try:
             self.stream = self.container.streams.video[0]
             self._codec = self.stream.codec_context

@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 
 from posedemo.errors import SourceError
-from posedemo.sources.decoding import Decoder, NoVideo
+from posedemo.sources.decoding import ANY_TITLE, Decoder, NoVideo
 from posedemo.sources.ffmpeg_options import users_options
 from posedemo.sources.playback import Clip, Frames
 from posedemo.system.clock import Stopwatch
@@ -70,7 +70,7 @@ def _is_cut(decoder: Decoder, path: Path) -> bool:
     if "avi" in kinds:  # FFmpeg shortens the duration by the share of the bytes that are missing
         return (decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED
     if "matroska" in kinds and decoder.container.duration:
-        with _Watched(path) as file, av.open(file, "r", metadata_errors="replace", buffer_size=4096) as container:
+        with _Watched(path) as file, av.open(file, "r", buffer_size=4096, **ANY_TITLE) as container:
             with suppress(av.FFmpegError):
                 container.seek(0)  # fetches the index, which is usually at the end
             return max(file.furthest, _indexed_bytes(container)) > size_bytes

@@ -10,12 +10,12 @@ from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver, limit
-from posedemo.gl.egl import Context, Display, devices, egl_platforms
+from posedemo.gl.egl import Context, EglDisplay, devices, egl_platforms
 from posedemo.windows.base import fit
 
 
 @cache
-def _display() -> Display:
+def _display() -> EglDisplay:
     """The first display with a GPU, else one in software. It is shared, and stays open for the process."""
     offered = egl_platforms()
     candidates: list[tuple[str, int | None, bool]] = []
@@ -32,7 +32,7 @@ def _display() -> Display:
         if software and fallback:
             continue
         try:
-            display = Display(platform, native)
+            display = EglDisplay(platform, native)
             with closing(Context(display, Size(1, 1))):
                 if not Driver.current().software:
                     return display

@@ -10,7 +10,7 @@ from typing import Any
 from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
-from posedemo.gl.egl import Context, Display
+from posedemo.gl.egl import Context, EglDisplay
 from posedemo.windows.base import MIN_SIZE, SCREEN_SHARE, fit
 from posedemo.windows.keys import MODIFIERS, NAMED_KEYS, key_name
 from posedemo.windows.xlib import Guard
@@ -76,7 +76,7 @@ class X11Window:
             glfw.show_window(self._window)
             self.set_fullscreen(self._options.fullscreen)
         self.size = Size(*glfw.get_framebuffer_size(self._window))
-        display = Display("x11", native_display)
+        display = EglDisplay("x11", native_display)
         stack.callback(display.close)
         self._context = Context(display, native_window)
         stack.callback(self._context.close)

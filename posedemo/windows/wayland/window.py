@@ -10,7 +10,7 @@ from typing import Any
 from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
-from posedemo.gl.egl import Context, Display
+from posedemo.gl.egl import Context, EglDisplay
 from posedemo.windows.base import SCREEN_SHARE, NoScreen, fit
 from posedemo.windows.wayland import seat
 from posedemo.windows.wayland.api import address, core, idle_inhibit, load
@@ -50,7 +50,7 @@ class WaylandWindow:
             if options.visible:
                 self._show(options, stack)
             # From our own connection, since Vivante's driver has no default display.
-            display = Display("wayland", address(self._connection.display))
+            display = EglDisplay("wayland", address(self._connection.display))
             self._native = _wayland_egl.wl_egl_window_create(address(self._surface), *self.size)
             stack.callback(display.close)
             stack.callback(_wayland_egl.wl_egl_window_destroy, self._native)
