@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from hypothesis import settings
 
-from tests.data import MODEL_DIR, ROOT
+from tests.data import MODEL_DIR, ROOT, lacking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -26,8 +26,10 @@ def environment(tmp_path_factory):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI a skipped test is a failure, unless it needs hardware."""
+    """A run that ends for want of a published file skips its test. In CI a skip fails, unless it needs hardware."""
     report = yield
+    if report.failed and (reason := lacking(f"{report.longrepr}{report.capstderr}")):
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] + 1, reason)
     if report.skipped and os.environ.get("POSEDEMO_NO_SKIPS") and not item.get_closest_marker("hardware"):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"

@@ -1,6 +1,7 @@
 """Published models, pictures and clips, which the repository does not hold."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,28 @@ def published(name):
 
 def model(name):
     """The name of a model in the catalogue, once its files are known to be at hand."""
+    if reason := _without_model(name):
+        pytest.skip(reason)
+    return name
+
+
+def lacking(failure):
+    """The published model or file that a failure's text blames, if this machine really lacks it."""
+    for name in re.findall(r"The model ([\w-]+) is not at hand", failure):
+        if name in catalogue() and (reason := _without_model(name)):
+            return reason
+    if not DATA.exists() and (name := re.search(rf"{re.escape(str(DATA))}/([\w./-]*\w)", failure)):
+        return f"needs the published file {name[1]}"
+    return None
+
+
+def _without_model(name):
     entry = catalogue()[name]
     if not at_hand(entry, InferenceConfig(model_dir=MODEL_DIR)):
-        pytest.skip(f"needs the published model {name} ({entry.file})")
-    return name
+        return f"needs the published model {name} ({entry.file})"
+    return None
+
+
+def default_model():
+    """The flags for the default models or, where only a package index could be reached, for BlazePose."""
+    return ["--model", model("blazepose")] if _without_model("posenet") or _without_model("movenet") else []

@@ -77,6 +77,6 @@ def _first_camera_or_sample(options: SourceConfig) -> Source:
         return open_camera(None, options)
     except SourceError as error:
         source = open_source("sample", replace(options, camera_rotate=0))
-        source.notice = f"Showing the sample. {error}"
+        source.stand_in, source.notice = True, f"Showing the sample. {error}"
         log.warning("%s", source.notice)
         return source

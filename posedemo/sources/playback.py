@@ -55,6 +55,7 @@ class Once:
     """Every frame in order, on the caller's thread. If `timed`, none comes before its time."""
 
     live = False
+    stand_in = False
     notice = ""
     lost = False
     dropped = 0

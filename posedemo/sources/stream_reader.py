@@ -48,6 +48,8 @@ def main() -> None:
             sys.exit(fault)  # of the connection, and not of what came through it
     except NoVideo:
         fault = _NO_VIDEO
+    except Exception as error:  # in a traceback, a line of this file could be taken for the cause
+        sys.exit(f"ERROR: PyAV {av.__version__} failed with {type(error).__name__}: {error}")
     if frame is None and address.startswith("http") and (reply := _start_of_reply(address, options)):
         fault = WEB_PAGE if _HTML.match(reply) else _NO_VIDEO
     sys.exit(fault)

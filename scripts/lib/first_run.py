@@ -1,4 +1,4 @@
-"""What scripts/demo adds to `posedemo`: a model without the internet, and a picture without a display."""
+"""What scripts/demo adds to `posedemo`: a model without the internet, MIDI ports, a picture without a display."""
 
 import os
 import subprocess
@@ -16,6 +16,7 @@ from posedemo.networks.catalogue import at_hand, catalogue, download_dir, obtain
 from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system
 
+SETUP = Path(__file__).with_name("setup.sh")
 POSEDEMO = [sys.executable, "-m", "posedemo"]
 
 
@@ -28,23 +29,31 @@ def obtained(name: str, config: Config) -> bool:
         return False
 
 
-def model_arguments(config: Config, follower: str | None) -> list[str]:
-    """Puts BlazePose, which pip can fetch, in the place of what cannot be had."""
-    finder, folder = config.inference.model, config.inference.model_dir
+def model_arguments(config: Config) -> list[str]:
+    """Puts BlazePose, which pip can fetch, in the place of a default model that cannot be had."""
+    settings, arguments = config.inference, []
     if (config.source.spec or "").lower().endswith(".jsonl"):
         return []
-    if not config.gives("model") and not obtained(finder, config):
+    if not config.gives("model") and not obtained(settings.model, config):
         print("Using BlazePose in its place.", file=sys.stderr)
-        finder = "blazepose"
-        follower = follower if config.gives("follow") and follower != "movenet" else "blazepose"
-    elif follower == "movenet" and not obtained(follower, config):
-        print("Using BlazePose in its place.", file=sys.stderr)
-        follower = "blazepose"
-    if "blazepose" in (finder, follower) and not at_hand(catalogue()["blazepose"], config.inference):
+        arguments += ["--model", "blazepose"]
+    if settings.follower == "movenet" and not obtained("movenet", config):
+        print("Following with BlazePose in its place.", file=sys.stderr)
+        arguments += ["--follow", "blazepose"]
+    if "blazepose" in (settings.model, settings.follower, *arguments) and not at_hand(catalogue()["blazepose"], settings):
+        folder = settings.model_dir
         writable = folder and os.access(folder, os.W_OK) and folder.stat().st_mode & 0o200
         unpack(folder if writable else download_dir())
-    arguments = ["--model", finder] if finder != config.inference.model else []
-    return arguments + (["--follow", follower] if follower != config.inference.follower else [])
+    return arguments
+
+
+def wants_midi_port(config: Config) -> bool:
+    return isinstance(config.outputs.midi, str) or config.gives("midi-in")  # a .mid file is a Path
+
+
+def install_rtmidi() -> None:
+    """Where that fails, posedemo says what is missing."""
+    subprocess.run(["bash", "-c", '. "$1" && install_rtmidi "$2"', "demo", SETUP, sys.prefix])
 
 
 def has_display() -> bool:
@@ -61,7 +70,9 @@ def main(arguments: list[str]) -> int:
         try:
             command = COMMANDS.get(name, show)
             config = command.config(command.make_context("posedemo", arguments[bool(name) :]))
-            arguments += model_arguments(config, config.inference.follower if arguments else "movenet")
+            arguments += model_arguments(config)
+            if wants_midi_port(config):
+                install_rtmidi()
         except click.ClickException:
             pass  # posedemo tells what is wrong
     if name or not config or config.window.system or config.window.kiosk or has_display():

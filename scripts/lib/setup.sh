@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 RUN_PACKAGES=(python3-venv libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri libwayland-client0 libwayland-cursor0
-    libwayland-egl1 libxkbcommon0 libx11-6 fontconfig fonts-dejavu-core libfribidi0)
+    libwayland-egl1 libxkbcommon0 libx11-6 libdrm2 libgbm1 fontconfig fonts-dejavu-core libfribidi0)
 # pywayland has no wheel for Arm, and is compiled there.
 [ "$(uname -m)" = x86_64 ] ||
     RUN_PACKAGES+=(gcc python3-dev libffi-dev pkg-config libwayland-dev wayland-protocols)
@@ -30,9 +30,13 @@ new_enough() {
     "$1" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
 }
 
+pip_in() {
+    "$1/bin/python" -m pip --quiet --disable-pip-version-check "${@:2}" >&2
+}
+
 # make_venv FOLDER PIP_ARGUMENTS...
 make_venv() {
-    local venv=$1 python=${PYTHON:-python3} stamp
+    local venv=$1 python=${PYTHON:-python3} stamp fresh=
     shift
     stamp="$venv/.installed-$({ echo "$@"; cat "$ROOT/pyproject.toml"; } | sha256sum | cut -c1-16)"
     [ ! -e "$stamp" ] || return 0
@@ -47,7 +51,25 @@ make_venv() {
             exit 1
         }
         "$python" -m venv "$venv"
+        fresh=1
     fi
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
+    pip_in "$venv" install "$@" || {
+        [ -z "$fresh" ] || rm -r -- "$venv" # so that another Python can be named
+        echo "pip failed. If it found no ai-edge-litert, this Python is too new for LiteRT. Name an older one:" \
+            "PYTHON=python3.13 $0" >&2
+        exit 1
+    }
+    # OpenVINO brings this package, which reports each import to its maker, and works without it.
+    pip_in "$venv" uninstall --quiet --yes openvino-telemetry
     touch "$stamp"
+}
+
+# python-rtmidi reaches MIDI ports. It has no wheel from Python 3.13 on, and is compiled there.
+install_rtmidi() {
+    local venv=$1 wanted='python-rtmidi>=1.5'
+    "$venv/bin/python" -c 'import rtmidi' 2>/dev/null && return
+    pip_in "$venv" install --only-binary :all: "$wanted" 2>/dev/null && return
+    install_packages g++ python3-dev pkg-config libasound2-dev libjack-jackd2-dev
+    echo "Compiling python-rtmidi, for MIDI ports" >&2
+    pip_in "$venv" install "$wanted"
 }

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import threading
-import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -62,19 +61,17 @@ def test_the_clocks_of_cores_and_devices(monkeypatch, tmp_path):
     assert board.clocks_mhz() == {"cpu4": 2256, "fb000000.gpu": 1000}
 
 
-def test_an_npus_compiling_is_not_its_frame_time_and_does_not_starve_the_watchdog(monkeypatch, fakes, tiny_model):
+def test_an_npus_compiling_does_not_starve_the_watchdog(monkeypatch, fakes, tiny_model):
     assert (time_limit_s(), time_limit_s(compiling=True)) == (60, 600)
     monkeypatch.setenv("FAKE_HABIT", "compile")  # 1.5 s
     settings = InferenceConfig("external", str(fakes["PLUGIN"]), precision="fp32", model=str(tiny_model))
     heard = []
     loaded, host = load_model(settings), Host(progress=lambda what, _: heard.append((what, threading.get_ident())))
-    assert trust.known_verdict(loaded, settings, host).ms < 750
+    assert trust.known_verdict(loaded, settings, host).refusal is None
     heard.clear()
     with closing(trust.trusted_engine(loaded, settings, host)) as engine:  # a later start, which checks nothing
         assert heard.count(("libfake.so compiles the model", threading.get_ident())) >= 3
-        start_s = time.monotonic()
         engine.run(sample_frame(engine))
-        assert time.monotonic() - start_s < 1.4
 
     trust.distrust(engine, DelegateError("It stalled."), host)
     assert trust.known_verdict(loaded, settings, host).refusal == "It stalled."

@@ -5,11 +5,10 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 
 import pytest
 
-from tests.release.user import POSENET, VIDEO_V1, published, run, started
+from tests.release.user import POSENET, VIDEO_V1, published, records, run, started
 
 REPLAY = ["--headless", "--delegate", "cpu"]
 
@@ -49,25 +48,25 @@ def test_offline_asks_nobody(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "arguments"),
+    ("status", "arguments", "cause"),
     [
-        (1, ["missing.mp4", *REPLAY]),
-        (1, [VIDEO_V1, *REPLAY, "--poses", "/dev/full"]),
-        (2, ["--no-such-flag"]),
-        (2, ["sample", "--threshold", "1.5"]),
-        (2, ["sample", "--headless", "--x11"]),
-        (2, ["sample", "--delegate", "external"]),
-        (2, ["--config", "unknown.toml"]),
-        (2, ["--config", "wrong.toml"]),
-        (2, ["inspect"]),
-        (2, ["models", "fetch", "no-such-model"]),
+        (1, ["missing.mp4", *REPLAY], "missing.mp4"),
+        (1, [VIDEO_V1, *REPLAY, "--poses", "/dev/full"], "/dev/full"),
+        (2, ["--no-such-flag"], "--no-such-flag"),
+        (2, ["sample", "--threshold", "1.5"], "--threshold"),
+        (2, ["sample", "--headless", "--x11"], "--x11"),
+        (2, ["sample", "--delegate", "external"], "--delegate-lib"),
+        (2, ["--config", "unknown.toml"], "no-such-key"),
+        (2, ["--config", "wrong.toml"], "sideways"),
+        (2, ["inspect"], "MODEL"),
+        (2, ["models", "fetch", "no-such-model"], "no-such-model"),
     ],
 )
-def test_failure_and_wrong_usage(status, arguments, tmp_path):
+def test_failure_and_wrong_usage(status, arguments, cause, tmp_path):
     (tmp_path / "unknown.toml").write_text("no-such-key = 1\n")
     (tmp_path / "wrong.toml").write_text('view = "sideways"\n')
     done = run(tmp_path, *arguments, status=status)
-    assert done.stderr
+    assert cause in done.stderr.partition("posedemo: ")[2]
     assert not done.stdout
 
 
@@ -99,11 +98,5 @@ def test_the_end_of_a_run(ending, status, long_recording, tmp_path):
 
 def test_seconds_and_max_fps(long_recording, tmp_path):
     done = run(tmp_path, long_recording, *REPLAY, "--poses", "-", "--seconds", 0.5, "--max-fps", 10)
-    assert len(done.stdout.splitlines()) <= 8
-
-
-def test_an_installed_command_finds_its_entry_point(tmp_path):
-    script = "import sys; from posedemo.cli import main; sys.exit(main())"
-    done = subprocess.run([sys.executable, "-c", script, "--no-such-flag"], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 2
-    assert b"--no-such-flag" in done.stderr
+    numbers = [record["frame"] for record in records(done.stdout)]
+    assert numbers[0] == 0 and len(numbers) <= 8

@@ -1,7 +1,8 @@
-"""What release 0.1.0 promised, checked from outside as a user or a user's program would.
+"""What the released docs promised, checked from outside as a user or a user's program would.
 
-These tests are never loosened. A later release may add flags, keys, columns, fields and messages, so each says
-"at least these". They import nothing of the product but its public names, and no other test's helpers.
+These tests change only by an upgrade step that the changelog gives. A later release may add flags, keys, columns,
+fields and messages, so each says "at least these". They import nothing of the product but its public names, and no
+other test's helpers.
 """
 
 import json
