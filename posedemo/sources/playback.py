@@ -134,7 +134,9 @@ class Looped(ThreadedSource):
                         last = frame
                         if self.lost:
                             self.lost, self.notice = False, ""
-                        yield replace(frame, time_s=offset_s + frame.time_s, take=first_take + frame.take)
+                        yield replace(
+                            frame, time_s=offset_s + frame.time_s, pass_s=offset_s, take=first_take + frame.take
+                        )
                 if last is None:
                     raise SourceError(f"{self.name} has no frame that can be read.")
                 self._persist = True

@@ -95,11 +95,17 @@ def fill_closed_streams() -> None:
         os.close(descriptor)
 
 
-def take_streams(standard_error: int) -> Outlet:
-    _moved[2] = standard_error
+def take_streams(standard_error: int, native: int) -> Outlet:
+    """Python's streams go on to the user. Descriptors 1 and 2, to which libraries print, lead to `native`."""
+    _moved.update({1: os.dup(1), 2: standard_error})
+    for descriptor in _moved:
+        os.dup2(native, descriptor)
+    libc = ctypes.CDLL(None)
+    libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))
     outlet, encoding = Outlet(standard_error), sys.stderr.encoding if sys.stderr else None
     sys.stdout = io.TextIOWrapper(
         _StandardOutput(standard_output(), "w", closefd=False), encoding, "backslashreplace", line_buffering=True
     )
+    sys.__stdout__ = sys.stdout  # type: ignore[misc]  # libraries ask that one for the terminal's width
     sys.stderr = io.TextIOWrapper(outlet, encoding, "backslashreplace", line_buffering=True)
     return outlet

@@ -40,7 +40,9 @@ def model_arguments(config: Config) -> list[str]:
     if settings.follower == "movenet" and not obtained("movenet", config):
         print("Following with BlazePose in its place.", file=sys.stderr)
         arguments += ["--follow", "blazepose"]
-    if "blazepose" in (settings.model, settings.follower, *arguments) and not at_hand(catalogue()["blazepose"], settings):
+    if "blazepose" in (settings.model, settings.follower, *arguments) and not at_hand(
+        catalogue()["blazepose"], settings
+    ):
         folder = settings.model_dir
         writable = folder and os.access(folder, os.W_OK) and folder.stat().st_mode & 0o200
         unpack(folder if writable else download_dir())

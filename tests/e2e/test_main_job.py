@@ -16,7 +16,6 @@ from tests.servers import weston
 from tests.streams import MjpegStream, free_port
 
 
-
 def test_the_defining_command_shows_a_skeleton_on_the_dancer(tmp_path):
     image, (truth,) = sample.render(0, dancers=1), sample.truth(0, dancers=1)
     cv2.imwrite(str(tmp_path / "dancer.png"), image[..., ::-1])
@@ -42,7 +41,16 @@ def test_the_defining_command_shows_a_skeleton_on_the_dancer(tmp_path):
 def test_a_real_video_becomes_right_poses_a_table_and_a_film(tmp_path):
     count, clip = 12, published("clips/pose_1.mp4")
     outputs = ["--poses", "-", "--table", "t.csv", "--record", "r.mp4", "--log-file", "log"]
-    done = posedemo(clip, "--headless", "--frames", count, *default_model(), *outputs, cwd=tmp_path, env={"PYTHONWARNINGS": "default"})
+    done = posedemo(
+        clip,
+        "--headless",
+        "--frames",
+        count,
+        *default_model(),
+        *outputs,
+        cwd=tmp_path,
+        env={"PYTHONWARNINGS": "default"},
+    )
     frames = [frame for frame in parse(done.stdout) if frame["poses"]]
     assert len(frames) >= count - 3
     errors_px = [np.linalg.norm(points(f["poses"][0]) - pose_1_joints()[f["frame"]], axis=1) for f in frames]
@@ -55,7 +63,7 @@ def test_a_real_video_becomes_right_poses_a_table_and_a_film(tmp_path):
 
 def test_a_stream_is_shown_on_the_web_page(tmp_path, tiny_model):
     port = free_port()
-    with MjpegStream().running() as stream:
+    with MjpegStream(size="160x120") as stream:
         arguments = [stream.url, "--headless", "--model", tiny_model, "--delegate", "cpu", "--web", port]
         with running(tmp_path, *arguments) as program:
             program.more_frames()

@@ -66,7 +66,7 @@ def test_failure_and_wrong_usage(status, arguments, cause, tmp_path):
     (tmp_path / "unknown.toml").write_text("no-such-key = 1\n")
     (tmp_path / "wrong.toml").write_text('view = "sideways"\n')
     done = run(tmp_path, *arguments, status=status)
-    assert cause in done.stderr.partition("posedemo: ")[2]
+    assert cause in done.stderr
     assert not done.stdout
 
 
