@@ -47,6 +47,11 @@ class Box(NamedTuple):
     def shared(self, other: Box) -> Box:
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
+    def overlap(self, other: Box) -> float:
+        """The area that they share over the area that they cover, from 0 to 1."""
+        both = self.shared(other).area
+        return both and both / (self.area + other.area - both)
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:

@@ -17,6 +17,7 @@ from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
+from posedemo.inference.scaling import with_settled_scaling
 from posedemo.networks.base import Find, Finder, Run, Stage
 from posedemo.networks.loading import Model
 from posedemo.pose import Pose
@@ -40,6 +41,7 @@ def open_session(stage: Stage, settings: InferenceConfig, host: Host) -> Session
 class Engine:
     def __init__(self, model: Model, settings: InferenceConfig, host: Host) -> None:
         """`settings.delegate` is a key of BACKENDS: choice.py has resolved `auto` and `gpu`."""
+        model = with_settled_scaling(model, settings)
         self.model, self.settings, self.name = model, settings, settings.delegate
         self.in_context = BACKENDS[self.name].in_context
         self.outputs: dict[int, list[Array]] = {}  # of the last frame, by stage

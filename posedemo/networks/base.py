@@ -31,6 +31,7 @@ class Stage:
     black: float  # the real values that pixels 0 and 255 become
     white: float
     smear: bool = False  # beyond the frame, its edge goes on in place of black
+    scaling_known: bool = True  # or else black and white are a guess, until an engine has tried them on the sample
 
     @property
     def size(self) -> Size:

@@ -19,8 +19,11 @@ from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
 from posedemo.networks.base import Body, Finder, Follower, Network, Role, takes_pictures
 from posedemo.networks.blazepose import BlazePose
 from posedemo.networks.catalogue import Progress, catalogue, obtain
+from posedemo.networks.detectors import PicoDet, RtmDet
+from posedemo.networks.heatmap import HeatmapFollower
 from posedemo.networks.movenet import MultiPose, SinglePose
 from posedemo.networks.posenet import PoseNet
+from posedemo.networks.simcc import SimCC
 from posedemo.networks.yolo import Yolo
 
 FAMILIES: Sequence[Callable[[Sequence[Graph], InferenceConfig], Network | None]] = (
@@ -29,6 +32,10 @@ FAMILIES: Sequence[Callable[[Sequence[Graph], InferenceConfig], Network | None]]
     SinglePose.recognise,
     MultiPose.recognise,
     BlazePose.recognise,
+    PicoDet.recognise,
+    RtmDet.recognise,
+    HeatmapFollower.recognise,
+    SimCC.recognise,
 )
 
 
@@ -125,7 +132,7 @@ def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Network:
         raise ModelError(f"{settings.model} holds {len(graphs)} models that are not BlazePose's two. Name one file.")
     raise ModelError(
         f"{settings.model} is not a pose model of a supported family: PoseNet, BodyPix, MoveNet, BlazePose, "
-        "or YOLOv8 or YOLO11 pose with 17 keypoints. `posedemo inspect` lists its tensors."
+        "YOLO pose, PicoDet, RTMDet, or heatmaps or SimCC with 17 keypoints. `posedemo inspect` lists its tensors."
     )
 
 

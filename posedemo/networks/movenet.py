@@ -27,13 +27,14 @@ from posedemo.networks.base import (
     refuse_input_size,
 )
 from posedemo.networks.body import evidence
-from posedemo.networks.movenet_crop import closeup_crop
+from posedemo.networks.crops import closeup_crop, set_apart
 from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import COCO, KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
+_MARGIN = 1.1
 _MULTIPOSE_SIZE = Size(256, 256)
 
 
@@ -94,7 +95,8 @@ class SinglePose(Finder, Follower):
         return [self._closeup(run, size, aim) for aim in aims]
 
     def _closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        to_input = closeup_crop(aim, size, self.stages[0].size)
+        input_size = self.stages[0].size
+        to_input = set_apart(closeup_crop(aim, size, input_size, _MARGIN), aim, size, input_size)
         expected = aim.expected if isinstance(aim.expected, Pose) else None
         if expected and isinstance(
             to_input, Excerpt

@@ -1,4 +1,4 @@
-"""What MoveNet is shown of someone who is followed."""
+"""What a follower is shown of someone who is followed."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from posedemo.geometry import Box, Excerpt, Size, Transform, crop
 from posedemo.networks.base import Aim
 from posedemo.networks.body import SEEN, box
 
-_MARGIN = 1.3  # over the joints' extent
+_BOX_OVER_JOINTS = 1.18  # a person's box, against the extent of their joints
 _ROOM = 0.1  # of the crop's height: kept beyond the joints, also next to someone else
 _SURE = 0.3
 _LIMBS = (5, 7, 9), (6, 8, 10), (11, 13, 15), (12, 14, 16)
-_LEANING_RAD = math.radians(25)  # it is far better at people who are about upright
+_LEANING_RAD = math.radians(25)  # networks are far better at people who are about upright
 
 
-def closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
-    """The sides where others stand are black, or it would answer for them."""
+def closeup_crop(aim: Aim, size: Size, input_size: Size, margin: float) -> Transform:
+    """`margin` is the crop's size over that of the person's box."""
     if isinstance(aim.expected, Box):
         left, top, right, bottom = aim.expected
-        height_px = 1.15 * max(bottom - top, (right - left) * input_size.height / input_size.width, 8)
+        height_px = margin * max(bottom - top, (right - left) * input_size.height / input_size.width, 8)
         return crop(aim.expected.centre, input_size.height / height_px, input_size)
     joints = aim.expected.keypoints[:17].tolist()
     points, scores = [complex(x, y) for x, y, _ in joints], [score for _, _, score in joints]
@@ -35,11 +35,15 @@ def closeup_crop(aim: Aim, size: Size, input_size: Size) -> Transform:
     turn = cmath.rect(1, angle_rad := _turn_rad(points, scores))
     upright, bust = _around([point / turn for point in wanted]), _around(points[:7])
     width_px = (upright.right - upright.left) * input_size.height / input_size.width
-    height_px = max(_MARGIN * max(upright.bottom - upright.top, width_px), 2.5 * bust.extent_px)
+    height_px = max(margin * _BOX_OVER_JOINTS * max(upright.bottom - upright.top, width_px), 2.5 * bust.extent_px)
     centre = complex(upright.left + upright.right, upright.top + upright.bottom) / 2 * turn
-    to_input = crop((centre.real, centre.imag), input_size.height / height_px, input_size, angle_rad)
+    return crop((centre.real, centre.imag), input_size.height / height_px, input_size, angle_rad)
 
-    square = _around([centre]).grown(height_px / 2)
+
+def set_apart(to_input: Transform, aim: Aim, size: Size, input_size: Size) -> Transform:
+    """The sides where others stand are black, or the network would answer for them."""
+    height_px = input_size.height / to_input.scale
+    square = Box.around([box(aim.expected).centre]).grown(height_px / 2)
     if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
         return to_input
     room, whole = box(aim.expected).grown(_ROOM * height_px), Box(0, 0, *size)

@@ -1,0 +1,79 @@
+"""How a network's pixels are scaled, where its file does not say: whichever way finds the sample's dancer best."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from posedemo import __version__, sample
+from posedemo.config import InferenceConfig
+from posedemo.delegates.base import InterpreterSession
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
+from posedemo.networks.base import Aim, Finder, Follower, Network, Stage
+from posedemo.networks.body import box, likeness
+from posedemo.networks.loading import Model
+from posedemo.networks.pixels import SCALINGS, scaled
+from posedemo.system.cache import recall, remember
+
+_MOMENTS_S = (0.0, 1.3, 2.6)
+log = logging.getLogger(__name__)
+
+
+def with_settled_scaling(model: Model, settings: InferenceConfig) -> Model:
+    if all(stage.scaling_known for stage in model.network.stages):
+        return model
+    (stage,) = model.network.stages
+    key = ("scaling", __version__, model.sha256)
+    if (name := recall(key)) not in SCALINGS:
+        fits = {name: _fit(_with_stage(model.network, scaled(stage, name)), settings) for name in SCALINGS}
+        log.debug("On the sample: %s", ", ".join(f"{name} {fit:.2f}" for name, fit in fits.items()))
+        remember(key, name := max(fits, key=lambda name: fits[name]))
+    _tell(model.name, name)
+    return replace(model, network=_with_stage(model.network, scaled(stage, name)))
+
+
+@lru_cache
+def _tell(model: str, scaling: str) -> None:
+    log.info("%s does not say how its pixels are scaled. Chose %s, which suits the sample best.", model, scaling)
+
+
+def _with_stage(network: Network, stage: Stage) -> Network:
+    network = copy.copy(network)
+    network.stages = [stage]
+    return network
+
+
+def _fit(network: Network, settings: InferenceConfig) -> float:
+    """From 0 to 1: how near it comes to the dancer, times how sure it is."""
+    fits = []
+    with closing(InterpreterSession(network.stages[0], settings)) as session:
+        for time_s in _MOMENTS_S:
+            run, (truth,) = _Plainly(session, Frame.of(sample.render(time_s, 1))), sample.truth(time_s, 1)
+            true_box = box(truth).grown(0.06 * box(truth).extent_px)
+            if isinstance(network, Follower):
+                pose = network.closeups(run, sample.SIZE, [Aim(true_box)])[0].pose
+                fits.append(pose.score * likeness(pose, truth))
+            elif isinstance(network, Finder):
+                finds = network.finds(run, sample.SIZE, InferenceConfig()).finds
+                fits.append(finds[0].score * finds[0].box.overlap(true_box) if finds else 0)
+    return float(np.nan_to_num(fits).mean())
+
+
+class _Plainly:
+    def __init__(self, session: InterpreterSession, frame: Frame) -> None:
+        self._session, self._frame = session, frame
+
+    def __call__(self, stage: int, to_input: Transform, /) -> list[Array]:
+        self._session.prepare(self._frame, to_input)
+        return self._session.invoke()
+
+    def each(self, stage: int, crops: Sequence[Transform], /) -> list[Array]:
+        (to_input,) = crops
+        return self(stage, to_input)

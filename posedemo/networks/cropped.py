@@ -1,0 +1,81 @@
+"""What the followers share that were trained on a box around one person, and know nothing of a whole frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from posedemo.config import InferenceConfig
+from posedemo.geometry import Array, Box, Size, Transform
+from posedemo.networks.base import (
+    FOLLOWER_SCALE,
+    Aim,
+    Closeup,
+    Estimate,
+    Finder,
+    Follower,
+    Found,
+    Run,
+    Thresholds,
+    found_in,
+)
+from posedemo.networks.body import evidence
+from posedemo.networks.crops import closeup_crop
+from posedemo.pose import COCO, Pose
+from posedemo.update import Heatmaps
+
+_MOST_STRIPS = 4
+
+
+class Cropped(Finder, Follower):
+    one_person = follows = gives_joints = True
+    skeleton = COCO
+    thresholds: Thresholds  # of the mean of its best seven joints
+    margin: float  # of its crops, over a person's box
+
+    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
+        return self._read(run, [self._crop(aim, size) for aim in aims], aims) if aims else []
+
+    def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
+        return found_in([self._search(run, size)], config)
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        least = max(config.threshold, FOLLOWER_SCALE.ghost)  # it always answers, also in an empty room
+        seen = self._read(run, [hint], [Aim(Box(0, 0, *size))])[0] if hint else None
+        if not seen or not seen.evidence >= least:
+            seen = self._search(run, size)
+        if not (seen.evidence >= least and seen.pose.score >= config.threshold):
+            return Estimate([], seen.heatmaps)
+        return Estimate([seen.pose], seen.heatmaps, self._crop(Aim(seen.pose), size))
+
+    def _search(self, run: Run, size: Size) -> Closeup:
+        """With no finder's help: the most prominent person in strips as tall as the frame, then seen closer."""
+        strip_px = size.height * self.stages[0].size.width / self.stages[0].size.height
+        count = min(math.ceil(size.width / strip_px), _MOST_STRIPS) | 1
+        width_px = max(min(strip_px, size.width), size.width / count)
+        lefts = np.linspace(0, size.width - width_px, count).tolist()
+        strips = self.closeups(run, size, [Aim(Box(left, 0, left + width_px, size.height)) for left in lefts])
+        return self.closeups(run, size, [Aim(max(strips, key=lambda seen: seen.evidence).pose)])[0]
+
+    def _crop(self, aim: Aim, size: Size) -> Transform:
+        return closeup_crop(aim, size, self.stages[0].size, self.margin)
+
+    def _read(self, run: Run, crops: Sequence[Transform], aims: Sequence[Aim]) -> list[Closeup]:
+        outputs = run.each(0, crops)
+        people = self._joints(outputs, crops, aims)
+        people[..., 2] = np.fmin(np.fmax(people[..., 2], 0), 1)
+        heatmaps, closeups = self._heatmaps(outputs, crops[0]), list[Closeup]()
+        for joints, to_input in zip(people, crops, strict=True):
+            joints[:, :2] = to_input.inverse().apply(joints[:, :2])
+            sureness = self.thresholds.evidence(evidence(joints[:, 2]), FOLLOWER_SCALE)
+            closeups.append(Closeup(Pose(joints, float(joints[:, 2].mean())), sureness, None if closeups else heatmaps))
+        return closeups
+
+    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
+        """[person, joint, (x, y, score)], in the input's pixels."""
+        raise NotImplementedError
+
+    def _heatmaps(self, outputs: list[Array], to_input: Transform) -> Heatmaps | None:
+        return None

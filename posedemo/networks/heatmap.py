@@ -1,0 +1,69 @@
+"""Followers that give a heatmap of scores for each joint, as PP-TinyPose does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from posedemo.config import InferenceConfig
+from posedemo.geometry import Array, Transform
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import with_outputs
+from posedemo.networks.base import Aim, Stage, Thresholds, refuse_input_size
+from posedemo.networks.cropped import Cropped
+from posedemo.networks.grids import Grid, grids
+from posedemo.networks.pixels import stage_of
+from posedemo.pose import KEYPOINTS
+from posedemo.update import Heatmaps
+
+_JOINTS = np.arange(len(KEYPOINTS))
+_AROUND = np.mgrid[-2:3, -2:3].reshape(2, 1, -1)
+# From the 5x5 cells around a peak to five blurred ones: left, above, right, below, and the peak's own.
+_BLURRED = np.stack(
+    [
+        np.roll(np.pad(np.outer((1, 2, 1), (1, 2, 1)) / 16, 1), step, (1, 0)).ravel()
+        for step in ((-1, 0), (0, -1), (1, 0), (0, 1), (0, 0))
+    ],
+    axis=1,
+)
+
+
+class HeatmapFollower(Cropped):
+    family = "heatmaps"
+    thresholds = Thresholds(0.35, 0.6, 0.7)
+    margin = 1.1
+
+    def __init__(self, graph: Graph, grid: Grid) -> None:
+        self._grid = grid
+        self.stages: Sequence[Stage] = [stage_of(with_outputs(graph, [grid.tensor]))]
+        cells = np.mgrid[: grid.cells.height, : grid.cells.width].reshape(2, -1, 1)
+        self._places = cells[::-1, :, 0].T.copy()
+        self._neighbours = np.ravel_multi_index(tuple(cells + _AROUND), grid.cells[::-1], mode="clip")
+
+    @staticmethod
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> HeatmapFollower | None:
+        graph = graphs[0]
+        maps = grids(graph, len(KEYPOINTS))
+        if len(maps) != 1 or sum(len(graph.tensors[index].shape) == 4 for index in graph.outputs) != 1:
+            return None
+        refuse_input_size(settings, "A heatmap follower")
+        return HeatmapFollower(graph, maps[0])
+
+    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
+        heat = self._grid.rows(outputs[0])
+        peaks = heat.argmax(axis=1)
+        around = heat[np.arange(len(heat))[:, None, None], self._neighbours[peaks], _JOINTS[:, None]]
+        # A peak is a Gaussian, so its logarithm is a parabola, whose top lies between the cells.
+        logs = np.log(np.fmax(around @ _BLURRED, 1e-6))
+        before, after, middle = logs[..., :2], logs[..., 2:4], logs[..., 4:]
+        within = ((after - before) / np.fmax(2 * (2 * middle - before - after), 1e-6)).clip(-1, 1)
+        # A cell lies on the first pixel of its stride.
+        points = (self._places[peaks] + within) * self._grid.stride + 0.5
+        return np.concatenate([points, around[..., 12:13]], axis=2)
+
+    def _heatmaps(self, outputs: list[Array], to_input: Transform) -> Heatmaps:
+        stride = self._grid.stride
+        scores = self._grid.rows(outputs[0])[0].clip(1e-3, 1 - 1e-3).reshape(*self._grid.cells[::-1], -1)
+        to_cells = Transform(np.array([[stride, 0, (1 - stride) / 2], [0, stride, (1 - stride) / 2], [0, 0, 1]]))
+        return Heatmaps(np.log(scores / (1 - scores)), KEYPOINTS, to_cells.then(to_input.inverse()))

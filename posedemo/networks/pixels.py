@@ -1,0 +1,52 @@
+"""The ways in which networks want their pixels scaled, for the families whose exports differ in that."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.graph import NO_ACTIVATION, Graph, Operator, Tensor
+from posedemo.networks.base import Stage
+
+_IMAGENET = "ImageNet's mean and deviation"
+_MEAN, _DEVIATION = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395, 57.12, 57.375], np.float32)
+_RANGES = {"0 to 255": (0.0, 255.0), "0 to 1": (0.0, 1.0), "-1 to 1": (-1.0, 1.0)}
+SCALINGS = (_IMAGENET, *_RANGES)
+
+
+def stage_of(graph: Graph) -> Stage:
+    """A file says that it takes 0 to 255 by its input's name or type, or by taking a mean on that scale off first."""
+    raw = "int" in graph.input.dtype and not graph.input.quantized
+    if graph.input.quantized and graph.for_edge_tpu:  # which no CPU can try
+        return Stage(graph, *graph.input.range)
+    return Stage(graph, 0, 255, scaling_known=raw or graph.input.name == "rgb_0_255" or _centres_levels(graph))
+
+
+def _centres_levels(graph: Graph) -> bool:
+    first = next((op for op in graph.operators if graph.inputs[0] in op.inputs), None)
+    if not first or first.name not in ("SUB", "ADD") or (mean := graph.tensors[first.inputs[1]]).data is None:
+        return False
+    return bool((abs(abs(mean.constant()) - 128) < 64).all())
+
+
+def scaled(stage: Stage, scaling: str) -> Stage:
+    graph = stage.graph
+    if scaling in _RANGES:
+        return Stage(graph, *_RANGES[scaling])
+    if graph.input.dtype != "float32" or graph.calls_subgraphs:  # the three colours' mean has to serve
+        return Stage(graph, *((np.array([0, 255]) - _MEAN.mean()) / _DEVIATION.mean()).tolist())
+    # Preparing treats the colours alike, so the graph does this itself, on whichever delegate.
+    levels, mean, centred, factor = range(len(graph.tensors), len(graph.tensors) + 4)
+    tensors = [
+        replace(graph.input, name="rgb_0_255"),
+        Tensor("mean", (3,), data=_MEAN),
+        replace(graph.input, name="centred"),
+        Tensor("1 / deviation", (3,), data=1 / _DEVIATION),
+    ]
+    plain = {"FusedActivationFunction": NO_ACTIVATION}
+    operators = [
+        Operator("SUB", (levels, mean), (centred,), plain, "SubOptions"),
+        Operator("MUL", (centred, factor), graph.inputs, plain, "MulOptions"),
+    ]
+    return Stage(Graph([*graph.tensors, *tensors], [*operators, *graph.operators], (levels,), graph.outputs), 0, 255)

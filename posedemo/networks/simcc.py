@@ -1,0 +1,49 @@
+"""SimCC followers, as RTMPose is: for each joint, a row of scores along x and another along y."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from posedemo.config import InferenceConfig
+from posedemo.geometry import Array, Transform
+from posedemo.graph import Graph
+from posedemo.graph.rewrite import with_outputs
+from posedemo.networks.base import Aim, Stage, Thresholds, refuse_input_size
+from posedemo.networks.cropped import Cropped
+from posedemo.networks.pixels import stage_of
+from posedemo.pose import KEYPOINTS
+
+
+class SimCC(Cropped):
+    family = "SimCC"
+    thresholds = Thresholds(0.35, 0.6, 0.7)  # as for heatmaps: no trained weights were measured
+    margin = 1.25
+
+    def __init__(self, graph: Graph, bins_axis: int, bins_per_px: float) -> None:
+        self._axis, self._bins_per_px = bins_axis, bins_per_px
+        self.stages: Sequence[Stage] = [stage_of(graph)]
+
+    @staticmethod
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> SimCC | None:
+        graph = graphs[0]
+        width, height = graph.input.size
+        if [len(graph.tensors[index].shape) for index in graph.outputs] != [3, 3]:
+            return None
+        # With a square input only the names tell the two apart. Without them, x comes first.
+        pair = sorted(graph.outputs, key=lambda index: graph.tensors[index].name.lower().endswith("y"))
+        for axis in (2, 1):
+            for outputs in (pair, pair[::-1]):
+                x, y = (graph.tensors[index].shape for index in outputs)
+                if (
+                    x[3 - axis] == y[3 - axis] == len(KEYPOINTS)
+                    and x[axis] * height == y[axis] * width >= width * height
+                ):
+                    refuse_input_size(settings, SimCC.family)
+                    return SimCC(with_outputs(graph, outputs), axis, x[axis] / width)
+        return None
+
+    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
+        x, y = (scores.argmax(axis=self._axis) / self._bins_per_px + 0.5 for scores in outputs)
+        return np.stack([x, y, sum(scores.max(axis=self._axis) for scores in outputs) / 2], axis=2)
