@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from posedemo.config import Config
 from posedemo.config.fields import Edits
 from posedemo.size import Size
-from posedemo.update import Timing, Update
+
+if TYPE_CHECKING:  # NumPy comes with them, and an early signal must not wait for that
+    from posedemo.update import Timing, Update
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Ask:
     config: InferenceConfig
     keep_input: bool = False
     counts: Callable[[Pose], bool] = lambda pose: True  # the others are not worth a second look
+    bodies: bool = False  # something uses each person's mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,8 @@ class Update:
     carried: Callable[[Frame], Sequence[Pose]] = lambda frame: ()  # where to draw them on a later frame
     indices: Mapping[int, int] = field(default_factory=dict)  # by id, of everybody present, seen just now or not
     ignored: frozenset[int] = frozenset()  # ids that are off the screen or outside --only-in, and in no other field
+    awaited: frozenset[int] = frozenset()  # ids that were not seen in this frame, and have not left: missed, or hidden
+    scenery: frozenset[int] = frozenset()  # ids of figures that have never moved, such as portraits: no zone, no visit
     zones: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the ids in each zone, by its name
     measures: Mapping[int, Mapping[str, float]] = field(default_factory=dict)  # by id, of `people`
     holds: Mapping[int, Hold] = field(default_factory=dict)  # by id, of those who are at a gesture

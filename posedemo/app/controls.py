@@ -1,142 +1,213 @@
-"""Carries out commands, and holds the config as it now stands."""
+"""Carries out wishes. It alone changes the config."""
 
 from __future__ import annotations
 
 import logging
-import time
-from collections import deque
-from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import count
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import click
 
-from posedemo.app.commands import Act, Answer, Change, Command, Inbox, Next, Switch, Toggle
-from posedemo.app.engines import Engines
+from posedemo.app.inbox import Inbox, Letter
+from posedemo.app.offers import following, lineup_of, looks
 from posedemo.app.presenter import Presenter
+from posedemo.app.publisher import Publisher
 from posedemo.app.sinks import Sinks
 from posedemo.config import OPTIONS, Config
+from posedemo.config.edits import Forbidden, cued, merged, uncued
+from posedemo.config.fields import Mistake
+from posedemo.config.inference import SWITCHES
 from posedemo.config.loading import reloaded
-from posedemo.config.look import EFFECTS, HUDS, VIEWS
+from posedemo.config.look import EFFECTS
+from posedemo.draw.assets import check_assets
 from posedemo.errors import DisplayError, PosedemoError
-from posedemo.outputs.record import Recorder
-from posedemo.outputs.screenshot import Screenshot
+from posedemo.inference.lineup import Lineup
+from posedemo.inference.pool import Pool
+from posedemo.remote import Act, Change, Next
 from posedemo.sources.base import Source
 
-_ROUNDS: dict[str, tuple[object, ...]] = {
-    "view": VIEWS,
-    "hud": HUDS,
-    "joint": (None, "cycle"),
-    "effect": (frozenset(), *(frozenset({effect}) for effect in EFFECTS), frozenset(EFFECTS)),
-}
+_PRIVATE = "this run keeps to the privacy views. web-camera = true in the config file would let it leave them."
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(frozen=True)
+class _Switch:
+    """A change that stands, but is taken back if its lineup does not open."""
+
+    letter: Letter
+    before: Config
+    after: Config
+    tried: tuple[object, ...]  # by the same press of a key
+
+
 class Controls:
-    config: Config
-    source: Source
-    engines: Engines
-    presenter: Presenter
-    sinks: Sinks
-    switches: deque[tuple[Switch, Answer]] = field(default_factory=deque)  # while one waits, no frame is offered
+    def __init__(self, inbox: Inbox, source: Source, pool: Pool, presenter: Presenter, sinks: Sinks) -> None:
+        self._inbox, self._source, self._pool, self._presenter, self._sinks = inbox, source, pool, presenter, sinks
+        self._start = inbox.state.config
+        self._fullscreen = bool(presenter.display and presenter.display.window.fullscreen)
+        self._waiting: list[_Switch] = []
+        self._pursued: list[_Switch] = []
+        self.publisher = Publisher(inbox, source, pool, presenter, sinks)
 
-    def obey(self, inbox: Inbox) -> None:
-        for command, answer in inbox.take():
-            if isinstance(command, Switch):
-                self.switches.append((command, answer))
-                self.presenter.say("Switching")
-            else:
-                self._answer(command, answer)
-        while self.switches and not self.engines.runner.busy:
-            self._answer(*self.switches.popleft())
+    @property
+    def config(self) -> Config:
+        return self._inbox.state.config
 
-    def _answer(self, command: Command, answer: Answer) -> None:
+    def obey(self) -> None:
+        if (display := self._presenter.display) and display.window.fullscreen != self._fullscreen:
+            self._fullscreen = display.window.fullscreen  # the desktop may have changed it
+            self.publisher.publish(config=self.config.changed({"fullscreen": self._fullscreen}))
+        self._settle()
+        for letter in self._inbox.take():
+            self._open(letter)
+        if self._waiting and not self._pursued:
+            self._pursued, self._waiting = self._waiting, []
+            self._pool.pursue(lineup_of(self.config, self._pool.lineup))
+        if self._pool.switching:
+            self._presenter.composer.say(self._pool.switching, self._pursued[0].letter.sender == "key")
+
+    def _open(self, letter: Letter, tried: tuple[object, ...] = ()) -> None:
+        before = self.config
         try:
-            answer.set_result(message := self._carry_out(command))
+            message = self._carry_out(letter, tried)
+        except DisplayError:
+            raise
+        except (PosedemoError, click.UsageError) as error:
+            return self._refuse(letter, error)
+        lineup = self._pool.lineup
+        if lineup and self.config is not before and _needs(self.config, lineup) != _needs(before, lineup):
+            return self._waiting.append(_Switch(letter, before, self.config, tried))
+        return self._answer(letter, message or _told(before, self.config))
+
+    def _settle(self) -> None:
+        try:
+            if not self._pool.arrived():
+                return
         except DisplayError:
             raise
         except PosedemoError as error:
-            log.warning("%s", message := str(error))
-            answer.set_exception(error)
-            if command is Act.RELOAD:  # its paths are not for those who watch
-                message = "Nothing has changed. The log says why"
-        self.presenter.say(message)
+            switches, self._pursued = self._pursued, []
+            for switch in reversed(switches):
+                self._take_back(switch, error)
+            return
+        switches, self._pursued = self._pursued, []
+        self.publisher.publish()
+        for switch in switches:
+            passed = "".join(f" ({name} is not available)" for name in switch.tried)
+            self._answer(switch.letter, self._told_of_lineup(switch) + passed)
 
-    def _carry_out(self, command: Command) -> str:
-        match command:
-            case Change(values):
-                if fixed := [key for key in values if not OPTIONS[key].live]:
-                    raise PosedemoError(f"A restart is needed to change {', '.join(fixed)}.")
-                return self._apply(self.config.changed(values))
-            case Next("fullscreen") if self.presenter.display:  # the desktop may have changed it too
-                window = self.presenter.display.window
-                window.set_fullscreen(not window.fullscreen)
+    def _take_back(self, switch: _Switch, error: PosedemoError) -> None:
+        before, after, now, wish = switch.before, switch.after, self.config, switch.letter.wish
+        own = {key: before[key] for key in OPTIONS if before[key] != after[key] == now[key]}
+        self._apply(replace(now.changed(own), beneath=before.beneath) if "scene" in own else now.changed(own))
+        if isinstance(wish, Next) and wish.key in SWITCHES:
+            log.warning("%s is not available: %s", after[wish.key], error)
+            self._open(switch.letter, (*switch.tried, after[wish.key]))
+        else:
+            self._refuse(switch.letter, error)
+
+    def _told_of_lineup(self, switch: _Switch) -> str:
+        (finder, *_), follower = self._inbox.state.lineup.values(), self._inbox.state.lineup.get("follower")
+        told = {
+            "model": f"Model: {finder.model}",
+            "delegate": f"Delegate: {finder.delegate}",
+            "follow": f"Following: {follower.model if follower else 'off'}",
+        }
+        changed = (told[key] for key in told if switch.before[key] != switch.after[key])
+        return next(changed, _told(switch.before, switch.after))
+
+    def _answer(self, letter: Letter, message: str) -> None:
+        self.publisher.publish()
+        self._presenter.composer.say(message, letter.sender == "key")
+        letter.reply.set_result(message)
+
+    def _refuse(self, letter: Letter, error: Exception) -> None:
+        if letter.sender != "afar" or not isinstance(error, click.UsageError):  # that sender is told, and says so
+            log.warning("%s", error)
+            # A file's paths are not for those who watch.
+            message = "Nothing has changed. The log says why" if letter.wish is Act.RELOAD else str(error)
+            self._presenter.composer.say(message, letter.sender == "key")
+        letter.reply.set_exception(error)
+
+    def _carry_out(self, letter: Letter, tried: tuple[object, ...]) -> str:
+        config = self.config
+        match letter.wish:
+            case Change(edits, fade_s):
+                self._change(letter, merged(config, edits, self._inbox.state.choices), fade_s, "scene" in edits)
             case Next(key):
-                own = {**self.config.stored, **self.config.flags}.get(key, self.config[key])  # such as a mix of effects
-                values_round, now = [*dict.fromkeys((*_ROUNDS.get(key, (False, True)), own))], self.config[key]
-                at = values_round.index(now) + 1 if now in values_round else 0
-                return self._apply(self.config.changed({key: values_round[at % len(values_round)]}))
-            case Toggle(effect):
-                return self._apply(self.config.changed({"effect": self.config.look.effects ^ {effect}}))
-            case Switch(key, name):
-                message = self.engines.switch(key, name)
-                self.presenter.describe(self.engines.facts, self.engines.software, self.source)
-                return message
+                self._change(letter, config.changed(following(key, self._inbox.state, self._start, tried)))
+            case Act.GO | Act.BACK as act:
+                self._change(letter, cued(config, config.control.beside(1 if act is Act.GO else -1)), cue=True)
             case Act.PAUSE:
-                self.source.paused = not self.source.paused
+                self._source.paused = not self._source.paused
             case Act.HELP:
-                self.presenter.helping = not self.presenter.helping
+                self._presenter.composer.helping = not self._presenter.composer.helping
             case Act.SCREENSHOT:
-                with closing(Screenshot(path := _new_path(".png"))) as screenshot:
-                    screenshot.write(self.presenter.picture())
-                return _saved(path)
-            case Act.RECORD if recorder := self.sinks.recorder:
-                self.sinks.remove(recorder)
-                return _saved(recorder.path) if recorder.path.exists() else "Nothing was recorded"
-            case Act.RECORD:
-                self.sinks.pictures.append(Recorder(path := _new_path(".mp4"), live=True))
-                log.info("Recording to %s", path)
+                return self._sinks.save_screenshot(self._presenter.picture())
+            case Act.RECORD | Act.START_RECORDING | Act.STOP_RECORDING as act:
+                if not self._presenter.display:
+                    raise PosedemoError("This run draws no picture.")
+                on = not self._sinks.recording if act is Act.RECORD else act is Act.START_RECORDING
+                return self._sinks.set_recording(on, config)
             case Act.RELOAD:
                 self._reload()
         return ""
 
-    def _apply(self, config: Config) -> str:
-        try:
-            config.check()
-        except click.UsageError as error:
-            raise PosedemoError(error.message) from error
-        self.presenter.configure(config)  # first, since it may refuse a picture or font
-        before, self.config = self.config.look, config
-        if config.look.view != before.view:
-            return f"View: {config.look.view}"
-        if config.look.effects != before.effects:
-            return f"Effects: {', '.join(effect for effect in EFFECTS if effect in config.look.effects) or 'none'}"
-        return ""
+    def _change(self, letter: Letter, config: Config, fade_s: float | None = None, cue: bool = False) -> None:
+        before, scene = self.config, config.control.scenes.get(config.control.scene or "")
+        if letter.sender == "afar" and self._inbox.state.private and not config.look.private:
+            # Where only a scene made the run private, the file's other scenes are the operator's own choice.
+            scripted = (
+                cue and not uncued(before).private and config.look.view == cued(before, config.control.scene).look.view
+            )
+            if config.look.view != before.look.view and not scripted:
+                raise Forbidden(Mistake("view", _PRIVATE))
+        self._apply(config, scene.fade_s if cue and scene and fade_s is None else fade_s)
+
+    def _apply(self, config: Config, fade_s: float | None = None, private: bool = False) -> None:
+        before, display = self.config, self._presenter.display
+        if config.look != before.look or config.control.scenes != before.control.scenes:
+            prepare(config, self._presenter, every=config.control.scenes != before.control.scenes)
+        if display and config.window.fullscreen != before.window.fullscreen:
+            display.window.set_fullscreen(config.window.fullscreen)
+        self._presenter.composer.configure(config, fade_s)
+        self.publisher.publish(config=config, private=private or self._inbox.state.private)
 
     def _reload(self) -> None:
-        if not (path := self.config.run.config):
+        before, scene = self.config, self.config.control.scene
+        if not (path := before.run.config):
             raise PosedemoError("There is no --config to read again.")
         try:
-            config, waiting = reloaded(self.config)
-            changed = [key for key in OPTIONS if config[key] != self.config[key]]
-            self._apply(config)
+            base, waiting = reloaded(uncued(before).changed({"scene": None}))
+            config = cued(base, scene if scene in base.control.scenes else None)
+            self._apply(config, private=base.private and "view" in base.stored)
         except (click.UsageError, PosedemoError) as error:
             raise PosedemoError(f"Nothing has changed. {error}") from error
+        self._start = config
+        changed = [key for key in OPTIONS if config[key] != before[key]]
         restart = f" A restart is needed for: {', '.join(waiting)}." if waiting else ""
         log.info("Read %s again. Changed: %s.%s", path, ", ".join(changed) or "nothing", restart)
 
 
-def _saved(path: Path) -> str:
-    log.info("Saved %s", path)
-    return f"Saved {path.name}"
+def prepare(config: Config, presenter: Presenter, every: bool = True) -> None:
+    """Loads and compiles its look, or `every` scene's too. It may refuse a picture, a font or a shader."""
+    wanted = list(looks(config)) if every else [config.look]
+    if presenter.display:
+        presenter.display.prepare(wanted)
+    else:
+        for look in wanted:
+            check_assets(look)
 
 
-def _new_path(suffix: str) -> Path:
-    try:
-        stem = Path.cwd() / time.strftime("posedemo-%Y%m%d-%H%M%S")
-    except OSError as error:
-        raise PosedemoError("Nothing can be saved: the current folder is gone. Start again from another.") from error
-    paths = (Path(f"{stem}{f'-{number}' if number else ''}{suffix}") for number in count())
-    return next(path for path in paths if not path.exists())
+def _needs(config: Config, lineup: Lineup) -> object:
+    needed = lineup_of(config, lineup)
+    return [needed.key(role) for role in needed.seats], needed.optional
+
+
+def _told(before: Config, after: Config) -> str:
+    if after.control.scene != before.control.scene:
+        return f"Scene: {after.control.scene or 'none'}"
+    if after.look.view != before.look.view:
+        return f"View: {after.look.view}"
+    if after.look.effects != before.look.effects:
+        return f"Effects: {', '.join(effect for effect in EFFECTS if effect in after.look.effects) or 'none'}"
+    return ""

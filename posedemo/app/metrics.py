@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class Meter:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, presenter: Presenter, source: Source) -> None:
+        self._presenter, self._source, self._history = presenter, source, presenter.composer.history
         self._measured_s = -math.inf
         self._temperature_c: float | None = None
 
-    def time(self, update: Update, delegate: str, presenter: Presenter, source: Source, now_s: float) -> Timing:
-        result, display = update.result, presenter.display
+    def time(self, update: Update, delegate: str, now_s: float) -> Timing:
+        result, presenter, display = update.result, self._presenter, self._presenter.display
         if now_s - self._measured_s > _TEMPERATURE_EVERY_S:
             self._measured_s, self._temperature_c = now_s, temperature_c()
         stages_ms = {
@@ -44,7 +44,7 @@ class Meter:
             frame_age_ms=presenter.frame_age_ms or pose_age_ms,
             pose_age_ms=pose_age_ms,
             latency_ms=display.window.latency_ms if display else None,
-            dropped=source.dropped + presenter.dropped,
+            dropped=self._source.dropped + presenter.dropped,
             temperature_c=self._temperature_c,
             find_ms=result.find_ms,
             follow_ms=result.follow_ms,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from functools import partial
 
 import click
 
 from posedemo import __version__
 from posedemo.cli.bench import bench
+from posedemo.cli.eval import evaluate
 from posedemo.cli.options import command, refuse_misspelling, refuse_misspelt_model, settings
 from posedemo.config import Config
+from posedemo.config.edits import cued
 from posedemo.config.kinds import Choice, nearest
 from posedemo.system.board import has_half_floats
 
@@ -29,6 +32,7 @@ def show(config: Config) -> int:
     \b
     Other commands, each with its own --help:
       posedemo bench           Is this board's GPU worth using?
+      posedemo eval ...        How accurate is a model, on labelled pictures?
       posedemo inspect MODEL   What is in a .tflite file, and which delegates take it?
       posedemo doctor          The page to paste into a bug report.
       posedemo models          List and fetch models.
@@ -39,17 +43,26 @@ def show(config: Config) -> int:
     if (config.inference.delegate, config.inference.precision) == ("cpu", "fp16") and not has_half_floats():
         raise click.UsageError("This processor has no half floats. On it, choose --precision stored or fp32.")
 
-    from posedemo.app.commands import Act, Inbox, Quit
+    from posedemo.app.inbox import Inbox
+    from posedemo.remote import Act, State
     from posedemo.system.service import Service
 
-    inbox = Inbox()  # before the slow imports, so that an early signal ends it cleanly too
-    service = Service(stop=partial(inbox.put, Quit()), reload=partial(inbox.put, Act.RELOAD))
+    for scene in config.control.scenes:  # a cue must not fail in the show
+        cued(config, scene)
+    config = cued(config, config.control.scene)
+    inbox = Inbox(State(config, config.private))  # before the slow imports, so that an early signal ends it cleanly too
+    service = Service(stop=inbox.quit, reload=partial(inbox.put, Act.RELOAD, "signal"))
     refuse_misspelt_model(config.inference.model)
     refuse_misspelt_model(config.inference.follower)
     from posedemo.app.build import Show
     from posedemo.web import serve
 
-    with serve(run := Show(config, inbox, service)):
+    run = Show(inbox, service)
+    with ExitStack() as stack:
+        if config.web.address:
+            updates, pictures = stack.enter_context(serve(inbox))
+            run.sinks.add(updates)
+            run.sinks.add_picture(pictures)
         return run.run()
 
 
@@ -88,4 +101,4 @@ def models(config: Config, action: str, names: tuple[str, ...]) -> None:
         list_models(list(names or catalogue()), config.inference)
 
 
-COMMANDS = {"bench": bench, "inspect": inspect, "doctor": doctor, "models": models}
+COMMANDS = {"bench": bench, "eval": evaluate, "inspect": inspect, "doctor": doctor, "models": models}

@@ -44,7 +44,7 @@ class Config:
     @property
     def private(self) -> bool:
         """Whether a run that starts so keeps the camera's pixels from the web."""
-        return self.look.view == "skeleton" and not self.web.camera
+        return self.look.private and not self.web.camera
 
     def leaves(self) -> Iterator[tuple[str, Option, object]]:
         """Every setting with its value. Those in a table have keys such as "theme.logo", and are live if it is."""
@@ -78,6 +78,7 @@ class Config:
         self.outputs.check(self.analysis)
         self.web.check()
         self.control.check()
+        self.look.check(self.control.shaders)
 
 
 OPTIONS: dict[str, Option] = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import click
 
@@ -12,6 +13,7 @@ from posedemo.config.fields import Mistake, Mistakes, Values, key_of, mistakes_i
 from posedemo.config.kinds import FRACTION, Kind, Number, nearest
 from posedemo.config.leaves import read_leaves
 from posedemo.config.look import Look
+from posedemo.errors import PosedemoError
 
 _MOST_SCENES = 200
 _FADE = Number(0, 600)
@@ -65,10 +67,24 @@ class ControlConfig:
     master: float = option(1.0, "The brightness of the whole picture. Default: 1.", FRACTION, "0..1", live=True)
     blackout: bool = option(False, "Show black, while everything goes on.", negatable=True, live=True)
 
+    @property
+    def shaders(self) -> list[Path]:
+        """Of all the scenes."""
+        return [path for scene in self.scenes.values() for path in cast(Iterable[Path], scene.values.get("shader", ()))]
+
     def check(self) -> None:
         """Raises click.UsageError."""
         if self.scene:
             self.check_scene_named("scene", self.scene)
+
+    def beside(self, step: int) -> str:
+        """The scene that far on. A show does not go round, since one cue too many would start it again."""
+        names = list(self.scenes)
+        at = (names.index(self.scene) if self.scene else -1) + step
+        if not 0 <= at < len(names):
+            where = "after the last" if step > 0 else "before the first"
+            raise PosedemoError(f"There is no scene {where}." if names else "The config file has no [scenes].")
+        return names[at]
 
     def check_scene_named(self, key: str, name: str) -> None:
         if name not in self.scenes:

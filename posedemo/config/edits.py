@@ -11,13 +11,14 @@ import click
 
 from posedemo.config import OPTIONS, Config
 from posedemo.config.fields import Edits, Mistake, Mistakes, Option, Table, Values, mistakes_in
-from posedemo.config.inference import SWITCHES
-from posedemo.config.kinds import File, NameOrFile
+from posedemo.config.inference import NOBODY, SWITCHES
+from posedemo.config.isf import OWN_SHADERS
+from posedemo.config.kinds import Choice, File, NameOrFile
 from posedemo.config.leaves import flat, read_leaves
+from posedemo.config.look import TRANSPARENT
 from posedemo.config.theme import ColourCode, ColourOrFile
 from posedemo.config.zones import Zone, ZoneName
 
-_LIVE = {key: spec for key, spec in OPTIONS.items() if spec.live or key in SWITCHES}
 _IN_THE_FILE = "it can only be set in the config file."
 
 
@@ -25,17 +26,22 @@ class Forbidden(Mistakes):
     """It would leave a privacy view."""
 
 
-def merged(config: Config, edits: Edits) -> Config:
-    """Edits are checked as the config file's values are, but name no file. Raises Mistakes."""
+def merged(config: Config, edits: Edits, choices: Mapping[str, Sequence[str]] | None = None) -> Config:
+    """Edits are checked as the config file's values are, but name no file. Raises Mistakes.
+
+    `choices` are what model, follow and delegate may be.
+    """
     asked = dict(flat(edits))
-    for key in asked:
-        if key.partition(".")[0] in OPTIONS.keys() - _LIVE.keys() | {"scenes"}:
-            raise Mistakes(Mistake(key, _IN_THE_FILE))
     by_zone = {key: asked.pop(key) for key in list(asked) if key.startswith("zone.")}
-    values = dict(read_leaves(_LIVE, asked, Path()))
-    for key, value in values.items():
-        _refuse_files(key, value)
+    switches = {key: _chosen(key, asked.pop(key), (choices or {}).get(key, ())) for key in SWITCHES if key in asked}
+    for key, spec, _ in Config().leaves():
+        if key in asked or any(other.startswith(f"{key}.") for other in asked):
+            _refuse_files(key, spec, asked.get(key))
+    values = {**read_leaves(OPTIONS, asked, Path()), **switches}
     before = config
+    for key in values.keys() & OPTIONS.keys():
+        if isinstance(OPTIONS[key].kind, Table):  # which would clear its logo and font too
+            raise Mistakes(Mistake(key, "set its keys one by one."))
     if "scene" in values:
         config = cued(config, values.pop("scene"))  # type: ignore[arg-type]
     config = _with_leaves(config, values)
@@ -60,8 +66,15 @@ def cued(config: Config, name: str | None) -> Config:
     """In that scene. Scenes lie over the config one at a time, so one looks the same whichever came before it."""
     config = uncued(config).changed({"scene": name})
     config.control.check()
-    values = config.control.scenes[name].values if name else {}
-    return replace(_with_leaves(config, values), beneath={key: leaf(config, key) for key in values})
+    values = dict(config.control.scenes[name].values) if name else {}
+    if values.get("mask"):  # as in the file, a mask's picture turns its effect on
+        values["effect"] = values.get("effect", config.look.effects) | {"mask"}  # type: ignore[operator]
+    config = replace(_with_leaves(config, values), beneath={key: leaf(config, key) for key in values})
+    try:
+        config.look.check(config.control.shaders)
+    except click.UsageError as error:
+        raise Mistakes(Mistake(f"scenes.{name}", error.message)) from error
+    return config
 
 
 def uncued(config: Config) -> Config:
@@ -81,20 +94,38 @@ def offered(config: Config) -> dict[str, tuple[Option, object]]:
     """What edits may set, besides the model, the follower and the delegate, each with its value as an edit gives it."""
     found = {}
     for key, spec, value in config.leaves():
-        if isinstance(spec.kind, ColourOrFile) and not isinstance(value, Path):
-            spec = replace(spec, kind=ColourCode())
-        if spec.live and key not in (*SWITCHES, "scenes") and not isinstance(spec.kind, File | NameOrFile | Table):
-            found[key] = spec, spec.write(value)
+        written = spec.write(value)
+        if key == "shader" and all(path in OWN_SHADERS.values() for path in config.look.shaders):
+            found[key] = replace(spec, kind=Choice(OWN_SHADERS)), written
+        elif isinstance(spec.kind, ColourOrFile) and not isinstance(value, Path):
+            found[key] = replace(spec, kind=ColourCode()), written
+        elif spec.live and key != "scenes" and key not in SWITCHES and not isinstance(spec.kind, File | NameOrFile):
+            found[key] = spec, written
     return found
 
 
-def _refuse_files(key: str, value: object) -> None:
-    head, _, rest = key.partition(".")
-    kind = OPTIONS[head].kind
-    kind = kind.options[rest].kind if rest and isinstance(kind, Table) else kind
-    takes_files = isinstance(kind, File | NameOrFile) and not isinstance(kind, ColourOrFile) and key not in SWITCHES
-    if isinstance(value, Path) or takes_files or isinstance(kind, Table):
-        raise Mistakes(Mistake(key, _IN_THE_FILE))
+def _chosen(key: str, value: object, names: Sequence[str]) -> str:
+    if not names:
+        raise Mistakes(Mistake(key, "it cannot be switched in this run."))
+    for name in names:
+        if str(value) == name or {"off": NOBODY}.get(str(value).lower(), str(value).lower()) == name:
+            return name
+    listed = ", ".join(Path(name).name for name in names)
+    raise Mistakes(Mistake(key, f"{value!r} is not one of those at hand: {listed}."))
+
+
+def _refuse_files(key: str, spec: Option, value: object) -> None:
+    """Before it is read, so that no answer tells whether a file exists."""
+    try:
+        if key == "shader":
+            replace(spec, kind=Choice(OWN_SHADERS)).read(value or [], Path())
+        elif isinstance(spec.kind, ColourOrFile):
+            if value is not None and str(value).strip().lower() != TRANSPARENT:
+                ColourCode().read(value, Path())
+        elif not spec.live or key == "scenes" or isinstance(spec.kind, File | NameOrFile):
+            raise click.BadParameter(_IN_THE_FILE)
+    except click.BadParameter as error:
+        raise Mistakes(*mistakes_in(key, error)) from error
 
 
 def _with_leaves(config: Config, values: Values) -> Config:

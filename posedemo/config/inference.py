@@ -38,7 +38,9 @@ def _offline() -> bool:
 
 @dataclass(frozen=True)
 class InferenceConfig:
-    delegate: str = option("auto", "auto, the default, takes the fastest that agrees with the CPU.", Choice(DELEGATES))
+    delegate: str = option(
+        AUTO, "auto, the default, takes the fastest that agrees with the CPU.", Choice(DELEGATES), live=True
+    )
     library: str | None = option(
         None, "Google's GPU delegate, or a plug-in delegate.", NameOrFile(), "PATH", key="delegate-lib"
     )
@@ -56,13 +58,18 @@ class InferenceConfig:
     # Beyond four, a board's slow cores hold up its fast ones.
     threads: int = option(min(processors(), 4), "CPU threads. Default: the cores, up to 4.", Whole(1, 256), "N")
     model: str = option(
-        "posenet", "posenet (the default), movenet, blazepose, ..., or a file.", NameOrFile(), "NAME|PATH"
+        "posenet",
+        "Finds the people: posenet (the default), picodet, ..., or a file.",
+        NameOrFile(),
+        "NAME|PATH",
+        live=True,
     )
     follow: str = option(
         AUTO,
         "Takes a closer look at each person that --model finds. auto, the default, takes the one that suits the model.",
         _Follow(),
         "auto|none|NAME|PATH",
+        live=True,
     )
     follow_delegate: str | None = option(None, "Where the followers run. Default: as --delegate.", Choice(DELEGATES))
     input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")

@@ -15,14 +15,17 @@ from posedemo.analysis import Analysis
 from posedemo.config import OPTIONS, Config, InferenceConfig
 from posedemo.config.analysis import DEFAULT_SMOOTH
 from posedemo.config.backends import IN_CONTEXT
+from posedemo.config.inference import AUTO, NOBODY
 from posedemo.delegates.base import Host
 from posedemo.errors import DisplayError, PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Array
-from posedemo.inference.placement import engines_of, load_follower, open_lane
-from posedemo.networks.loading import load_model
+from posedemo.inference.engines import Engines
+from posedemo.inference.lineup import wanted
+from posedemo.inference.team import Team
+from posedemo.networks.base import Role
 from posedemo.pose import Pose
-from posedemo.update import Update
+from posedemo.update import Ask, Update
 from posedemo.windows import Window, open_offscreen
 
 
@@ -43,7 +46,7 @@ class Estimator:
         self,
         model: str | os.PathLike[str] = "posenet",
         *,
-        follow: str | os.PathLike[str] | None = None,
+        follow: str | os.PathLike[str] | None = AUTO,
         delegate: str = "cpu",
         follow_delegate: str | None = None,
         delegate_lib: str | os.PathLike[str] | None = None,
@@ -70,7 +73,7 @@ class Estimator:
         checked |= {"max-poses": max_poses, "threshold": threshold, "smooth": smooth}
         others = {
             "model": os.fspath(model),
-            "follow": follow and os.fspath(follow),
+            "follow": _checked("follow", os.fspath(follow or NOBODY)),
             "delegate-lib": delegate_lib and os.fspath(delegate_lib),
             "delegate-option": {key: str(value) for key, value in (delegate_options or {}).items()},
             "model-dir": model_dir and Path(os.path.expanduser(model_dir)),
@@ -82,12 +85,16 @@ class Estimator:
             | {key: value for key, value in others.items() if value}
         )
         settings = self._config.inference
-        loaded, follower = load_model(settings), load_follower(settings)
+        engines, lineup = Engines(live=False), wanted(settings)
+        engines.load(lineup)
         self._window: Window | None = None
         self._analysis = Analysis()
         with ExitStack() as stack:
             host = stack.enter_context(closing(self._host(settings.delegates, stack)))
-            self._engine = stack.enter_context(closing(open_lane(loaded, settings, host, follower)))
+            stack.callback(engines.close)
+            self._team = Team(engines.open(lineup, host), host, live=False)
+            stack.callback(self._team.release)
+            stack.callback(self._team.wait_for_finder)
             self._stack: ExitStack | None = stack.pop_all()
 
     def _host(self, delegates: set[str], stack: ExitStack) -> Host:
@@ -109,11 +116,11 @@ class Estimator:
     @property
     def delegate(self) -> str:
         """The one in use: cpu, gles, google, webgpu or external."""
-        return engines_of(self._engine)[0].name
+        return self._team.engines[Role.FINDER].name
 
     @property
     def follow_delegate(self) -> str | None:
-        follower = engines_of(self._engine)[1]
+        follower = self._team.engines.get(Role.FOLLOWER)
         return follower.name if follower else None
 
     def estimate(self, image: Array, time_s: float | None = None) -> list[Pose]:
@@ -131,7 +138,7 @@ class Estimator:
         frame = replace(
             Frame.of(np.ascontiguousarray(image), time_s or 0.0), file="picture" if time_s is None else None
         )
-        update = self._analysis(Update(self._engine.run(frame), self._config))
+        update = self._analysis(Update(self._team.run(frame, Ask(self._config.inference)), self._config))
         return [replace(pose, measures=update.measures[pose.id]) for pose in update.people]
 
     def close(self) -> None:

@@ -129,8 +129,8 @@ def test_reading_again_takes_the_live_keys_and_names_the_others(parsed):
     parsed("threshold = 0.6\nsmooth = 1\nmodel = 'movenet'")
     config, waiting = reloaded(running)
     keys = ("threshold", "view", "smooth", "hud", "model", "threads")
-    assert [config[key] for key in keys] == [0.6, "camera", 0, "off", "posenet", 3]
-    assert set(waiting) == set(reloaded(config)[1]) == {"model", "threads"}
+    assert [config[key] for key in keys] == [0.6, "camera", 0, "off", "movenet", 3]
+    assert set(waiting) == set(reloaded(config)[1]) == {"threads"}
 
 
 def test_every_look_is_live():

@@ -1,19 +1,22 @@
-"""The loop, with a scripted source, engine and clock. Nothing here takes real time, or has a thread."""
+"""The loop, with a scripted source, engine and clock. Nothing here takes real time, or has a thread.
+
+tests/gl/test_switching.py runs it with the real pool.
+"""
 
 import math
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from posedemo import sample
-from posedemo.app.commands import Act, Change, Inbox, Next, Quit, Switch
-from posedemo.app.controls import Controls
+from posedemo.app.inbox import Inbox
 from posedemo.app.loop import Loop
 from posedemo.app.presenter import Presenter
 from posedemo.app.sinks import Sinks
-from posedemo.errors import OutputError, PosedemoError, SourceError
+from posedemo.config.fields import Mistakes
+from posedemo.errors import OutputError, SourceError
 from posedemo.frame import Frame
+from posedemo.remote import Act, Change, Next, State
 from posedemo.system.clock import Clock
 from posedemo.system.service import Stop
 from posedemo.update import Result
@@ -74,13 +77,13 @@ class File(Camera):
         return frame
 
 
-class Engine:
-    """In the place of the engines and their runner. It finds one dancer, after `takes_s`."""
+class Pool:
+    """In the place of the pool. It finds one dancer, after `takes_s`."""
 
-    name, in_context, software = "scripted", False, frozenset()
+    team, lineup, switching = None, None, ""
 
     def __init__(self, script, wake, takes_s):
-        self.runner, self.facts, self.asks, self.switches = self, {}, [], []
+        self.asks = []
         self._script, self._wake, self._takes_s = script, wake, takes_s
         self._waiting = self._running = None
         self._results = []
@@ -111,18 +114,17 @@ class Engine:
     def serve(self):
         pass
 
-    def switch(self, key, name):
-        self.switches.append((self._script.time_s, self.busy))
-        return "Switched"
+    def arrived(self):
+        return False
 
 
 def rig(frames, *flags, takes_s=0.02):
     script, sinks, config, heard = Script(), Sinks(), config_of(*flags), []
-    inbox, source = Inbox(script), frames if isinstance(frames, File) else Camera(script, frames)
-    sinks.updates.append(SimpleNamespace(write=lambda update: heard.append((script.time_s, update)), close=bool))
-    engine = Engine(script, inbox.wake, takes_s)
-    controls = Controls(config, source, engine, Presenter(config, inbox, sinks), sinks)
-    return SimpleNamespace(run=Loop(inbox, controls, bool).run, **locals())
+    inbox = Inbox(State(config, config.private), script)
+    source = frames if isinstance(frames, File) else Camera(script, frames)
+    sinks.add(SimpleNamespace(write=lambda update: heard.append((script.time_s, update)), close=bool))
+    engine, presenter = Pool(script, inbox.wake, takes_s), Presenter(inbox, sinks)
+    return SimpleNamespace(run=Loop(inbox, source, engine, presenter, sinks, bool).run, **locals())
 
 
 def inferred(run):
@@ -150,7 +152,7 @@ def test_a_camera_lost_with_a_frame_in_flight_is_one_visit():
 
 def test_everybody_leaves_at_the_end_even_after_a_quit():
     run = rig(tenths(9))
-    run.script.at(0.35, lambda: run.inbox.put(Quit()))
+    run.script.at(0.35, run.inbox.quit)
     with pytest.raises(Stop):
         run.run()
     assert [event.kind for event in run.heard[-1][1].events] == ["leave"]
@@ -162,32 +164,24 @@ def test_frames_that_a_slow_engine_skips_count_as_dropped():
     assert inferred(run)[-1].timing.dropped == 10 - len(inferred(run)) == 5
 
 
-def test_a_switch_waits_for_an_idle_engine_which_is_fed_no_more():
-    run = rig(tenths(20), "--seconds", 2, takes_s=0.25)
-    run.script.at(0.32, lambda: run.inbox.put(Switch("delegate")))
-    run.run()
-    assert run.engine.switches == [(0.75, False)]
-    assert inferred(run)[-1].frame.time_s > 1
-
-
 def test_live_settings_reach_the_next_frame():
     run = rig(tenths(2), "--seconds", 1)
     run.script.at(0.05, lambda: run.inbox.put(Change({"threshold": 0.7, "max-poses": 1, "smooth": 0})))
-    run.script.at(0.05, lambda: [run.inbox.put(Next("view")) for _ in range(3)])
+    run.script.at(0.05, lambda: [run.inbox.put(Next("view")) for _ in range(5)])
     run.run()
     asked = [(ask.config.threshold, ask.config.max_poses, ask.keep_input) for ask in run.engine.asks]
     assert asked == [(0.2, 10, False), (0.7, 1, True)]
     assert [update.config.analysis.smooth for update in inferred(run)] == [0.5, 0]
 
 
-@pytest.mark.parametrize(("values", "words"), [({"threads": 1}, "restart"), ({"mask": Path("none.png")}, "none.png")])
+@pytest.mark.parametrize(("values", "words"), [({"threads": 1}, "config file"), ({"smooth": 7}, "smooth")])
 def test_a_refused_change_changes_nothing(values, words):
     run = rig([], "--seconds", 1)
     answer = run.inbox.put(Change({"hud": "off", **values}))
     run.run()
-    with pytest.raises(PosedemoError, match=words):
+    with pytest.raises(Mistakes, match=words):
         answer.result(0)
-    assert run.controls.config is run.config
+    assert run.inbox.state.config is run.config
 
 
 def test_going_round_the_effects_comes_back_to_the_mix_that_was_given():

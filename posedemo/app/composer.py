@@ -1,0 +1,129 @@
+"""What is to be drawn: the newest frame and poses, in the look of the moment, with its fades and notices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from posedemo.app.keys import HELP
+from posedemo.app.notices import Notices
+from posedemo.config import Config
+from posedemo.draw.tableau import Tableau
+from posedemo.frame import Frame
+from posedemo.sources.base import Source
+from posedemo.timing import History
+from posedemo.update import Update
+
+_MESSAGE_S = 2.5
+_FADER_S = 0.08  # hides a controller's steps
+
+
+@dataclass(frozen=True)
+class _Ramp:
+    start_s: float
+    length_s: float
+    start: float
+    end: float
+
+    def at(self, time_s: float) -> float:
+        done = (time_s - self.start_s) / self.length_s if self.length_s else 1.0
+        return self.end if done >= 1 else self.start + (self.end - self.start) * max(done, 0.0)
+
+
+def _level(config: Config) -> float:
+    return 0.0 if config.control.blackout else config.control.master
+
+
+class Composer:
+    def __init__(self, config: Config, now_s: Callable[[], float]) -> None:
+        self.history, self.notices = History(), Notices()
+        self.helping = False
+        self.tableau = Tableau(history=self.history)  # the last one that was composed
+        self._config, self._now_s, self._start_s = config, now_s, now_s()
+        self._master, self._fade = _Ramp(0, 0, 0, _level(config)), _Ramp(0, 0, 1, 1)
+        self._message, self._until_s = "", -math.inf
+        self._in_step = False
+        self.configure(config)
+
+    @property
+    def time_s(self) -> float:
+        """A file that is processed once is drawn by its own clock."""
+        return self.tableau.time_s if self._in_step else self._now_s() - self._start_s
+
+    @property
+    def fading(self) -> bool:
+        return self.tableau.fade < 1 or self.tableau.master != self._master.end
+
+    def configure(self, config: Config, fade_s: float | None = None) -> None:
+        """A fade starts from what shows."""
+        time_s, before, self._config = self.time_s, self._config, config
+        if _level(config) != self._master.end:
+            nudged_s = _FADER_S if config.control.blackout == before.control.blackout else 0.0
+            self._master = _Ramp(time_s, fade_s or nudged_s, self._master.at(time_s), _level(config))
+        cue, fade = self.tableau.cue, self.tableau.fade
+        if config.look != before.look and (fade_s or config.control.scene != before.control.scene):
+            self._fade = _Ramp(time_s, fade_s or 0.0, 0, 1)
+            cue, fade = cue + 1, self._fade.at(time_s)
+        self.tableau = replace(
+            self.tableau,
+            look=config.look,
+            threshold=config.inference.threshold,
+            master=self._master.at(time_s),
+            cue=cue,
+            fade=fade,
+        )
+
+    def describe(self, facts: Mapping[str, str], software: frozenset[str]) -> None:
+        if facts.get("model") != self.tableau.facts.get("model"):  # its times say nothing of another
+            self.history.inference_ms.clear()
+        self.tableau = replace(self.tableau, facts=facts, software=software)
+
+    def say(self, message: str, at_the_keys: bool = False) -> None:
+        """To the operator. With no HUD the window may be a projection, and so shows only what its own keys set off."""
+        if message and not self._config.window.kiosk and (at_the_keys or self._config.look.hud != "off"):
+            self._message, self._until_s = message, self.time_s + _MESSAGE_S
+
+    def next_frame(self, frame: Frame) -> None:
+        self.tableau = replace(self.tableau, frame=frame)
+
+    def next_update(self, update: Update, source: Source) -> None:
+        self._in_step = not source.live
+        self.tableau = replace(self.tableau, update=update)
+        if self._in_step:
+            self.tableau = replace(self.tableau, time_s=update.frame.time_s, frame=update.frame, poses=update.people)
+        if update.people:
+            self.notices.saw_somebody(self.time_s)
+
+    def compose(self, source: Source) -> Tableau:
+        """In a live run, the newest poses are carried forward to the newest frame."""
+        tableau, time_s, kiosk = self.tableau, self.time_s, self._config.window.kiosk
+        if not self._in_step:
+            frame, update = None if source.lost else tableau.frame, tableau.update
+            poses = update.carried(frame) if frame and update and frame.shot == update.frame.shot else ()
+            tableau = replace(tableau, frame=frame, poses=poses)
+        lost = source.notice if source.lost and not kiosk and tableau.look.hud != "off" else ""
+        tableau = replace(
+            tableau,
+            time_s=time_s,
+            keys=HELP if self.helping else {},
+            operator_notice=self._message if time_s < self._until_s else lost,
+            master=self._master.at(time_s),
+            fade=self._fade.at(time_s),
+        )
+        self.tableau = self.notices.added_to(tableau, source, kiosk)
+        return self.tableau
+
+    def card(self, what: str, done: float | None) -> Tableau:
+        """While an engine opens. In a show that has begun, only the operator is told."""
+        tableau = replace(self.tableau, time_s=self.time_s, poses=())
+        if tableau.frame:
+            self.say(what)
+            return replace(tableau, operator_notice=self._message if self.time_s < self._until_s else "")
+        notice = (self._config.window.kiosk and tableau.look.theme.starting) or what
+        return replace(tableau, notice=notice, progress=done)
+
+    def still(self, update: Update, photo: bool) -> Tableau:
+        """That update on its own frame, with the attract scene settled."""
+        attract = float(self.notices.inviting)
+        return replace(self.tableau, frame=update.frame, poses=update.people, photo=photo, attract=attract)

@@ -1,0 +1,112 @@
+"""Which network runs where, in each role. Pure functions of the settings and of the verdicts on delegates."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from posedemo.config import InferenceConfig
+from posedemo.config.backends import BACKENDS, CPU, spelt
+from posedemo.config.inference import AUTO, NOBODY
+from posedemo.inference.choice import BUILT_IN, PLUG_IN, Usable
+from posedemo.inference.following import ANSWER_AFTER
+from posedemo.networks.base import Role
+from posedemo.networks.catalogue import catalogue
+
+SLOWEST_FIND_MS = 250.0  # with a slower finder, a newcomer waits over half a second
+_FRAMES_TO_A_FIND = 10
+
+
+@dataclass(frozen=True)
+class Lineup:
+    seats: Mapping[Role, InferenceConfig]  # each role's settings, as if its model were the only one
+    optional: frozenset[Role] = frozenset()  # nobody named these, so the run goes on without one that cannot be had
+
+    def key(self, role: Role) -> tuple[Role, str, str]:
+        """All that can differ within a run."""
+        return role, self.seats[role].model, self.seats[role].delegate
+
+    def only(self, roles: Collection[Role]) -> Lineup:
+        return replace(self, seats={role: seat for role, seat in self.seats.items() if role in roles})
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    timed: Mapping[Role, Mapping[str, Usable]] = field(default_factory=dict)  # where `auto` has a choice
+    failed: Collection[tuple[str, str]] = ()  # a model and the delegate that failed while running it
+
+
+def follower_of(settings: InferenceConfig) -> str | None:
+    """A model that is given by its path runs alone, unless a follower is named."""
+    entry = catalogue().get(settings.model)
+    return (entry.follower if entry else None) if settings.follow == AUTO else settings.follower
+
+
+def wanted(settings: InferenceConfig, body: str | None = None, body_needed: bool = False) -> Lineup:
+    """With the delegates as they were typed. `body` is a model's name."""
+    entry, follower = catalogue().get(settings.model), follower_of(settings)
+    own = replace(settings, follow=NOBODY, input_size=settings.input_size if not entry or entry.resizable else None)
+    seats = {Role.FINDER: _beside(own, settings.follow_delegate if follower else None)}
+    # An NPU's library is for the model that was compiled for it.
+    unnamed = settings.follow_delegate or (CPU if settings.delegate in BACKENDS[PLUG_IN].spellings else own.delegate)
+    if follower:
+        delegate = (settings.follow_delegate or own.delegate) if settings.follower else unnamed
+        seats[Role.FOLLOWER] = _beside(replace(own, model=follower, input_size=None, delegate=delegate), own.delegate)
+    if body:
+        seats[Role.BODY] = _beside(replace(own, model=body, input_size=None, delegate=unnamed), own.delegate)
+    optional = {Role.FOLLOWER: not settings.follower, Role.BODY: not body_needed}
+    return Lineup(seats, frozenset(role for role, spare in optional.items() if spare))
+
+
+def on_cpu(seat: InferenceConfig) -> InferenceConfig:
+    return _beside(replace(seat, delegate=CPU), AUTO)
+
+
+def _beside(seat: InferenceConfig, other: str | None) -> InferenceConfig:
+    """Without what can only have been meant for the other delegate."""
+    if seat.delegate not in BUILT_IN or other in (None, seat.delegate):
+        return seat
+    if seat.delegate != CPU:
+        return replace(seat, library=None, options={} if seat.library else seat.options)
+    return replace(seat, library=None, options={}, precision=seat.precision.replace("fp16", AUTO))
+
+
+def placed(lineup: Lineup, verdicts: Verdicts, live: bool) -> Lineup:
+    """Settles `auto`. Only a finder with nothing to weigh keeps it, and so tells why it is on the CPU."""
+    seats, fallen = dict(lineup.seats), {model for model, _ in verdicts.failed}
+    options = {
+        role: {name: each for name, each in timed.items() if (seats[role].model, name) not in verdicts.failed}
+        for role, timed in verdicts.timed.items()
+        if timed
+    }
+    names = {role: min(timed, key=lambda name: timed[name].ms) for role, timed in options.items()}
+    if Role.FOLLOWER in seats and options.keys() - {Role.BODY}:
+        find_ms, follow_ms = (
+            {name: each.ms for name, each in options.get(role, {}).items()} or {_settled(seats[role].delegate): 0.0}
+            for role in (Role.FINDER, Role.FOLLOWER)
+        )
+        names[Role.FINDER], names[Role.FOLLOWER] = best_split(find_ms, follow_ms, live)
+    for role, seat in lineup.seats.items():
+        if role in options:
+            seats[role] = replace(options[role][names[role]].settings, delegate=BACKENDS[names[role]].spelling)
+        elif seat.delegate == AUTO and (role is not Role.FINDER or seat.model in fallen):
+            seats[role] = on_cpu(seat)
+    return replace(lineup, seats=seats)
+
+
+def _settled(spelling: str) -> str:
+    return CPU if spelling == AUTO else spelt(spelling)[-1]
+
+
+def best_split(find_ms: dict[str, float], follow_ms: dict[str, float], live: bool) -> tuple[str, str]:
+    """The delegates that give the shortest frame. On a device of its own, a finder runs while the followers do."""
+    quick = [name for name, ms in find_ms.items() if ms <= max(SLOWEST_FIND_MS, min(find_ms.values()))]
+
+    def frame_ms(pair: tuple[str, str]) -> tuple[float, float]:
+        (finder, follower), held_up_ms = pair, find_ms[pair[0]]
+        if finder != follower and not (BACKENDS[finder].gpu and BACKENDS[follower].gpu):
+            held_up_ms = 0 if live else max(held_up_ms - ANSWER_AFTER * follow_ms[follower], 0)
+        return follow_ms[follower] + held_up_ms / _FRAMES_TO_A_FIND, find_ms[finder]
+
+    return min(itertools.product(quick, follow_ms), key=frame_ms)
