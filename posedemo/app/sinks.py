@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from posedemo.config import Config
+from posedemo.config.look import TRANSPARENT
+from posedemo.config.outputs import StreamAddress
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
 from posedemo.outputs import SINKS, PictureSink, Sink
@@ -57,7 +59,7 @@ class Sinks:
         if outputs.screenshot:
             self._screenshot = Screenshot(outputs.screenshot, outputs.overwrite)
         if outputs.record:
-            self.add_picture(Recorder(outputs.record, source.live, outputs.overwrite), "record")
+            self.add_picture(Recorder(outputs.record, source.live, outputs.overwrite, _has_alpha(config)), "record")
 
     def add(self, sink: Sink, key: str = "") -> None:
         self.updates.append(sink)
@@ -95,16 +97,20 @@ class Sinks:
         return _saved(path)
 
     def set_recording(self, on: bool, config: Config) -> str:
-        """Starts one under a free dated name, or stops it. Returns what to tell the user, or raises OutputError."""
+        """Starts the config's stream or a file with a free dated name, or stops it. Answers as `save_screenshot`."""
         recorder = self.recorder
         if on and not recorder:
-            self.add_picture(Recorder(path := _new_path(".mp4"), live=True), "record")
+            where, alpha = config.outputs.record, _has_alpha(config)
+            where = where if isinstance(where, StreamAddress) else _new_path(".mov" if alpha else ".mp4")
+            self.add_picture(Recorder(where, live=True, alpha=alpha), "record")
             self.report("record", "")
-            log.info("Recording to %s", path)
+            log.info("Recording to %s", where)
         elif recorder and not on:
             self.report("record", "")
             self.remove(recorder)
-            return _saved(recorder.path) if recorder.path.exists() else "Nothing was recorded"
+            if isinstance(recorder.where, StreamAddress):
+                return "The stream has stopped"
+            return _saved(recorder.where) if recorder.where.exists() else "Nothing was recorded"
         return ""
 
     def remove(self, sink: Sink | PictureSink) -> None:
@@ -152,6 +158,11 @@ def _gathers(key: str, config: Config) -> bool:
     """Whether it collects many runs' data, which drawn dancers must not join."""
     appended = config.outputs.append and key in ("poses", "table", "timing") and not is_stream(str(config[key]))
     return appended or key == "visits"
+
+
+def _has_alpha(config: Config) -> bool:
+    scenes = config.control.scenes.values()
+    return config.look.transparent or any(scene.values.get("background") == TRANSPARENT for scene in scenes)
 
 
 def _saved(path: Path) -> str:

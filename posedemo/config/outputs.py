@@ -2,18 +2,53 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
 
 from posedemo.config.analysis import AnalysisConfig
 from posedemo.config.fields import option
 from posedemo.config.kinds import Choice, File
 from posedemo.config.midi import MidiRule, PortOrFile, RuleKind
 from posedemo.config.osc import OSC_LAYOUTS, Receiver, Written
+from posedemo.config.secrets import hide, without_passwords
 from posedemo.config.zones import check_zone_named
 
 STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 _WRITTEN = File(written=True)
+
+
+@dataclass(frozen=True)
+class StreamAddress:
+    shown: str  # without a password or a stream's key
+    url: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.shown
+
+
+class _FileOrStream(File):
+    def parse(self, text: str) -> Path | StreamAddress:  # type: ignore[override]
+        if not (match := re.fullmatch(r"(?s)\s*(\w+)(://.*?)\s*", text)):
+            return super().parse(text)
+        without_passwords(url := match[1].lower() + match[2])
+        if (scheme := match[1].lower()).startswith("rtmp") and url.count("/") > 3:
+            hide(url.rpartition("/")[2], after="/")
+        if scheme not in ("udp", "tcp", "rtmp"):
+            raise click.BadParameter(f"a stream goes to udp://, tcp:// or rtmp://, and not to {scheme}://.")
+        try:
+            parts = urlsplit(url)
+            if parts.hostname and (parts.port or scheme == "rtmp"):
+                return StreamAddress(f"{scheme}://{parts.netloc.rpartition('@')[2]}", url)
+        except ValueError:
+            pass
+        raise click.BadParameter(f"name the receiver's host and port, as in {scheme}://192.168.1.20:5000.")
+
+    def read(self, value: object, folder: Path) -> Path | StreamAddress:  # type: ignore[override]
+        return super().read(value, folder) if isinstance(where := self.parse(str(value)), Path) else where
 
 
 @dataclass(frozen=True)
@@ -28,7 +63,9 @@ class OutputConfig:
     visits: Path | None = option(None, "CSV that gains a row for each visit.", _WRITTEN, "FILE")
     measures: bool = option(False, "Add angles, distances and speeds to --poses and OSC.")
     screenshot: Path | None = option(None, "PNG of the last frame.", _WRITTEN, "FILE")
-    record: Path | None = option(None, "MP4 of what the window shows.", _WRITTEN, "FILE")
+    record: Path | StreamAddress | None = option(
+        None, "The picture, to .mp4, .mov, udp://, tcp:// or rtmp://.", _FileOrStream(written=True), "FILE|URL"
+    )
     osc: tuple[Written, ...] = option(
         (), "Send poses as PoseOSC does. Repeatable.", Receiver(), "HOST:PORT[/LAYOUT]", many=tuple
     )
@@ -43,7 +80,7 @@ class OutputConfig:
     @property
     def heard_live(self) -> bool:
         """Something listens as it plays, so a replay has to keep its pace."""
-        return bool(self.osc) or isinstance(self.midi, str)
+        return bool(self.osc) or isinstance(self.midi, str) or isinstance(self.record, StreamAddress)
 
     def check(self, analysis: AnalysisConfig) -> None:
         """Raises click.UsageError."""

@@ -1,36 +1,48 @@
-"""Turns pictures into the bytes of a fragmented H.264 MP4, which plays wherever it is cut off."""
+"""Turns pictures into a film: a stream, or a fragmented file that plays wherever it is cut off."""
 
 from __future__ import annotations
 
+import logging
+from contextlib import closing
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
+from av.video.frame import PictureType
 
 from posedemo.errors import OutputError
 from posedemo.geometry import Array, Size, letterbox
+from posedemo.outputs.destination import Destination
 from posedemo.outputs.screenshot import opaque
+from posedemo.stored.files import PRIVATE
+
+log = logging.getLogger(__name__)
 
 _TICKS_PER_S = 90_000
 _LONGEST_PAUSE_S = 600  # nobody would sit through more, and MP4's 32 bits of ticks end at 6.6 hours
-_CONTAINER = {
+_KEY_FRAME_TICKS = _TICKS_PER_S  # of a stream, which a receiver can join only at one
+_FILE = {
     # The trailer is an index of all fragments, which would grow in memory for as long as we record.
-    "movflags": "empty_moov+default_base_moof+frag_keyframe+skip_trailer",
+    "movflags": "empty_moov+default_base_moof+skip_trailer",
     "frag_duration": "500000",  # microseconds
     "flush_packets": "1",
 }
-_ENCODER = {
-    "tune": "zerolatency",  # holds no frames back, which a kill would lose
-    "crf": "20",
-    "g": "60",
-    # What PyAV converts RGB with. Unless told, players assume another matrix for large pictures.
-    "colorspace": "smpte170m",
+_STREAM = {"flush_packets": "1", "rw_timeout": "3000000"}
+_BY_SCHEME = {
+    "udp": ("mpegts", {"pkt_size": "1316"}),  # seven of its packets, in one of Ethernet's
+    "tcp": ("mpegts", {"tcp_nodelay": "1"}),
+    "rtmp": ("flv", {"tcp_nodelay": "1", "flvflags": "no_duration_filesize"}),
 }
+# What PyAV converts RGB with. Unless told, players assume another matrix for large pictures.
+_COLOURS = {"colorspace": "smpte170m"}
+_H264 = {"tune": "zerolatency", "crf": "20", "g": "60", **_COLOURS}  # holds no frames back, which a kill would lose
+_STREAMED_H264 = {"forced-idr": "1", "maxrate": "12M", "bufsize": "3M"}  # a burst would overflow a UDP receiver
 
 
-class _Spool(bytearray):
-    """What FFmpeg writes to. Having no `seek`, it is treated as a pipe."""
+class Fragments(bytearray):
+    """What FFmpeg writes a file to. Having no `seek`, it is treated as a pipe."""
 
     write = bytearray.extend
 
@@ -40,22 +52,36 @@ class _Spool(bytearray):
         return taken
 
 
-class Movie:
-    """Keeps its first picture's size, made even as H.264 needs."""
+def check_encoder() -> None:
+    if "libx264" not in av.codecs_available:
+        raise OutputError("This PyAV has no H.264 encoder. Install its wheel: pip install --only-binary av av")
 
-    def __init__(self, hurried: bool) -> None:
-        if "libx264" not in av.codecs_available:
-            raise OutputError("This PyAV has no H.264 encoder. Install its wheel: pip install --only-binary av av")
-        self._spool = _Spool()
-        self._container = av.open(self._spool, "w", format="mp4", options=_CONTAINER)
-        options = {**_ENCODER, "preset": "ultrafast" if hurried else "veryfast"}
-        self._stream = self._container.add_stream("libx264", rate=30, options=options)
-        self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, _TICKS_PER_S)
-        self._start_s = 0.0
+
+class Movie:
+    """H.264, or with `alpha` ProRes 4444. Keeps its first picture's size, made even as H.264 needs."""
+
+    def __init__(self, output: Fragments | str, hurried: bool, alpha: bool = False) -> None:
+        self._alpha, self._streamed = alpha, isinstance(output, str)
+        if isinstance(output, str):
+            form, options = _BY_SCHEME[output.partition(":")[0]]
+            self._container = av.open(output, "w", format=form, container_options={**_STREAM, **options})
+        else:
+            self._container = av.open(output, "w", format="mov" if alpha else "mp4", container_options=_FILE)
+        if alpha:
+            stream = self._container.add_stream("prores_aw", rate=30, options={"profile": "4", **_COLOURS})
+            assert isinstance(stream, av.VideoStream)
+            stream.pix_fmt, stream.codec_context.thread_type = "yuva444p10le", "SLICE"
+        else:
+            options = {**_H264, **(_STREAMED_H264 if self._streamed else {})}
+            options["preset"] = "ultrafast" if hurried else "veryfast"
+            stream = self._container.add_stream("libx264", rate=30, options=options)
+        self._stream: av.VideoStream = stream
+        stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS_PER_S)
+        self._start_s, self._key_tick = 0.0, 0
         self._tick: int | None = None
 
-    def add(self, image: Array, time_s: float) -> bytes:
-        """Takes RGB, and returns the fragments that it completes."""
+    def add(self, image: Array, time_s: float) -> None:
+        """Takes RGB, or straight RGBA."""
         stream = self._stream
         if self._tick is None:
             stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
@@ -66,26 +92,58 @@ class Movie:
                 self._start_s = time_s - self._tick / _TICKS_PER_S - 1 / 30
             step = max(round((time_s - self._start_s) * _TICKS_PER_S) - self._tick, 1)
             self._tick += step
-        frame = av.VideoFrame.from_ndarray(_fitted(opaque(image), Size(stream.width, stream.height)), format="rgb24")
+        image = _fitted(image if self._alpha else opaque(image), Size(stream.width, stream.height))
+        frame = av.VideoFrame.from_ndarray(image, format="rgba" if image.shape[2] == 4 else "rgb24")
         frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS_PER_S)
+        if self._streamed and self._tick - self._key_tick >= _KEY_FRAME_TICKS:
+            frame.pict_type, self._key_tick = PictureType.I, self._tick
         for packet in stream.encode(frame):
             packet.duration = step  # a guess, which counts only for the very last frame
             self._container.mux(packet)
-        return self._spool.take()
 
-    def finish(self) -> bytes:
+    def finish(self) -> None:
         if self._tick is not None:
             self._container.mux(self._stream.encode(None))
         self.close()
-        return self._spool.take()
 
     def close(self) -> None:
         self._container.close()
 
 
+class MovieFile:
+    trouble = ""
+
+    def __init__(self, path: Path, live: bool, overwrite: bool, alpha: bool) -> None:
+        if (suffix := path.suffix.lower()) not in ("", ".mp4", ".m4v", ".mov"):
+            raise OutputError(f"Cannot write {path}: a recording is an MP4 or MOV file. End its name in .mp4 or .mov.")
+        if alpha and suffix != ".mov":
+            log.warning("%s gets black for what is transparent. A name that ends in .mov keeps the alpha.", path)
+        self._destination, self._fragments = Destination(path, overwrite=overwrite, mode=PRIVATE), Fragments()
+        self._movie = Movie(self._fragments, live, alpha and suffix == ".mov")
+
+    def prepare(self) -> None:
+        pass
+
+    def add(self, image: Array, time_s: float) -> None:
+        self._movie.add(image, time_s)
+        self._store()
+
+    def finish(self) -> None:
+        self._movie.finish()
+        self._store()
+
+    def close(self) -> None:
+        with closing(self._destination):
+            self._movie.close()
+
+    def _store(self) -> None:
+        if self._fragments:
+            self._destination.write(self._fragments.take())
+
+
 def _fitted(image: Array, size: Size) -> Array:
     if not image.flags.c_contiguous:  # by channel, as NumPy copies a view of RGBA three bytes at a time
-        image = np.stack([image[..., channel] for channel in range(3)], axis=-1)
+        image = np.stack([image[..., channel] for channel in range(image.shape[2])], axis=-1)
     if image.shape[0] % 2 or image.shape[1] % 2:
         image = cv2.copyMakeBorder(image, 0, image.shape[0] % 2, 0, image.shape[1] % 2, cv2.BORDER_REPLICATE)
     own = Size(image.shape[1], image.shape[0])
@@ -94,6 +152,6 @@ def _fitted(image: Array, size: Size) -> Array:
     scale = letterbox(own, size).scale
     width, height = (max(round(side * scale), 1) for side in own)
     left, top = (size.width - width) // 2, (size.height - height) // 2
-    canvas = np.zeros((size.height, size.width, 3), np.uint8)
+    canvas = np.zeros((size.height, size.width, image.shape[2]), np.uint8)
     canvas[top : top + height, left : left + width] = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
     return canvas

@@ -7,11 +7,12 @@ import logging
 import queue
 import threading
 from pathlib import Path
+from typing import Protocol
 
+from posedemo.config.outputs import StreamAddress
 from posedemo.errors import OutputError
 from posedemo.geometry import Array
-from posedemo.outputs.destination import Destination
-from posedemo.stored.files import PRIVATE
+from posedemo.outputs.destination import Interrupted
 
 log = logging.getLogger(__name__)
 
@@ -19,18 +20,32 @@ _BACKLOG = 4
 _LIVE_CLOSE_S = 1.0
 
 
+class _Reel(Protocol):
+    """Once it is made, only the recording's thread calls it."""
+
+    trouble: str  # why pictures go nowhere just now
+
+    def prepare(self) -> None: ...
+
+    def add(self, image: Array, time_s: float) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Recorder:
     """When `live`, a picture that the encoder has no time for is dropped. Otherwise `write` waits for it."""
 
-    def __init__(self, path: Path, live: bool, overwrite: bool = False) -> None:
-        if path.suffix.lower() not in ("", ".mp4", ".m4v", ".mov"):
-            raise OutputError(f"Cannot write {path}: a recording is an MP4 file. End its name in .mp4.")
-        from posedemo.outputs.movie import Movie  # PyAV is slow to import
+    def __init__(self, where: Path | StreamAddress, live: bool, overwrite: bool = False, alpha: bool = False) -> None:
+        """`alpha` says that the background is transparent at some time."""
+        from posedemo.outputs.broadcast import Broadcast  # PyAV is slow to import
+        from posedemo.outputs.movie import MovieFile, check_encoder
 
+        check_encoder()
         self.dropped = 0
-        self.path, self._live = path, live
-        self._movie = Movie(hurried=live)
-        self._destination = Destination(path, overwrite=overwrite, mode=PRIVATE)
+        self.where, self._live = where, live
+        self._reel: _Reel = MovieFile(where, live, overwrite, alpha) if isinstance(where, Path) else Broadcast(where)
         self._pictures: queue.SimpleQueue[tuple[Array, float] | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(_BACKLOG)
         self._failure: Exception | None = None
@@ -38,16 +53,22 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="record", daemon=True)
         self._thread.start()
 
+    @property
+    def path(self) -> Path:
+        return Path(str(self.where))
+
     def wants(self) -> bool:
         return True
 
     def write(self, image: Array, time_s: float) -> None:
-        """Takes RGB, and when it was shown, on any clock. `image` is not copied: never write to it again."""
+        """Takes RGB or RGBA, and when it was shown, on any clock. `image` is not copied: never write to it again."""
         self._raise_failure()
         if self._room.acquire(blocking=not self._live):
             self._pictures.put((image, time_s))
         else:
             self.dropped += 1
+        if trouble := self._reel.trouble:
+            raise Interrupted(trouble)
 
     def close(self) -> None:
         """Raises a failure that no `write` has raised yet."""
@@ -57,7 +78,7 @@ class Recorder:
         self._pictures.put(None)
         self._thread.join(_LIVE_CLOSE_S if self._live else None)
         if self.dropped:
-            log.info("%s lacks %d frames that the encoder had no time for.", self.path, self.dropped)
+            log.info("%s lacks %d frames that the encoder had no time for.", self.where, self.dropped)
         if not self._reported:
             self._raise_failure()
 
@@ -68,17 +89,14 @@ class Recorder:
 
     def _run(self) -> None:
         try:
-            with contextlib.closing(self._destination), contextlib.closing(self._movie):
+            with contextlib.closing(self._reel):
+                self._reel.prepare()
                 while picture := self._pictures.get():
-                    self._store(self._movie.add(*picture))
+                    self._reel.add(*picture)
                     self._room.release()
-                self._store(self._movie.finish())
+                self._reel.finish()
         except (OutputError, BrokenPipeError) as error:
             self._failure = error
         except Exception as error:  # whatever the encoder raises has to reach the frame loop
-            self._failure = OutputError(f"Cannot encode {self.path}: {error}")
+            self._failure = OutputError(f"Cannot encode {self.where}: {error}")
         self._room.release()  # wakes a waiting `write`
-
-    def _store(self, fragments: bytes) -> None:
-        if fragments:
-            self._destination.write(fragments)

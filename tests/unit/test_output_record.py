@@ -30,10 +30,10 @@ def probe(path):
     return report["streams"][0], times_s, float(report["format"]["duration"])
 
 
-def decode(path, width, height):
-    command = ["ffmpeg", "-v", "error", "-i", path, "-vsync", "0", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+def decode(path, width, height, form="rgb24"):
+    command = ["ffmpeg", "-v", "error", "-i", path, "-vsync", "0", "-f", "rawvideo", "-pix_fmt", form, "-"]
     pixels = subprocess.run(command, capture_output=True, check=True).stdout
-    return np.frombuffer(pixels, np.uint8).reshape(-1, height, width, 3).astype(int)
+    return np.frombuffer(pixels, np.uint8).reshape(-1, height, width, 4 if form == "rgba" else 3).astype(int)
 
 
 def test_every_frame_is_kept_at_its_own_time(tmp_path):
@@ -103,3 +103,19 @@ def test_a_full_disk_ends_a_waiting_write_and_is_reported_once(tmp_path):
         for number in range(100):
             recorder.write(plain(64, 48), number / 30)
     recorder.close()
+
+
+def test_a_mov_keeps_straight_alpha_and_an_mp4_gets_black(tmp_path):
+    picture = np.full((48, 64, 4), (*ORANGE, 255), np.uint8)
+    picture[:, :16, 3], picture[:, 16:48, 3] = 0, 100
+    for name in ("out.mov", "out.mp4"):
+        recorder = Recorder(tmp_path / name, live=False, alpha=True)
+        for number in range(20):  # a scene with no transparency comes first
+            recorder.write(picture if number else plain(64, 48), number / 10)
+        recorder.close()
+    stream, times_s, _ = probe(tmp_path / "out.mov")
+    assert stream["codec_name"] == "prores" and times_s == pytest.approx(np.arange(20) / 10, abs=0.001)
+    first, *_, last = decode(tmp_path / "out.mov", 64, 48, "rgba")
+    assert abs(first - (*ORANGE, 255)).max() <= 3 and abs(last - picture).max() <= 3
+    flat = decode(tmp_path / "out.mp4", 64, 48)[-1]
+    assert flat[:, :8].max() < 6 and abs(flat[:, 24:40] - np.multiply(ORANGE, 100 / 255)).max() < 6

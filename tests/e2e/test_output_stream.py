@@ -1,0 +1,116 @@
+"""`--record` to an address, with FFmpeg's own program as the receiver."""
+
+import socket
+import subprocess
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from types import SimpleNamespace
+
+import click
+import numpy as np
+import pytest
+
+from posedemo.app.sinks import Sinks
+from posedemo.config import secrets
+from posedemo.outputs import broadcast
+from tests.configs import config_of
+from tests.streams import program, until
+
+ORANGE, KEY = (230, 120, 30), "live_4711_abcdef"
+CAMERA = SimpleNamespace(live=True, stand_in=False)
+
+
+@contextmanager
+def reserved(kind=socket.SOCK_STREAM):
+    """A port that stays ours while receivers come and go. It is bound, but does not listen."""
+    with socket.socket(type=kind) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder
+
+
+@contextmanager
+def showing(address):
+    """Gives the sinks, and a function that waits for a condition while the show goes on."""
+    numbers = count()
+
+    def until_shown(condition):
+        def step():
+            picture = np.full((96, 128, 3), ORANGE, np.uint8)
+            sinks.write_picture(sinks.watchers(), picture, next(numbers) / 10)
+            return condition()
+
+        return until(step, timeout_s=90)
+
+    with closing(Sinks()) as sinks:
+        sinks.open(config_of("--record", address), CAMERA)
+        yield sinks, until_shown
+
+
+def receive(until_shown, path, *source):
+    command = [program("ffmpeg"), "-nostdin", "-v", "quiet", "-y", "-probesize", "20000", "-analyzeduration", "1500000"]
+    command += [*source, "-frames:v", "5", "-vsync", "0", "-f", "rawvideo", "-pix_fmt", "rgb24", path]
+    with subprocess.Popen(command) as receiver:
+        try:
+            until_shown(lambda: receiver.poll() is not None)
+        finally:
+            receiver.kill()
+    frames = np.fromfile(path, np.uint8).reshape(-1, 96, 128, 3).astype(int)
+    assert len(frames) == 5 and abs(frames - ORANGE).max() < 8
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "rtmp"])
+def test_a_stream_goes_on_when_its_receiver_comes_and_goes(scheme, tmp_path, caplog):
+    with reserved() as port:
+        shown = f"{scheme}://127.0.0.1:{port.getsockname()[1]}"
+        address = f"{shown}/live/{KEY}" if scheme == "rtmp" else shown
+        with showing(address) as (sinks, until_shown):
+            for _ in range(2):
+                assert shown in until_shown(lambda: sinks.stopped.get("record"))
+                receive(until_shown, tmp_path / "got", "-listen", "1", "-i", address)
+    assert not sinks.failed and "Still trying" in caplog.text and KEY not in caplog.text
+
+
+def test_a_udp_receiver_joins_at_any_time(tmp_path):
+    with reserved(socket.SOCK_DGRAM) as port:
+        address = f"udp://127.0.0.1:{port.getsockname()[1]}"
+        with showing(address) as (sinks, until_shown):
+            port.setblocking(False)
+
+            def arrived():
+                with suppress(BlockingIOError):
+                    return port.recv(65536)
+
+            assert len(until_shown(arrived)) <= 1316
+            for _ in range(2):  # the socket that was bound last gets the datagrams
+                receive(until_shown, tmp_path / "got", "-i", f"{address}?reuse=1&localaddr=127.0.0.1")
+            assert not sinks.stopped
+
+
+def test_a_receiver_that_never_answers_holds_up_no_frame_and_the_stream_starts_again(monkeypatch):
+    monkeypatch.setattr(broadcast, "_ANSWER_S", 0.5)
+    with reserved() as port:
+        port.listen()
+        config = config_of("--record", address := f"rtmp://127.0.0.1:{port.getsockname()[1]}/live/{KEY}")
+        with showing(address) as (sinks, until_shown):
+            assert "does not answer" in until_shown(lambda: sinks.stopped.get("record"))
+            assert sinks.recorder.dropped > 5
+            assert sinks.set_recording(False, config) == "The stream has stopped"
+            assert not sinks.stopped and not sinks.recording
+            sinks.set_recording(True, config)
+            assert sinks.recorder.where == config.outputs.record
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [("srt://localhost:9", "not to srt://"), ("udp://localhost", "host and port"), ("tcp://[::1:x", "host and port")],
+)
+def test_a_wrong_address_is_named(address, words):
+    with pytest.raises(click.UsageError, match=words):
+        config_of("--record", address)
+
+
+def test_a_streams_key_and_password_are_secrets():
+    config = config_of("--record", address := f"RTMP://me:hunter22@localhost/live/{KEY}")
+    for text in (repr(config.outputs), str(config.outputs.record), secrets.hidden(address)):
+        assert KEY not in text and "hunter22" not in text
