@@ -53,7 +53,7 @@ class Sinks:
             if not config[key]:
                 continue
             self.add(sink := make(replace(config, outputs=outputs)), key)
-            if getattr(source, "stand_in", False) and _gathers(key, config):  # its path has been checked all the same
+            if source.stand_in and _gathers(key, config):  # its path has been checked all the same
                 self.remove(sink)
                 self.report(key, f"The sample stands in for the camera, so nothing is added to {config[key]}.")
         if outputs.screenshot:

@@ -70,7 +70,7 @@ class Movie:
         if alpha:
             stream = self._container.add_stream("prores_aw", rate=30, options={"profile": "4", **_COLOURS})
             assert isinstance(stream, av.VideoStream)
-            stream.pix_fmt, stream.codec_context.thread_type = "yuva444p10le", "SLICE"
+            stream.codec_context.pix_fmt, stream.codec_context.thread_type = "yuva444p10le", "SLICE"
         else:
             options = {**_H264, **(_STREAMED_H264 if self._streamed else {})}
             options["preset"] = "ultrafast" if hurried else "veryfast"
@@ -82,9 +82,9 @@ class Movie:
 
     def add(self, image: Array, time_s: float) -> None:
         """Takes RGB, or straight RGBA."""
-        stream = self._stream
+        stream, codec = self._stream, self._stream.codec_context
         if self._tick is None:
-            stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
+            codec.height, codec.width = (side + side % 2 for side in image.shape[:2])
             self._start_s, self._tick, step = time_s, 0, _TICKS_PER_S // 30
         else:
             pause_s = time_s - self._start_s - self._tick / _TICKS_PER_S
@@ -92,7 +92,7 @@ class Movie:
                 self._start_s = time_s - self._tick / _TICKS_PER_S - 1 / 30
             step = max(round((time_s - self._start_s) * _TICKS_PER_S) - self._tick, 1)
             self._tick += step
-        image = _fitted(image if self._alpha else opaque(image), Size(stream.width, stream.height))
+        image = _fitted(image if self._alpha else opaque(image), Size(codec.width, codec.height))
         frame = av.VideoFrame.from_ndarray(image, format="rgba" if image.shape[2] == 4 else "rgb24")
         frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS_PER_S)
         if self._streamed and self._tick - self._key_tick >= _KEY_FRAME_TICKS:

@@ -75,7 +75,10 @@ def main(wanted: str) -> None:
     try:
         port, label = _opened(wanted)
     except ImportError as error:
-        print(f'A MIDI port needs mido and python-rtmidi ({error}). Install them: pip install ".[midi]"')
+        print(
+            f"A MIDI port needs mido and python-rtmidi ({error}). Run it through scripts/demo, which installs them, "
+            'or: apt install g++ pkg-config libasound2-dev libjack-jackd2-dev, then pip install ".[midi]"'
+        )
     except Exception as error:
         print(error)
     else:
