@@ -40,6 +40,10 @@ void main() {
     }
 
     for (int p = 0; p < TILE_PIXELS; p++) {
-        if (p < room) imageStore(result, wrapped(target + p) + target_down, within(sums[p], bounds));
+        VALUE value = within(sums[p], bounds);
+#ifdef HARD_SWISH
+        value = hard_swish(value);
+#endif
+        if (p < room) imageStore(result, wrapped(target + p) + target_down, value);
     }
 }

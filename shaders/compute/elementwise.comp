@@ -20,6 +20,17 @@ void main() {
     value -= spread(imageLoad(b, nearest(b_shape, place)), b_shape);
 #elif defined(MUL)
     value *= spread(imageLoad(b, nearest(b_shape, place)), b_shape);
+#elif defined(DIV)  // the spare channels of a last slice must stay numbers: convolutions multiply them by 0
+    bvec4 real = lessThan(4 * place.z + ivec4(0, 1, 2, 3), ivec4(result_shape.z));
+    value /= mix(vec4(1), spread(imageLoad(b, nearest(b_shape, place)), b_shape), real);
+#elif defined(MAXIMUM)
+    value = max(value, spread(imageLoad(b, nearest(b_shape, place)), b_shape));
+#elif defined(MINIMUM)
+    value = min(value, spread(imageLoad(b, nearest(b_shape, place)), b_shape));
+#elif defined(SQRT)
+    value = sqrt(max(value, 0.0));
+#elif defined(HARD_SWISH)
+    value = hard_swish(value);
 #elif defined(LOGISTIC)
     value = logistic(value);
 #endif

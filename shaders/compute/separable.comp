@@ -24,7 +24,11 @@ void main() {
                 sum += WEIGHT(at + 1 + x, 0) * mix(vec4(0), value, bvec4(there));
             }
         }
-        between[slice * RUN + (own & (RUN - 1))] = within(sum, depthwise_limits);
+        sum = within(sum, depthwise_limits);
+#ifdef DEPTHWISE_HARD_SWISH
+        sum = hard_swish(sum);
+#endif
+        between[slice * RUN + (own & (RUN - 1))] = sum;
     }
     memoryBarrierShared();
     barrier();

@@ -97,6 +97,10 @@ vec4 logistic(vec4 value) {
     return 1.0 / (1.0 + exp(-clamp(value, -80.0, 80.0)));
 }
 
+VALUE hard_swish(VALUE value) {
+    return value * clamp(value * (1.0 / 6.0) + 0.5, 0.0, 1.0);
+}
+
 void write(ivec3 place, VALUE value) {
     imageStore(result, texel(result_shape, place), within(value, limits));
 }

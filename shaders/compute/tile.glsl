@@ -52,6 +52,9 @@ void store(int pixel, int tile) {
             ivec2 target = wrapped(pixel) + ivec2(p, 0) + slice * slice_step(shape);
 #endif
             VALUE value = within(sums[s][p], bounds);
+#ifdef HARD_SWISH
+            value = hard_swish(value);
+#endif
 #ifdef GATED
             value = within(value * logistic(value), gated_bounds);
 #endif

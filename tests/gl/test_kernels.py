@@ -6,11 +6,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from posedemo.delegates.gles.delegate import GlesDelegate
+from posedemo.delegates.gles.plan import make_plan
 from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.graph import SAME, VALID, Tensor, window_span
 from tests.graphs import Builder, attention, random_inputs, residual_blocks, run
 
-pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
+pytestmark = pytest.mark.usefixtures("context")
 DTYPES = ("float32", "uint8", "int8")
 SMALL = next(iter(VARIANTS))
 UNLIKE = (SMALL, "2x3-64-buffer", "4x2-32-buffer", "10x3-64-image")  # between them, every path through the shaders
@@ -168,11 +169,33 @@ def test_depth_to_space(block, channels):
     check(b.graph())
 
 
-@pytest.mark.parametrize("name", ["LOGISTIC", "RELU", "RELU6"])
+@pytest.mark.parametrize("name", ["LOGISTIC", "RELU", "RELU6", "HARD_SWISH"])
 def test_activations(name):
     b = Builder()
     b.op(name, [b.input(1, 5, 7, 3)], (1, 5, 7, 3))
     check(b.graph(), inputs=[np.linspace(-100, 100, 105, dtype=np.float32).reshape(1, 5, 7, 3) ** 3 / 5e3])
+
+
+@pytest.mark.parametrize("variant", [*UNLIKE, "4x2-32-buffer-fused"])
+def test_hard_swish_behind_each_kind_of_convolution(variant):
+    b = Builder()
+
+    def swished(x):
+        return b.op("HARD_SWISH", [x], b.shape(x))
+
+    x = swished(b.conv(b.input(1, 9, 11, 3), 10, (3, 3)))
+    b.binary("ADD", swished(b.conv(swished(b.conv(x, 10, (5, 5), depthwise=True)), 10)), x)
+    check(b.graph(), variant)
+    assert len(make_plan(b.graph(), VARIANTS[variant]).steps) == 3 - VARIANTS[variant].fused
+
+
+def test_a_division_by_a_clamped_root_leaves_numbers_for_the_next_convolution():
+    b, shape = Builder(), (1, 5, 7, 6)
+    x = b.input(*shape)
+    root = b.op("SQRT", [b.binary("MUL", x, x)], shape)
+    most = b.op("MINIMUM", [b.op("MAXIMUM", [root, b.constant([0.3])], shape), root], shape)
+    b.conv(b.binary("DIV", x, most), 5)
+    check(b.graph())
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])

@@ -98,7 +98,7 @@ _OPTIONS = {
     "CONV_2D": _ints(*_WINDOW, _ACTIVATION, *_DILATION),
     "DEPTHWISE_CONV_2D": _ints(*_WINDOW, "DepthMultiplier", _ACTIVATION, *_DILATION),
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), _ints(*_WINDOW, "FilterWidth", "FilterHeight", _ACTIVATION)),
-    **dict.fromkeys(("ADD", "SUB", "MUL"), _ints(_ACTIVATION)),
+    **dict.fromkeys(("ADD", "SUB", "MUL", "DIV"), _ints(_ACTIVATION)),
     "CONCATENATION": _ints("Axis", _ACTIVATION),
     "DEPTH_TO_SPACE": _ints("BlockSize"),
     **dict.fromkeys(

@@ -19,7 +19,8 @@ _MOST_WEIGHTS = 8192  # texels: every group reads them all, so they have to stay
 
 
 def fuse(steps: list[Step], outputs: Collection[Tensor], variant: Variant) -> list[Step]:
-    steps = _joined(_joined(steps, outputs, _gated), outputs, _added)
+    for join in (_swished, _gated, _added):  # in the order in which tile.glsl applies them
+        steps = _joined(steps, outputs, join)
     return _joined(steps, outputs, partial(_separable, variant=variant)) if variant.fused else steps
 
 
@@ -40,6 +41,12 @@ def _joined(
             operator = "+".join(part.operator for part in parts)
             replaced |= {**dict.fromkeys(parts), last: replace(whole, operator=operator, result=last.result)}
     return [kept for step in steps if (kept := replaced.get(step, step))]
+
+
+def _swished(step: Step, readers: list[Step]) -> Step | None:
+    if step.shader not in ("convolution", "depthwise") or [reader.operator for reader in readers] != ["HARD_SWISH"]:
+        return None
+    return None if readers[0].result.quantized else replace(step, defines=step.defines | {"HARD_SWISH": 1})
 
 
 def _gated(step: Step, readers: list[Step]) -> Step | None:
@@ -75,6 +82,8 @@ def _separable(step: Step, readers: list[Step], variant: Variant) -> Step | None
     ):
         return None
     defines = {name: value for name, value in pointwise.defines.items() if name not in ("LANES", "UNROLL")}
+    if "HARD_SWISH" in step.defines:
+        defines["DEPTHWISE_HARD_SWISH"] = 1
     depthwise = {"depthwise_limits": step.parameters["limits"], "first_tap": len(pointwise.weights)}
     window = {name: value for name, value in step.parameters.items() if name != "limits"}
     return replace(

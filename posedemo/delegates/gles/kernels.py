@@ -12,7 +12,7 @@ import numpy as np
 from posedemo.delegates.gles.convolutions import biases, convolution, padded, window
 from posedemo.delegates.gles.moves import move, transposition
 from posedemo.delegates.gles.step import LARGEST, Parameters, Step
-from posedemo.delegates.gles.support import ARITHMETIC, CLAMPS, MOVES, POOLS, PRODUCTS, RESIZES, operands, transposed
+from posedemo.delegates.gles.support import ARITHMETIC, CLAMPS, CURVES, MOVES, POOLS, PRODUCTS, RESIZES, operands, transposed
 from posedemo.delegates.gles.variants import Variant
 from posedemo.graph import CONVOLUTIONS, RELU, RELU6, RELU_N1_TO_1, Graph, Operator, Tensor
 
@@ -33,7 +33,7 @@ def lower(graph: Graph, op: Operator, variant: Variant) -> Iterator[Step]:
     step = Step(op.name, "elementwise", result, sources, {op.name: 1}, limits)
     if op.name in CONVOLUTIONS:
         yield convolution(step, op, inputs, variant)
-    elif op.name in (*ARITHMETIC, "LOGISTIC"):
+    elif op.name in (*ARITHMETIC, *CURVES):
         yield step
     elif op.name in CLAMPS:
         yield replace(step, defines={})
