@@ -12,9 +12,9 @@ import click
 import tomli
 
 from posedemo.config import OPTIONS, Config
-from posedemo.config.fields import Values, key_of, read_values
+from posedemo.config.fields import Edits, Values, read_values
 from posedemo.config.look import KIOSK_LOOK
-from posedemo.config.saved import Changes, Saved, Written, put
+from posedemo.config.saved import Saved, Written, locate
 from posedemo.config.secrets import hide_those_in
 from posedemo.config.window import SYSTEMS
 
@@ -24,30 +24,59 @@ _STORABLE = {key: spec for key, spec in OPTIONS.items() if key != "config"}
 log = logging.getLogger(__name__)
 
 
-def load(flags: Values) -> Config:
+def load(flags: Values, quiet: bool = False) -> Config:
     """Raises click.UsageError."""
     path = flags.get("config")
     table = parse_file(path, read_file(path)) if isinstance(path, Path) else {}
-    config = assemble(flags, checked(path, table))
-    if path or config.web.address:
-        saved = Saved(flags)
-        saved.yield_to(table)
-        if config.private:  # a view that was saved while web-camera allowed it
-            saved.drop(["view"])
-        if saved.changes:
-            try:
-                config = assemble(flags, checked(path, edited(table, saved.changes)))
-                log.info("%-9s %s: in %s, from the web page", "saved", ", ".join(saved.changes), saved.path)
-            except click.UsageError as error:
-                log.warning("What the web page saved in %s no longer fits, and is left out. %s", saved.path, error)
+    plain = assemble(flags, checked(path, table))
+    if not (path or plain.web.address) or not (saved := Saved(flags, table)).edits:
+        return plain
+    config, unfit = overlaid(flags, table, saved.edits)
+    if plain.private and not config.private:  # the view was saved while web-camera allowed it
+        config, unfit = overlaid(flags, table, {key: value for key, value in saved.edits.items() if key != "view"})
+        unfit["view"] = "it would leave the privacy view."
+    if not quiet:
+        for key, why in unfit.items():
+            log.warning("The web page's %s, saved in %s, is left out: %s", key, saved.path, why)
+        if kept := [key for key in saved.edits if key not in unfit]:
+            log.info("%-9s %s: in %s, from the web page", "saved", ", ".join(kept), saved.path)
     return config
 
 
-def edited(table: Written, changes: Changes) -> Written:
+def overlaid(flags: Values, table: Written, edits: Edits) -> tuple[Config, dict[str, str]]:
+    """With every edit that fits, and why each of the others does not. Raises click.UsageError for the table itself."""
+    path, unfit = flags.get("config"), {}
+    config, kept = assemble(flags, checked(path, table)), dict[str, object]()
+    for keys in (edits, ("zone", "only-in"), *zip(edits)):  # a zone's new name fits only together with its use
+        if more := {key: edits[key] for key in keys if key in edits and key not in kept}:
+            try:
+                config = assemble(flags, checked(path, edited(table, kept | more)))
+                kept |= more
+            except click.UsageError as error:
+                unfit |= dict.fromkeys(more, error.message)
+    return config, {key: why for key, why in unfit.items() if key not in kept}
+
+
+def edited(table: Written, edits: Edits) -> Written:
     table = copy.deepcopy(table)
-    for key, value in changes.items():
+    for key, value in edits.items():
         put(table, key, value)
     return table
+
+
+def put(table: Written, key: str, value: object) -> None:
+    """None takes the key out."""
+    home, name = locate(table, key)
+    if home is table and "." in name:
+        head, _, rest = name.partition(".")
+        listed = table.get(head := locate(table, head)[1], [])  # such as param = ["glow.reach=2"]
+        pairs = (str(item).partition("=") for item in (listed if isinstance(listed, list) else [listed]))
+        table[head] = {name.strip(): item for name, _, item in pairs}
+        home, name = locate(table, f"{head}.{rest}")
+    if value is None:
+        home.pop(name, None)
+    else:
+        home[name] = value
 
 
 def assemble(flags: Values, stored: Values) -> Config:
@@ -126,16 +155,4 @@ def checked(path: object, table: Written) -> Values:
     try:
         return read_values(_STORABLE, table, folder)
     except click.BadParameter as error:
-        lines = (_misplaced(table, line) or line for line in error.message.splitlines())
-        raise click.UsageError("\n".join(prefix + line for line in lines)) from error
-
-
-def _misplaced(table: Written, mistake: str) -> str | None:
-    """In TOML, a line added at the end of a file belongs to the last heading."""
-    for heading, value in table.items():
-        for inner in value if isinstance(value, list) else [value]:
-            if isinstance(inner, dict) and mistake.startswith(f"wrong value for {heading}:"):
-                for key in inner:
-                    if key_of(key) in _STORABLE and re.search(rf"no (setting )?'{key}'|: '{key}' is not", mistake):
-                        return f"{key} stands under the heading [{heading}]. Move it to the top, above every heading."
-    return None
+        raise click.UsageError("\n".join(prefix + line for line in error.message.splitlines())) from error

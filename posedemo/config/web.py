@@ -41,7 +41,8 @@ class _Origin(Kind):
 
 class _Token(Kind):
     def parse(self, text: str) -> str:
-        return text.strip()
+        """An empty one is no token, and so leaves the environment's in force."""
+        return text.strip() or os.environ.get("POSEDEMO_WEB_TOKEN", "").strip()
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class WebConfig:
         "web",
     )
     token: str = field(
-        default_factory=lambda: os.environ.get("POSEDEMO_WEB_TOKEN", "").strip(),
+        default_factory=lambda: _Token().parse(""),
         repr=False,
         metadata={"option": Option("Or set POSEDEMO_WEB_TOKEN.", _Token(), key="web-token", flag=False)},
     )
@@ -69,9 +70,7 @@ class WebConfig:
         "web-origin",
         many=frozenset,
     )
-    camera: bool = option(
-        False, "Let the web see the camera in a run that starts in the skeleton view.", key="web-camera"
-    )
+    camera: bool = option(False, "Let the web see the camera in a run that is set to a privacy view.", key="web-camera")
     fps: float | None = option(
         None, "The stream's rate. Default: what leaves the poses theirs.", POSITIVE, "N", "web-fps"
     )

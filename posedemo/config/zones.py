@@ -1,4 +1,4 @@
-"""How a zone is written, and edited by its name."""
+"""How a zone is written."""
 
 from __future__ import annotations
 
@@ -30,24 +30,9 @@ def check_zone_named(by: str, name: str, zones: Iterable[Zone]) -> None:
     """Raises click.UsageError."""
     if name not in (names := [zone.name for zone in zones]):
         remedy = nearest(name, names) or (
-            f" The zones are {', '.join(names)}." if names else " Add it with --zone or [[zone]]."
+            f" The zones are {', '.join(names)}." if names else " There are no zones yet."
         )
         raise click.UsageError(f"{by}: there is no zone {name!r}.{remedy}")
-
-
-def with_zone(zones: Sequence[Zone], name: str, value: object) -> tuple[Zone, ...]:
-    """None removes it, a name renames it, points move it, and both add it. Raises click.BadParameter."""
-    old = next((zone for zone in zones if zone.name == ZoneName().parse(name)), None)
-    if value is None:
-        return tuple(zone for zone in zones if zone is not old)
-    if not isinstance(value, dict):
-        raise click.BadParameter("give a zone's name, its points, or both.")
-    if value.keys() >= {"name", "points"}:
-        return *zones, ZoneKind().read(value, Path())
-    if not old:  # somebody else has renamed or removed it, and it must not come back
-        raise click.BadParameter(f"there is no zone {name!r} any more.")
-    new = ZoneKind().read(ZoneKind().write(old) | value, Path())
-    return tuple(new if zone is old else zone for zone in zones)
 
 
 def renamed(before: Sequence[Zone], after: Sequence[Zone]) -> dict[str, str]:
@@ -92,7 +77,7 @@ class ZoneKind(Kind):
 def _zone(written: str, points: object) -> Zone:
     """`points` are numbers in text, in a list, or in a list of pairs."""
     if not (name := ZoneName().parse(written)):
-        raise click.BadParameter(f"a zone needs a name, as in {_EXAMPLE}.")
+        raise click.BadParameter("a zone needs a name.")
 
     def refused(reason: str) -> click.BadParameter:
         return click.BadParameter(f"zone {name!r}: {reason}.")

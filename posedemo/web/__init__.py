@@ -4,35 +4,35 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from posedemo.config.secrets import hide
 from posedemo.errors import OutputError
+from posedemo.remote import Remote
 
 if TYPE_CHECKING:
-    from posedemo.app.build import Show
+    from posedemo.web.pictures import JpegSink
+    from posedemo.web.watch import Watch
 
 
 @contextmanager
-def serve(show: Show) -> Iterator[None]:
-    """Around show.run(). Without --web it does nothing."""
-    if not show.config.web.address:
-        yield
-        return
+def serve(remote: Remote) -> Iterator[tuple[Watch, JpegSink]]:
+    """Gives the sinks of updates and of pictures, which the caller has to feed."""
     try:
-        from posedemo.web.pictures import Pictures
+        from posedemo.web.pictures import JpegSink
         from posedemo.web.routes import Routes
         from posedemo.web.server import Server
-        from posedemo.web.watch import Warnings, Watch
+        from posedemo.web.watch import Watch
     except ModuleNotFoundError as error:
         raise OutputError(f'--web needs {error.name}. Install it: pip install ".[web]"') from error
 
-    hide(show.config.web.token)
-    with closing(Server(*show.config.web.address)) as server:
-        watch, pictures, warnings = Watch(show, server.loop), Pictures(show, server.loop), Warnings()
-        show.sinks.updates.append(watch)
-        show.sinks.pictures.append(pictures)
-        logging.getLogger("posedemo").addHandler(warnings)
-        server.start(Routes(show, watch, pictures, warnings).application)
-        yield
+    config, log = remote.state.config.web, logging.getLogger("posedemo")
+    assert config.address
+    hide(config.token)
+    with closing(Server(*config.address)) as server, ExitStack() as stack:
+        watch, pictures = Watch(remote, server.loop), JpegSink(remote, server.loop)
+        log.addHandler(watch.warnings)
+        stack.callback(log.removeHandler, watch.warnings)
+        server.start(Routes(remote, watch, pictures, server.port).application)
+        yield watch, pictures

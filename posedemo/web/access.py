@@ -14,10 +14,11 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
+from posedemo.config.saved import state_folder
 from posedemo.config.web import HOST, WebConfig
+from posedemo.web.sessions import Logins
 
 MOST_FAILURES, _FAILURES_S = 10, 60  # from one address
-_SESSION_S = 30 * 24 * 3600
 _SHARED = ("/api/poses", "/api/status", "/snapshot.jpg", "/stream.mjpg")  # with the sites in web-origin
 
 
@@ -28,9 +29,10 @@ class Refusal(Exception):
 
 
 class Gate:
-    def __init__(self, config: WebConfig) -> None:
+    def __init__(self, config: WebConfig, port: int) -> None:
         assert config.address
         self._token, self._origins = _bytes(config.token), config.origins
+        self.logins = Logins(state_folder() / f"logins-{port}", self._token)
         own = socket.gethostname().lower()
         self._names = {"localhost", own, f"{own.split('.')[0]}.local", config.address[0], *config.hosts}
         self._failures: deque[tuple[float, str | None]] = deque(maxlen=1000)
@@ -56,7 +58,8 @@ class Gate:
         return reading and request.headers.get("Origin", "").lower() in self._origins
 
     def check_token(self, request: web.Request) -> None:
-        if not self._token:
+        """A login cannot be guessed, so other people's wrong tokens do not shut it out."""
+        if not self._token or request.cookies.get(cookie_name(request), "") in self.logins:
             return
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         # A browser's WebSocket can set no header but this one.
@@ -67,32 +70,17 @@ class Gate:
             self.check_guess(request, _password(token))
         elif protocol == "bearer":
             self.check_guess(request, unquote(encoded))
-        elif session := request.cookies.get(cookie_name(request)):
-            until = session.partition("-")[0]
-            fresh = re.fullmatch("[0-9]{1,12}", until) and int(until) > time.time()
-            self._judge(request, bool(fresh) and hmac.compare_digest(_bytes(session), _bytes(self._signed(until))))
         else:
             raise Refusal(401, "Log in, or send the header Authorization: Bearer, followed by the token.")
 
     def check_guess(self, request: web.Request, token: str) -> None:
-        self._judge(request, hmac.compare_digest(_bytes(token.strip()), self._token))
-
-    def admit(self, request: web.Request, response: web.StreamResponse) -> None:
-        """The cookie outlasts a restart, but not a new token."""
-        session = self._signed(str(int(time.time()) + _SESSION_S))
-        response.set_cookie(cookie_name(request), session, max_age=_SESSION_S, httponly=True, samesite="Lax")
-
-    def _judge(self, request: web.Request, right: bool) -> None:
         """Past the limit a right answer is refused too, or guessing could go on."""
         now_s = time.monotonic()
         if sum(who == request.remote and now_s - at_s < _FAILURES_S for at_s, who in self._failures) >= MOST_FAILURES:
             raise Refusal(429, "Too many wrong tokens. Try again in a minute.")
-        if not right:
+        if not hmac.compare_digest(_bytes(token.strip()), self._token):
             self._failures.append((now_s, request.remote))
             raise Refusal(401, "That is not the token.")
-
-    def _signed(self, until: str) -> str:
-        return f"{until}-{hmac.new(self._token, _bytes(until), 'sha256').hexdigest()}"
 
     def _is_ours(self, host: str) -> bool:
         """Another site can point its own name at this machine, but never a bare address."""

@@ -1,62 +1,71 @@
-"""Changes a TOML file's text, and leaves every comment where it stood.
-
-tomlkit drops the comments in whatever it replaces, and counts those above a heading to the table before. So it
-edits the text without them, and each is then put back with its line.
-"""
+"""Changes a TOML file's text in place, so that its comments and layout stay."""
 
 from __future__ import annotations
 
-import re
-from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any
 
 import tomlkit
+from tomlkit.container import Container
+from tomlkit.items import AoT, Array, Table
 
-from posedemo.config.saved import Changes, put
+from posedemo.config.fields import Edits
+from posedemo.config.loading import put
+from posedemo.config.saved import locate
 
-_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^\\"])*"|'[^']*\''''
-_LINE = re.compile(rf"""((?:{_STRING}|[^\n#])*)(#[^\n]*)?\n""", re.DOTALL)
-
-
-class _Line(NamedTuple):
-    above: str  # comments and blank lines
-    code: str
-    beside: str
+_GONE = "a table that is gone"
 
 
-def with_changes(text: str, changes: Changes) -> str:
-    old, ending = _lines(text)
-    document = tomlkit.parse("".join(f"{line.code}\n" for line in old))
-    for key, value in changes.items():
-        put(document, key, value)
-    new = [line.code for line in _lines(tomlkit.dumps(document))[0]]
-
-    unchanged = {line.code for line in old} & set(new)
-    old_marks, new_marks = (
-        [code if code in unchanged else code.partition("=")[0] for code in codes]
-        for codes in ([line.code for line in old], new)
-    )
-    text = ""
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, old_marks, new_marks, False).get_opcodes():
-        if tag == "equal":
-            for line, code in zip(old[start:end], new[new_start:new_end], strict=True):
-                text += f"{line.above}{code}{line.beside}\n"
-            continue
-        for line in old[start:end]:
-            text += line.above * bool(line.above.strip()) + f"{line.beside.strip()}\n" * bool(line.beside.strip())
-        for code in new[new_start:new_end]:
-            heading = code.startswith("[")
-            if end == len(old) and (heading or not old):  # a setting that is commented out stays above the headings
-                text, ending = text + ending, ""
-            text += "\n" * (heading and bool(text) and not text.endswith("\n\n")) + f"{code}\n"
-    return text + ending
+def with_edits(text: str, edits: Edits) -> str:
+    for key, value in edits.items():
+        document = tomlkit.parse(text if text.endswith("\n") or not text else f"{text}\n")
+        home, name = locate(document, key)
+        old = home.get(name)
+        if isinstance(old, AoT) and isinstance(value, list):
+            _set_tables(old, name, value)
+        elif isinstance(old, Array) and isinstance(value, list):
+            _set_items(old, value)
+        elif old is not None or value is None or (home is document and "." in name) or not _follow(home, {name: value}):
+            put(document, key, value)
+        text = tomlkit.dumps(document).replace(f"[[{_GONE}]]", "")
+    return text
 
 
-def _lines(text: str) -> tuple[list[_Line], str]:
-    """Those with code, where a string of several lines is one, and what follows the last."""
-    lines, above = [], ""
-    for code, comment in _LINE.findall(text if text.endswith("\n") or not text else f"{text}\n"):
-        if bare := code.rstrip():
-            lines.append(_Line(above, bare, code[len(bare) :] + comment))
-        above = "" if bare else f"{above}{code}{comment}\n"
-    return lines, above
+def _follow(table: Any, more: dict[str, Any], heading: str = "") -> bool:
+    """Right under its last line. tomlkit would go below the comments there, which are about the next heading."""
+    if not isinstance(table, Table | Container):
+        return False
+    body = table.value.body if isinstance(table, Table) else table.body
+    lines = [item for key, item in body if key and not isinstance(item, Table | AoT)]
+    text = tomlkit.dumps(more)
+    if not lines or text.startswith("[") or (isinstance(table, Table) and table.is_super_table()):
+        return False
+    lines[-1].trivia.trail += heading + text
+    return True
+
+
+def _set_items(array: Array, values: list[Any]) -> None:
+    """An item that stays keeps its comment."""
+    for at in reversed(range(len(array))):
+        if array[at] not in values:
+            del array[at]
+    for at, value in enumerate(values):
+        if array[at : at + 1] != [value]:
+            array.insert(at, value)
+    del array[len(values) :]
+
+
+def _set_tables(tables: AoT, name: str, values: list[dict[str, Any]]) -> None:
+    """tomlkit counts the comments above a heading to the table before, so one that goes is only emptied."""
+    names, kept = [value["name"] for value in values], list(tables)
+    for table in tables:
+        if len(kept) > len(values) and table.get("name") not in names:
+            kept = [other for other in kept if other is not table]
+            table.display_name = _GONE
+            for key in list(table):
+                del table[key]
+    for table, value in zip(kept, values, strict=False):
+        for key, item in value.items():
+            if table.get(spelt := locate(table, key)[1]) != item:
+                table[spelt] = item
+    for value in values[len(kept) :]:
+        _follow(kept[-1], value, f"\n[[{name}]]\n")

@@ -1,43 +1,78 @@
-"""The page's form, from the config's own fields."""
+"""The settings as the web shows them, and the page's form, both from the config's own fields."""
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
-from posedemo.config import Config
-from posedemo.config.fields import Option
+from posedemo.config import OPTIONS, Config
+from posedemo.config.edits import offered
+from posedemo.config.fields import Edits, Option
+from posedemo.config.inference import SWITCHES
 from posedemo.config.theme import ColourCode
 from posedemo.config.zones import ZoneKind, ZoneName
 from posedemo.pose import ALL_KEYPOINTS
-from posedemo.web.settings import SWITCHES, Settings, offered
+from posedemo.remote import State
 
-_PRIVATE = "It started in this view, so the web gets no camera pixel. web-camera = true in the config would allow it."
+_ABOUT = {"model": "Finds the people.", "follow": "Takes a closer look at each.", "delegate": "Runs the networks."}
+_PRIVATE = "This run gives the web no camera pixel. web-camera = true in the config file would allow it."
 
 
-def form(settings: Settings) -> dict[str, object]:
-    config = settings.controls.config
-    fields, defaults = [], {key: value for key, _, value in Config().leaves()}
+def values(config: Config) -> dict[str, object]:
+    found: dict[str, object] = {key: Path(str(config[key])).name for key in SWITCHES}
+    for key, (_, value) in offered(config).items():
+        table, _, name = key.partition(".")
+        if name:
+            found.setdefault(table, {})[name] = value  # type: ignore[index]
+        else:
+            found[key] = value
+    return found
+
+
+def with_folders(edits: Edits, state: State) -> Edits:
+    """The web knows a model's file by its name alone."""
+    paths = {(key, Path(choice).name): choice for key in SWITCHES for choice in state.choices.get(key, ())}
+    return {key: paths.get((key, value), value) if isinstance(value, str) else value for key, value in edits.items()}
+
+
+def fields(state: State) -> list[dict[str, object]]:
+    config, found = state.config, []
+    defaults, idle = {key: value for key, _, value in Config().leaves()}, _idle(state)
     for key, (spec, value) in offered(config).items():
         field = {"key": key, "group": spec.section, "help": spec.help, "many": bool(spec.many), "value": value}
-        field |= {"optional": defaults[key] is None, **_control(spec)}
+        field |= {"optional": defaults[key] is None, "note": idle.get(key, ""), **_control(spec)}
         if isinstance(spec.kind, ZoneName):
             field |= {"control": "menu", "blank": "anywhere", "choices": [zone.name for zone in config.analysis.zones]}
         if key == "joint":
             field |= {"control": "menu", "blank": "all", "choices": ["cycle", *ALL_KEYPOINTS]}
-        if key == "view" and settings.private:
-            field |= {"choices": ["skeleton"], "note": _PRIVATE}
-        fields.append(field)
-    values = settings.values()
-    switches = [
-        {"key": key, "help": about, "choices": settings.choices(key), "value": values.get(key)}
-        for key, about in SWITCHES.items()
-    ]
-    return {
-        "fields": fields,
-        "switches": switches,
-        "unsaved": sorted(settings.unsaved()),
-        "login": bool(config.web.token),
-    }
+        if key == "scene":
+            field |= {"control": "scenes", "choices": list(config.control.scenes)}
+        if key == "view" and state.private:
+            views = [view for view in OPTIONS[key].kind.choices if config.changed({key: view}).private]  # type: ignore[attr-defined]
+            field |= {"choices": views, "note": _PRIVATE}
+        found.append(field)
+    for key, about in _ABOUT.items():
+        if choices := [Path(choice).name for choice in state.choices.get(key, ())]:
+            value = Path(str(config[key])).name
+            found.append({"key": key, "group": "engine", "help": about, "control": "menu", "value": value})
+            found[-1]["choices"] = list(dict.fromkeys([*choices, value]))
+    return found
+
+
+def _idle(state: State) -> dict[str, str]:
+    """Why a control does nothing just now, by its key."""
+    config = state.config
+    wording = ("theme.title", "theme.subtitle", "theme.waiting", "theme.starting")
+    photos = ("theme.countdown", "theme.saved", "theme.failed")
+    cases = (
+        (not state.lineup, ("max-poses", "smooth"), "Does nothing on a replay, whose poses are given."),
+        (not state.windowed, ("fullscreen",), "Does nothing without a window."),
+        (config.look.view != "heatmap", ("joint",), "Shows only in the heatmap view."),
+        (not config.window.kiosk, wording, "Shows only in a kiosk."),
+        (not config.actions.takes_photos, photos, "This run takes no photos."),
+    )
+    return {key: why for holds, keys, why in cases if holds for key in keys}
 
 
 def _control(spec: Option) -> dict[str, object]:
@@ -51,6 +86,4 @@ def _control(spec: Option) -> dict[str, object]:
         return {"control": "slider", "min": kind.min, "max": kind.max, "step": step}
     if isinstance(kind, ColourCode):
         return {"control": "colour"}
-    if isinstance(kind, ZoneKind):
-        return {"control": "zones"}
-    return {"control": "json" if spec.many or spec.takes_tables else "text"}
+    return {"control": "zones" if isinstance(kind, ZoneKind) else "text"}

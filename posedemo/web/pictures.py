@@ -8,9 +8,9 @@ import time
 import cv2
 import numpy as np
 
-from posedemo.app.build import Show
 from posedemo.config.inference import processors
 from posedemo.geometry import Array
+from posedemo.remote import Remote, State
 from posedemo.web.feed import Feed
 
 _QUALITY = 80
@@ -19,21 +19,21 @@ _INFERRING, _FRAMES = ("prepare", "inference", "decode"), 5
 _SLOWEST_S = 0.5
 
 
-class Pictures:
+class JpegSink:
     """A picture sink."""
 
-    def __init__(self, show: Show, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, remote: Remote, loop: asyncio.AbstractEventLoop) -> None:
         self.feed = Feed[bytes](backlog=1)
         self.read_back = self.encoded = 0
-        self._show, self._loop = show, loop
+        self._remote, self._loop = remote, loop
         self._due_s = self._cost_s = 0.0
         self._encoding = False
 
     @property
     def withheld(self) -> bool:
-        """A key or the config file has taken a private run out of the skeleton view."""
-        controls = self._show.controls
-        return self._show.config.private and controls is not None and controls.config.look.view != "skeleton"
+        """A key or the config file has taken a private run out of the privacy views."""
+        state = self._remote.state
+        return state.private and not state.config.private
 
     def wants(self) -> bool:
         return bool(self.feed.waiting) and not self._encoding and time.monotonic() >= self._due_s
@@ -41,29 +41,29 @@ class Pictures:
     def write(self, image: Array, time_s: float) -> None:
         self.read_back += 1
         self._encoding = True
-        gap_s, now_s = self._gap_s(), time.monotonic()
+        gap_s, now_s = self._gap_s(state := self._remote.state), time.monotonic()
         self._due_s = max(self._due_s, now_s - gap_s) + gap_s  # frames come when they come, so only the mean holds
-        display = self._show.presenter.display
-        draw_s = display.draw_ms / 1000 if display and not display.visible else 0.0  # a window is drawn anyway
+        draw_s = 0.0 if state.windowed else state.draw_ms / 1000  # a window is drawn anyway
         # Decided here, on the thread that changes the view, and so for this very picture.
         self._loop.call_soon_threadsafe(self._encode, np.zeros_like(image) if self.withheld else image, draw_s)
 
     def close(self) -> None:
         """The server ends the streams."""
 
-    def _gap_s(self) -> float:
-        if fps := self._show.config.web.fps:
+    def _gap_s(self, state: State) -> float:
+        if fps := state.config.web.fps:
             return 1 / fps
-        recent = self._show.presenter.history.recent
-        if len(recent) <= _FRAMES:
+        if len(state.recent) <= _FRAMES:
             return 0.0
-        busy_ms = sum(recent[-back].stages_ms[stage] for back in range(1, _FRAMES + 1) for stage in _INFERRING)
-        idle = 1 - busy_ms / 1000 / _FRAMES * self._show.presenter.history.inferred.per_s(time.monotonic())
+        busy_ms = sum(timing.stages_ms[stage] for timing in state.recent[-_FRAMES:] for stage in _INFERRING)
+        idle = 1 - busy_ms / 1000 / _FRAMES * state.inferred_per_s
         return min(self._cost_s / max(idle, _LEAST_SHARE), _SLOWEST_S)
 
     def _encode(self, image: Array, draw_s: float) -> None:
         start_s = time.thread_time()
         try:
+            if image.shape[2] == 4:  # JPEG has no alpha, so it goes over black
+                image = cv2.cvtColor(image, cv2.COLOR_RGBA2mRGBA)
             _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])
             self.encoded += 1
             self.feed.publish(jpeg.tobytes())

@@ -8,26 +8,31 @@ import hashlib
 import json
 import logging
 import re
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from urllib.parse import parse_qs
+from typing import TypeVar
 
 import click
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.exposition import choose_encoder
 
-from posedemo.app.build import Show
+from posedemo.config.edits import Forbidden
+from posedemo.config.fields import Mistakes
 from posedemo.config.loading import refuse_unwritable
+from posedemo.config.secrets import hidden
 from posedemo.errors import PosedemoError
-from posedemo.web import streams
+from posedemo.remote import Act, Change, Remote, State, Wish
+from posedemo.system.names import as_text
+from posedemo.web import form, streams
 from posedemo.web.access import Gate, Refusal, cookie_name
-from posedemo.web.form import form
 from posedemo.web.metrics import Metrics
-from posedemo.web.pictures import Pictures
+from posedemo.web.pictures import JpegSink
+from posedemo.web.saving import Saver
 from posedemo.web.server import PATIENCE_S
-from posedemo.web.settings import Settings
-from posedemo.web.status import Status, status_of, without_files
-from posedemo.web.watch import Warnings, Watch
+from posedemo.web.sessions import SESSION_S
+from posedemo.web.status import status_of, without_files
+from posedemo.web.watch import Watch
 
 LARGEST_BODY_BYTES = 1 << 16
 _PAGE = Path(__file__).parent / "page"
@@ -42,13 +47,16 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Server": "posedemo",
 }
+_OPEN = (("GET", "/healthz"), ("HEAD", "/healthz"), ("GET", "/login"), ("POST", "/login"), ("POST", "/logout"))
+_ACTS = {"go": Act.GO, "back": Act.BACK, "record/start": Act.START_RECORDING, "record/stop": Act.STOP_RECORDING}
+_Body = TypeVar("_Body")
 log = logging.getLogger(__name__)
 
 
 class Routes:
-    def __init__(self, show: Show, watch: Watch, pictures: Pictures, warnings: Warnings) -> None:
-        self._show, self._watch, self._pictures, self._warnings = show, watch, pictures, warnings
-        self._gate, self._settings = Gate(show.config.web), Settings(show)
+    def __init__(self, remote: Remote, watch: Watch, pictures: JpegSink, port: int) -> None:
+        self._remote, self._watch, self._pictures = remote, watch, pictures
+        self._gate, self._saver = Gate(remote.state.config.web, port), Saver(remote.state.config)
         self.application = web.Application(middlewares=[self._guard], client_max_size=LARGEST_BODY_BYTES)
         self.application.on_response_prepare.append(self._add_headers)
         files = [path for path in _PAGE.iterdir() if path.suffix in _TYPES and path.suffix != ".html"]
@@ -56,14 +64,15 @@ class Routes:
             [
                 web.get("/", _file(_PAGE / "index.html")),
                 *(web.get(f"/page/{path.name}", _file(path)) for path in files),
-                web.post("/login", self._log_in),
-                web.post("/logout", _log_out),
+                web.route("*", "/login", self._log_in),
+                web.post("/logout", self._log_out),
                 web.get("/stream.mjpg", self._stream, allow_head=False),
                 web.get("/snapshot.jpg", self._snapshot),
                 web.get("/api/settings", self._get_settings),
                 web.patch("/api/settings", self._patch_settings),
                 web.get("/api/form", self._form),
                 web.post("/api/save", self._save),
+                web.post(f"/api/{{act:{'|'.join(_ACTS)}}}", self._act),
                 web.get("/api/status", self._get_status),
                 web.get("/api/poses", self._poses),
                 web.get("/metrics", self._metrics),
@@ -77,7 +86,7 @@ class Routes:
             self._gate.check_site(request)
             if request.method == "OPTIONS" and self._gate.shared_with(request):
                 return web.Response(status=204, headers={"Access-Control-Allow-Headers": "Authorization"})
-            if request.path != "/healthz" and (request.method, request.path) != ("POST", "/login"):
+            if (request.method, request.path) not in _OPEN:
                 self._gate.check_token(request)
             return await handler(request)
         except Refusal as refusal:
@@ -85,9 +94,7 @@ class Routes:
         except web.HTTPException as error:
             return _refused(request, error.status, f"{error.reason}.")
         except (click.UsageError, PosedemoError) as error:
-            config = self._show.controls.config if self._show.controls else self._show.config
-            mistaken = isinstance(error, click.UsageError) and request.method == "PATCH"
-            return _refused(request, 400 if mistaken else 409, without_files(str(error), config))
+            return _refused(request, 409, without_files(str(error), self._remote.state.config))
         except Exception:
             log.debug("Traceback", exc_info=True)
             log.warning("The web page met an unexpected error. Please report it, with a --log-file.")
@@ -100,10 +107,16 @@ class Routes:
 
     async def _log_in(self, request: web.Request) -> web.Response:
         response = web.Response(status=303, headers={"Location": "/"})
-        if self._show.config.web.token:
-            fields = parse_qs((await _body(request)).decode(errors="replace"))
-            self._gate.check_guess(request, fields.get("token", [""])[0])
-            self._gate.admit(request, response)
+        if request.method == "POST" and self._remote.state.config.web.token:
+            self._gate.check_guess(request, str((await _body(request, request.post)).get("token", "")))
+            cookie = await asyncio.to_thread(self._gate.logins.begin)
+            response.set_cookie(cookie_name(request), cookie, max_age=SESSION_S, httponly=True, samesite="Lax")
+        return response
+
+    async def _log_out(self, request: web.Request) -> web.Response:
+        await asyncio.to_thread(self._gate.logins.end, request.cookies.get(cookie_name(request), ""))
+        response = web.Response(status=303, headers={"Location": "/"})
+        response.del_cookie(cookie_name(request))
         return response
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
@@ -116,38 +129,61 @@ class Routes:
         return await streams.websocket(request, self._watch.poses)
 
     async def _get_settings(self, request: web.Request) -> web.Response:
-        return web.json_response(self._settings.values())
+        return web.json_response(form.values(self._ready().config))
 
     async def _patch_settings(self, request: web.Request) -> web.Response:
         try:
-            asked = json.loads(await _body(request))
+            asked = json.loads(await _body(request, request.read))
             refuse_unwritable(asked, "The request")
+        except click.UsageError as error:
+            raise Refusal(400, error.message) from None
         except (ValueError, RecursionError):
             asked = None
         if not isinstance(asked, dict):
             raise Refusal(400, 'Send a JSON object in UTF-8, such as {"mirror": true}.')
-        await self._settings.change(asked)
-        return web.json_response(self._settings.values())
+        await self._put(Change(form.with_folders(asked, self._ready())))
+        return await self._get_settings(request)
+
+    async def _act(self, request: web.Request) -> web.Response:
+        message = await self._put(_ACTS[request.match_info["act"]])
+        return web.json_response({"message": without_files(message, self._remote.state.config)})
 
     async def _form(self, request: web.Request) -> web.Response:
-        return web.json_response(form(self._settings))
+        state = self._ready()
+        unsaved = await asyncio.to_thread(self._saver.unsaved, state)
+        about = {"unsaved": sorted(unsaved), "reloads": self._saver.reloads, "login": bool(state.config.web.token)}
+        return web.json_response({"fields": form.fields(state), **about})
 
     async def _save(self, request: web.Request) -> web.Response:
-        return web.json_response({"message": self._settings.save()})
+        state = self._ready()
+        message, not_held = await asyncio.to_thread(self._saver.save, state)
+        reasons = {key: without_files(why, state.config) for key, why in not_held.items()}
+        message = " ".join([message, *(f"{key} will not hold: {why}" for key, why in reasons.items())])
+        return web.json_response({"message": message, "not_held": reasons})
 
     async def _get_status(self, request: web.Request) -> web.Response:
-        return web.json_response(vars(self._status()))
+        return web.json_response(status_of(self._remote.state, self._watch, self._pictures))
 
     async def _metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        metrics = Metrics(self._status(), self._watch, self._pictures, self._warnings)
+        metrics = Metrics(status_of(self._remote.state, self._watch, self._pictures), self._watch, self._pictures)
         return web.Response(body=encode(metrics), headers={"Content-Type": content_type})
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n") if self._watch.flowing else web.Response(status=503, text="no frames\n")
 
-    def _status(self) -> Status:
-        return status_of(self._show, self._watch, self._pictures, self._warnings)
+    def _ready(self) -> State:
+        if not (state := self._remote.state).ready:
+            raise Refusal(503, "It is still starting.")
+        return state
+
+    async def _put(self, wish: Wish) -> str:
+        self._ready()
+        try:
+            return await asyncio.wrap_future(self._remote.put(wish))
+        except Mistakes as error:  # they quote what was sent, and name keys, which have no dashes here
+            message = re.sub(r"(?<!\S)--(?=[a-z])", "", error.message)
+            raise Refusal(403 if isinstance(error, Forbidden) else 400, as_text(hidden(message))) from None
 
 
 def _file(path: Path) -> Handler:
@@ -159,19 +195,15 @@ def _file(path: Path) -> Handler:
     return give
 
 
-async def _log_out(request: web.Request) -> web.Response:
-    response = web.Response(status=303, headers={"Location": "/"})
-    response.del_cookie(cookie_name(request))
-    return response
-
-
-async def _body(request: web.Request) -> bytes:
+async def _body(request: web.Request, read: Callable[[], Awaitable[_Body]]) -> _Body:
     if (request.content_length or 0) > LARGEST_BODY_BYTES:
         raise Refusal(413, f"A request's body may have up to {LARGEST_BODY_BYTES // 1024} KiB.")
     try:
-        return await asyncio.wait_for(request.read(), PATIENCE_S)
+        return await asyncio.wait_for(read(), PATIENCE_S)
     except asyncio.TimeoutError:
         raise Refusal(408, "The request's body did not arrive.") from None
+    except (ValueError, LookupError):
+        raise Refusal(400, "The request's body cannot be read.") from None
 
 
 def _refused(request: web.Request, status: int, message: str) -> web.Response:
@@ -184,6 +216,4 @@ def _refused(request: web.Request, status: int, message: str) -> web.Response:
         # ffmpeg sends its password only when asked for Basic, which elsewhere would put a dialog over the login form.
         player = request.path in ("/stream.mjpg", "/snapshot.jpg")
         response.headers["WWW-Authenticate"] = 'Basic realm="posedemo"' if player else "Bearer"
-        if cookie_name(request) in request.cookies:  # an old one would use up the allowed failures
-            response.del_cookie(cookie_name(request))
     return response

@@ -1,4 +1,4 @@
-"""Save: into the config file, with its comments and secrets as they are, or else into the state folder."""
+"""Save's one rule: the same command line then starts what is running, or Save says what will not hold, and why."""
 
 from __future__ import annotations
 
@@ -7,56 +7,165 @@ import errno
 import logging
 import os
 import stat
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from posedemo.config import Values
-from posedemo.config.loading import assemble, checked, edited, parse_file, read_file
-from posedemo.config.saved import Changes, Saved, replace_file
+import click
+
+from posedemo.config import OPTIONS, Config
+from posedemo.config.edits import cued, offered, uncued
+from posedemo.config.fields import Edits
+from posedemo.config.inference import SWITCHES
+from posedemo.config.loading import assemble, edited, load, overlaid, parse_file, read_file
+from posedemo.config.saved import Saved
+from posedemo.config.zones import Zone
 from posedemo.errors import OutputError
-from posedemo.web.editing import with_changes
+from posedemo.remote import State
+from posedemo.stored.files import replace_file
+from posedemo.web.editing import with_edits
 
 _NOT_OURS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)  # the last is a file mounted into a container
+_FLEETING = ("scene", "master", "blackout")  # where a show stands is no setting
 log = logging.getLogger(__name__)
 
 
-def save(flags: Values, changes: Changes) -> str:
-    """Returns what to tell the user. Raises click.UsageError where the next start would, or OutputError."""
-    path = flags.get("config")
-    content = read_file(path) if isinstance(path, Path) else b""
-    table = parse_file(path, content) if isinstance(path, Path) else {}
-    saved = Saved(flags)
-    saved.yield_to(table)
-    fresh = assemble(flags, checked(path, edited(table, {**saved.changes, **changes})))
-    try:
-        if isinstance(path, Path) and _rewrite(path, content, changes):
-            saved.drop(list(changes))
+class Receipt(NamedTuple):
+    message: str
+    not_held: Mapping[str, str]  # why, by key
+
+
+def written(config: Config) -> dict[str, object]:
+    """Whatever can be saved, by key, as a file in any folder would give it."""
+    values = {key: value for key, (_, value) in offered(config).items()}
+    for key in [key for key in values if key in OPTIONS and isinstance(config[key], Mapping)]:
+        values |= {f"{key}.{name}": item for entry in values.pop(key) for name, item in entry.items()}  # type: ignore[attr-defined]
+    names = {key: str(config[key]) for key in SWITCHES}
+    return values | {key: os.path.abspath(name) if os.path.isfile(name) else name for key, name in names.items()}
+
+
+def _differences(before: Config, after: Config) -> dict[str, object]:
+    old, new = written(before), written(after)
+    return {key: new.get(key) for key in new | old if new.get(key) != old.get(key)}
+
+
+class Saver:
+    """Its methods touch the disk, and are for worker threads."""
+
+    def __init__(self, config: Config) -> None:
+        self.reloads = 0
+        self._base = uncued(config)  # as last read or saved. What is the same now is left as the file has it.
+        self._turn = threading.RLock()
+
+    def unsaved(self, state: State) -> dict[str, object]:
+        with self._turn:
+            running = uncued(state.config)
+            if running.stored is not self._base.stored:
+                self._base, self.reloads = uncued(assemble(running.flags, running.stored)), self.reloads + 1
+            left_out = (*_FLEETING, "view") if state.private and not running.private else _FLEETING
+            return {key: value for key, value in _differences(self._base, running).items() if key not in left_out}
+
+    def save(self, state: State) -> Receipt:
+        """Raises click.UsageError where the file is broken already, or OutputError."""
+        with self._turn:
+            edits, running = self.unsaved(state), uncued(state.config)
+            try:
+                message, unfit = self._store(running, edits) if edits else ("There is nothing new to save.", {})
+            except OSError as error:
+                raise OutputError(f"Nothing was saved: {error.strerror}.") from error
+            still = {key: self._base[key] for key in unfit if key in OPTIONS}
+            self._base = running.changed(still)
+        fresh = load(running.flags, quiet=True)
+        reasons = {key: unfit.get(key) or _why(key, state, fresh) for key in _not_held(state.config, fresh)}
+        return Receipt(message, reasons)
+
+    def _store(self, running: Config, edits: dict[str, object]) -> tuple[str, dict[str, str]]:
+        flags, path = running.flags, running.run.config
+        content = read_file(path) if path else b""
+        saved = Saved(flags, table := parse_file(path, content) if path else {})
+        before, stale = overlaid(flags, table, saved.edits)
+        if "zone" in edits:
+            base = self._base.analysis.zones
+            theirs = before.stored.get("zone", ())
+            zones = _zones(base, running.analysis.zones, theirs, flagged="zone" in flags)  # type: ignore[arg-type]
+            edits["zone"] = OPTIONS["zone"].write(zones)
+        edits = {key: value for key, value in saved.edits.items() if key not in stale} | edits
+        unfit = overlaid(flags, table, edits)[1]
+        if not (edits := {key: value for key, value in edits.items() if key not in unfit}):
+            return "Nothing was saved.", unfit
+        if path and _rewrite(path, content, edits):
+            with suppress(OSError):
+                saved.path.unlink()
             where, message = path, "Saved in the config file."
         else:
-            saved.add(changes, table)
-            reason = "The config file is read-only; an edit there still wins" if path else "There is no --config"
+            saved.write(edits)
+            reason = (
+                "The config file cannot be written; an edit there still wins" if path else "There is no config file"
+            )
             where, message = saved.path, f"Saved in the state folder, for the next start. {reason}."
-    except OSError as error:
-        raise OutputError(f"Nothing was saved: {error.strerror}.") from error
-    log.info("Saved %s in %s", ", ".join(changes), where)
-    if overruled := [f"--{key}" for key in changes if key in flags]:
-        message += f" But flags win: start it without {', '.join(overruled)}."
-    if "view" in changes and fresh.private:
-        message += " After a restart the web cannot leave the skeleton view, unless web-camera is set."
-    return message
+        log.info("Saved %s in %s", ", ".join(edits), where)
+        if running.private and not before.private:
+            message += " After a restart the web cannot leave the privacy views, unless web-camera is set."
+        return message, unfit
 
 
-def _rewrite(path: Path, content: bytes, changes: Changes) -> bool:
-    """False where the file is not ours to write."""
+def _zones(base: Sequence[Zone], ours: Sequence[Zone], theirs: Sequence[Zone], flagged: bool) -> list[Zone]:
+    """A zone that was not touched here is as the file now has it, or lacks it."""
+    in_file, known = {zone.name: zone for zone in theirs}, {zone.name for zone in (*base, *ours)}
+    zones = [in_file.get(zone.name) if zone in base and not flagged else zone for zone in ours]
+    return [*filter(None, zones), *(zone for zone in theirs if zone.name not in known)]
+
+
+def _not_held(running: Config, fresh: Config) -> list[str]:
+    keys = [key for key in _FLEETING if running[key] != fresh[key]]
+    scene = running.control.scene
+    same_scene = cued(fresh, scene if scene in fresh.control.scenes else None)
+    return [key for key in _differences(same_scene, running) if key not in _FLEETING] + keys
+
+
+def _why(key: str, state: State, fresh: Config) -> str:
+    config, head = state.config, key.partition(".")[0]
+    if key in _FLEETING:
+        return "Save keeps the settings, and not where the show stands."
+    if key in config.beneath:
+        return f"the scene {config.control.scene!r} sets it. Change it there, in the config file."
+    if key == "view" and fresh.private and not config.private:
+        return "the next start is in the privacy view again."
+    if key == "effect" and fresh.look.mask and "mask" not in config.look.effects:
+        return f"naming a mask's picture turns the mask on. {_without('mask', config)}"
+    if head in config.flags:
+        return f"flags win. {_without(head, config)}"
+    return "the config file has been edited, and says otherwise."
+
+
+def _without(key: str, config: Config) -> str:
+    if key not in config.flags:
+        return f"Take {key} out of the config file."
+    return f"Start it without --{'no-' * (config.flags[key] is False)}{key}."
+
+
+def _rewrite(path: Path, content: bytes, edits: Edits) -> bool:
+    """False where the file is not ours to write, or its layout is beyond tomlkit."""
     if not (path.is_file() and path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
         return False
-    text = with_changes(content.decode("utf-8-sig").replace("\r\n", "\n"), changes)
-    new = (text.replace("\n", "\r\n") if b"\r\n" in content else text).encode()
-    if parse_file(path, new) != edited(parse_file(path, content), changes):
-        raise OutputError("Nothing was saved: the config file's layout cannot be edited safely. Change it by hand.")
     try:
+        text = with_edits(content.decode("utf-8-sig").replace("\r\n", "\n"), edits)
+        new = (text.replace("\n", "\r\n") if b"\r\n" in content else text).encode()
+        meant = edited(parse_file(path, content), edits)
+        if _filled(parse_file(path, new)) != _filled(meant):
+            return False
         replace_file(path, codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8) + new)
+    except (ValueError, click.UsageError):
+        return False
     except OSError as error:
         if error.errno in _NOT_OURS:
             return False
         raise
     return True
+
+
+def _filled(table: Mapping[str, object]) -> dict[str, object]:
+    """With its last zone a file loses the key too."""
+    return {key: value for key, value in table.items() if value not in ([], {})}

@@ -48,7 +48,8 @@ class Server:
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
             raise OutputError(f"Cannot serve --web on {shown}:{port}: {cause}. Choose another.") from error
-        log.info("%-9s http://%s:%d/", "web", shown, listener.getsockname()[1])
+        self.port: int = listener.getsockname()[1]
+        log.info("%-9s http://%s:%d/", "web", shown, self.port)
         self.loop, self._closing, self._listener = asyncio.new_event_loop(), asyncio.Event(), listener
         self._thread: threading.Thread | None = None
 

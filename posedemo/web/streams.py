@@ -29,7 +29,9 @@ async def snapshot(feed: Feed[bytes]) -> web.Response:
 
 
 async def mjpeg(request: web.Request, feed: Feed[bytes]) -> web.StreamResponse:
-    response = web.StreamResponse(headers={"Content-Type": "multipart/x-mixed-replace; boundary=picture"})
+    # WebKit cancels a script's fetch of a multipart reply, so the page asks for the same bytes under another type.
+    kind = "application/octet-stream" if "raw" in request.query else "multipart/x-mixed-replace; boundary=picture"
+    response = web.StreamResponse(headers={"Content-Type": kind})
 
     def send(jpeg: bytes) -> Awaitable[None]:
         """The boundary follows at once, since some players show a picture only when they have seen it."""

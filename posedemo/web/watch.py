@@ -1,4 +1,4 @@
-"""What the web keeps of a run: the last update, counts, and the recent events and warnings."""
+"""What the web keeps of a run: counts, times, and the recent events and warnings."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ import math
 import time
 from collections import Counter, deque
 from datetime import date
+from typing import NamedTuple
 
-from posedemo.app.build import Show
+from posedemo.config.inference import NOBODY
 from posedemo.outputs.poses import record
 from posedemo.outputs.visits import visits_on
+from posedemo.remote import Remote, State
+from posedemo.system.names import as_text
 from posedemo.update import Event, Update
 from posedemo.web.feed import Feed
 
@@ -20,42 +23,54 @@ _RECENT = 30
 _STALE_S = 5.0
 
 
+class Pairing(NamedTuple):
+    model: str
+    follow: str
+    delegate: str
+
+
+def engine_of(state: State) -> Pairing | None:
+    finder, follower = state.lineup.get("finder"), state.lineup.get("follower")
+    return finder and Pairing(as_text(finder.model), as_text(follower.model) if follower else NOBODY, finder.delegate)
+
+
 class Watch:
     """A sink. It writes on the loop's thread, and the web's thread reads."""
 
-    def __init__(self, show: Show, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, remote: Remote, loop: asyncio.AbstractEventLoop) -> None:
         self.poses = Feed[str](backlog=30)
-        self.last: Update | None = None
+        self.warnings, self.frames = Warnings(), 0
         self.events: deque[tuple[float, Event]] = deque(maxlen=_RECENT)  # with the clock's time
         self.counts: Counter[str] = Counter()  # of events, by kind
-        self.inference_ms: dict[tuple[tuple[str, str], ...], float] = {}  # a running mean for each engine used
+        self.inference_ms: dict[Pairing, float] = {}  # a running mean for each one used
         self.started_s, self._inferred_s = time.time(), -math.inf
-        file = show.config.outputs.visits  # with one, the day's count survives a restart
+        file = remote.state.config.outputs.visits  # with one, the day's count survives a restart
         self._visits = Counter({date.today(): visits_on(file, date.today()) if file else 0})
-        self._show, self._loop = show, loop
+        self._remote, self._loop = remote, loop
 
     @property
     def flowing(self) -> bool:
-        slowest_s = 2 / (self._show.config.run.max_fps or math.inf)
-        return bool(self.last and not self.last.lost) and time.monotonic() - self._inferred_s < _STALE_S + slowest_s
+        slowest_s = 2 / (self._remote.state.config.run.max_fps or math.inf)
+        return time.monotonic() - self._inferred_s < _STALE_S + slowest_s
 
     @property
     def visits_today(self) -> int:
         return self._visits[date.today()]
 
     def write(self, update: Update) -> None:
-        self.last = update
+        state = self._remote.state
         for event in update.events:
             self.events.append((time.time(), event))
             self.counts[event.kind] += 1
             if event.kind == "enter":
                 self._visits = Counter({date.today(): self.visits_today + 1})
-        if update.lost or not self._show.controls:
+        self._inferred_s = -math.inf if update.lost else time.monotonic()
+        if update.lost:
             return
-        self._inferred_s = time.monotonic()
-        engine, latest_ms = tuple(self._show.controls.engines.in_use.items()), update.result.inference_ms
-        mean_ms = self.inference_ms.get(engine, latest_ms)
-        self.inference_ms[engine] = mean_ms + (latest_ms - mean_ms) * 0.1
+        self.frames += 1
+        if engine := engine_of(state):
+            mean_ms = self.inference_ms.get(engine, update.result.inference_ms)
+            self.inference_ms[engine] = mean_ms + (update.result.inference_ms - mean_ms) * 0.1
         if self.poses.clients:
             self._loop.call_soon_threadsafe(self._send, update)
 
