@@ -83,6 +83,8 @@ def assemble(flags: Values, stored: Values) -> Config:
     """Raises click.UsageError."""
     overruled = SYSTEMS if flags.keys() & SYSTEMS else ()
     given = {key: value for key, value in stored.items() if key not in overruled} | dict(flags)
+    if "param" in flags and "param" in stored:  # a flag sets one parameter, and not the whole table
+        given["param"] = {**stored["param"], **flags["param"]}  # type: ignore[dict-item]
     config = Config(flags=flags, stored=stored).changed((_KIOSK if given.get("kiosk") else {}) | given)
     config.check()
     source = replace(
@@ -98,7 +100,8 @@ def assemble(flags: Values, stored: Values) -> Config:
 def reloaded(config: Config) -> tuple[Config, list[str]]:
     """With the file's live settings as a fresh start would have them, and the keys that need a restart."""
     fresh = load(config.flags)
-    keys = [key for key in OPTIONS if key in config.stored.keys() | fresh.stored.keys() and key not in config.flags]
+    overruled = config.flags.keys() - {"param"}
+    keys = [key for key in OPTIONS if key in config.stored.keys() | fresh.stored.keys() and key not in overruled]
     live = {key: fresh[key] for key in keys if OPTIONS[key].live}
     if fresh.look.mask != config.look.mask:
         live["effect"] = fresh.look.effects

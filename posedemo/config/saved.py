@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def locate(table: Written, key: str) -> tuple[Written, str]:
-    """The innermost table that there is for a key such as "theme.title", and the rest of the key as it is spelt there."""
+    """The innermost table there is for a key such as "theme.title", and the rest of the key as spelt there."""
     spelt = {key_of(written): written for written in table}
     head, dot, rest = key.partition(".")
     if dot and key_of(key) not in spelt and isinstance(inner := table.get(spelt.get(key_of(head), "")), MutableMapping):

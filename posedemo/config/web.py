@@ -15,7 +15,7 @@ from posedemo.config.kinds import POSITIVE, Kind
 HOST = r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))"
 
 
-class _Address(Kind):
+class ListenAddress(Kind):
     def parse(self, text: str) -> tuple[str, int]:
         match = re.fullmatch(rf"(?:{HOST}:)?(?P<port>[0-9]{{1,5}})", text.strip().lower())
         if not match or int(match["port"]) > 65535:
@@ -50,7 +50,7 @@ class WebConfig:
     address: tuple[str, int] | None = option(
         None,
         "Serve a page to see and steer it. A HOST beyond loopback needs a token.",
-        _Address(),
+        ListenAddress(),
         "[HOST:]PORT",
         "web",
     )

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from posedemo.config import OPTIONS, Config
+from posedemo.config.analysis import MEASURES
 from posedemo.config.edits import offered
 from posedemo.config.fields import Edits, Option
 from posedemo.config.inference import SWITCHES
-from posedemo.config.theme import ColourCode
+from posedemo.config.look import parameters
+from posedemo.config.parameters import Given, Parameter
+from posedemo.config.theme import ColourCode, ColourOrFile
 from posedemo.config.zones import ZoneKind, ZoneName
 from posedemo.pose import ALL_KEYPOINTS
 from posedemo.remote import State
@@ -37,7 +41,7 @@ def with_folders(edits: Edits, state: State) -> Edits:
 
 
 def fields(state: State) -> list[dict[str, object]]:
-    config, found = state.config, []
+    config, found = state.config, list[dict[str, object]]()
     defaults, idle = {key: value for key, _, value in Config().leaves()}, _idle(state)
     for key, (spec, value) in offered(config).items():
         field = {"key": key, "group": spec.section, "help": spec.help, "many": bool(spec.many), "value": value}
@@ -51,13 +55,37 @@ def fields(state: State) -> list[dict[str, object]]:
         if key == "view" and state.private:
             views = [view for view in OPTIONS[key].kind.choices if config.changed({key: view}).private]  # type: ignore[attr-defined]
             field |= {"choices": views, "note": _PRIVATE}
-        found.append(field)
+        found += _parameters(config) if key == "param" else [field]
     for key, about in _ABOUT.items():
         if choices := [Path(choice).name for choice in state.choices.get(key, ())]:
             value = Path(str(config[key])).name
             found.append({"key": key, "group": "engine", "help": about, "control": "menu", "value": value})
             found[-1]["choices"] = list(dict.fromkeys([*choices, value]))
     return found
+
+
+def _parameters(config: Config) -> Iterator[dict[str, object]]:
+    """Of the effects and shaders that show."""
+    for name, parameter in parameters(config.look).items():
+        owner, _, label = name.rpartition(".")
+        field = {"key": f"param.{name}", "group": owner, "label": label, "help": parameter.help, "optional": True}
+        filled = label in (ALL_KEYPOINTS if parameter.type == "point2D" else MEASURES)  # by its name
+        yield field | _parameter_control(parameter, config.look.param.get(name, label if filled else parameter.default))
+
+
+def _parameter_control(parameter: Parameter, given: Given) -> dict[str, object]:
+    constant, low, high = parameter.constant(given), parameter.low, parameter.high
+    if parameter.type == "color" and isinstance(constant, tuple):
+        return {"control": "colour", "value": "#" + bytes(round(min(max(x, 0), 1) * 255) for x in constant[:3]).hex()}
+    if constant is not None and parameter.labels:
+        label = next((label for label, value in parameter.labels.items() if value == constant), None)
+        return {"control": "menu", "choices": list(parameter.labels), "value": label}
+    if constant is not None and parameter.type in ("bool", "event"):
+        return {"control": "switch", "value": bool(constant)}
+    if parameter.type in ("float", "long") and low is not None and high is not None:
+        step = 1 if parameter.type == "long" else "any"
+        return {"control": "slider", "min": low, "max": high, "step": step, "measures": MEASURES, "value": given}
+    return {"control": "text", "value": ", ".join(f"{x:g}" for x in given) if isinstance(given, tuple) else given}
 
 
 def _idle(state: State) -> dict[str, str]:
@@ -69,6 +97,7 @@ def _idle(state: State) -> dict[str, str]:
         (not state.lineup, ("max-poses", "smooth"), "Does nothing on a replay, whose poses are given."),
         (not state.windowed, ("fullscreen",), "Does nothing without a window."),
         (config.look.view != "heatmap", ("joint",), "Shows only in the heatmap view."),
+        (not config.look.uses_body, ("body",), "Nothing in this look shows people's outlines."),
         (not config.window.kiosk, wording, "Shows only in a kiosk."),
         (not config.actions.takes_photos, photos, "This run takes no photos."),
     )
@@ -84,6 +113,6 @@ def _control(spec: Option) -> dict[str, object]:
     if isinstance(kind, click.IntRange | click.FloatRange) and kind.min is not None and kind.max is not None:
         step = 1 if isinstance(kind, click.IntRange) else (kind.max - kind.min) / 100
         return {"control": "slider", "min": kind.min, "max": kind.max, "step": step}
-    if isinstance(kind, ColourCode):
+    if isinstance(kind, ColourCode | ColourOrFile):
         return {"control": "colour"}
     return {"control": "zones" if isinstance(kind, ZoneKind) else "text"}

@@ -9,6 +9,8 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +25,7 @@ from posedemo.config.loading import refuse_unwritable
 from posedemo.config.secrets import hidden
 from posedemo.errors import PosedemoError
 from posedemo.remote import Act, Change, Remote, State, Wish
+from posedemo.stored.visits import visit_totals
 from posedemo.system.names import as_text
 from posedemo.web import form, streams
 from posedemo.web.access import Gate, Refusal, cookie_name
@@ -74,6 +77,7 @@ class Routes:
                 web.post("/api/save", self._save),
                 web.post(f"/api/{{act:{'|'.join(_ACTS)}}}", self._act),
                 web.get("/api/status", self._get_status),
+                web.get("/api/visits{ending:(\\.csv)?}", self._visits),
                 web.get("/api/poses", self._poses),
                 web.get("/metrics", self._metrics),
                 web.get("/healthz", self._health),
@@ -151,11 +155,14 @@ class Routes:
     async def _form(self, request: web.Request) -> web.Response:
         state = self._ready()
         unsaved = await asyncio.to_thread(self._saver.unsaved, state)
-        about = {"unsaved": sorted(unsaved), "reloads": self._saver.reloads, "login": bool(state.config.web.token)}
-        return web.json_response({"fields": form.fields(state), **about})
+        has = {"login": bool(state.config.web.token), "visits": bool(state.config.outputs.visits)}
+        return web.json_response(
+            {"fields": form.fields(state), "unsaved": sorted(unsaved), "reloads": self._saver.reloads, **has}
+        )
 
     async def _save(self, request: web.Request) -> web.Response:
-        state = self._ready()
+        while (state := self._ready()).switching:  # a model that fails to open is taken back, and must not be saved
+            await asyncio.sleep(0.1)
         message, not_held = await asyncio.to_thread(self._saver.save, state)
         reasons = {key: without_files(why, state.config) for key, why in not_held.items()}
         message = " ".join([message, *(f"{key} will not hold: {why}" for key, why in reasons.items())])
@@ -163,6 +170,15 @@ class Routes:
 
     async def _get_status(self, request: web.Request) -> web.Response:
         return web.json_response(status_of(self._remote.state, self._watch, self._pictures))
+
+    async def _visits(self, request: web.Request) -> web.Response:
+        if not (file := self._remote.state.config.outputs.visits):
+            raise Refusal(404, "This run keeps no visits. Start it with --visits FILE.")
+        totals = await asyncio.to_thread(visit_totals, file, date.today())
+        if not request.match_info["ending"]:
+            return web.json_response(asdict(totals))
+        saving = {"Content-Disposition": f'attachment; filename="visits-{date.today()}.csv"'}
+        return web.Response(text=totals.csv(), content_type="text/csv", headers=saving)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))

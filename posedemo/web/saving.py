@@ -126,7 +126,7 @@ def _not_held(running: Config, fresh: Config) -> list[str]:
 
 
 def _why(key: str, state: State, fresh: Config) -> str:
-    config, head = state.config, key.partition(".")[0]
+    config, (head, _, name) = state.config, key.partition(".")
     if key in _FLEETING:
         return "Save keeps the settings, and not where the show stands."
     if key in config.beneath:
@@ -135,8 +135,10 @@ def _why(key: str, state: State, fresh: Config) -> str:
         return "the next start is in the privacy view again."
     if key == "effect" and fresh.look.mask and "mask" not in config.look.effects:
         return f"naming a mask's picture turns the mask on. {_without('mask', config)}"
-    if head in config.flags:
-        return f"flags win. {_without(head, config)}"
+    if isinstance(flag := config.flags.get(head), Mapping) and name in flag:
+        return f"flags win. Start it without that --{head}."
+    if key in config.flags:
+        return f"flags win. {_without(key, config)}"
     return "the config file has been edited, and says otherwise."
 
 

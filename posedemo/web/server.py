@@ -40,28 +40,33 @@ class _Door(asyncio.Protocol):
 class Server:
     """Takes the port when it is made, so that one in use ends the run at once."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, key: str = "web") -> None:
         shown = f"[{host}]" if ":" in host else host
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
-            raise OutputError(f"Cannot serve --web on {shown}:{port}: {cause}. Choose another.") from error
+            raise OutputError(f"Cannot serve {key} on {shown}:{port}: {cause}. Choose another.") from error
         self.port: int = listener.getsockname()[1]
-        log.info("%-9s http://%s:%d/", "web", shown, self.port)
+        log.info("%-9s http://%s:%d/", key, shown, self.port)
         self.loop, self._closing, self._listener = asyncio.new_event_loop(), asyncio.Event(), listener
         self._thread: threading.Thread | None = None
+        self._key = key
 
     def start(self, application: web.Application) -> None:
         serving = self._serve(application)
-        self._thread = threading.Thread(target=self.loop.run_until_complete, args=[serving], name="web", daemon=True)
+        self._thread = threading.Thread(
+            target=self.loop.run_until_complete, args=[serving], name=self._key, daemon=True
+        )
         self._thread.start()
 
     def close(self) -> None:
         self.loop.call_soon_threadsafe(self._closing.set)
         if self._thread:
             self._thread.join(_CLOSE_S)
+        else:
+            self._listener.close()
 
     async def _serve(self, application: web.Application) -> None:
         runner = web.AppRunner(

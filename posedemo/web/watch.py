@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 import math
 import time
 from collections import Counter, deque
+from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
 from posedemo.config.inference import NOBODY
-from posedemo.outputs.poses import record
-from posedemo.outputs.visits import visits_on
+from posedemo.errors import OutputError
 from posedemo.remote import Remote, State
+from posedemo.stored.poses import encoded
+from posedemo.stored.visits import visit_totals
 from posedemo.system.names import as_text
 from posedemo.update import Event, Update
 from posedemo.web.feed import Feed
@@ -44,8 +45,10 @@ class Watch:
         self.counts: Counter[str] = Counter()  # of events, by kind
         self.inference_ms: dict[Pairing, float] = {}  # a running mean for each one used
         self.started_s, self._inferred_s = time.time(), -math.inf
-        file = remote.state.config.outputs.visits  # with one, the day's count survives a restart
-        self._visits = Counter({date.today(): visits_on(file, date.today()) if file else 0})
+        self._visits: Counter[date] = Counter()
+        if file := remote.state.config.outputs.visits:  # so that the day's count survives a restart
+            with suppress(OutputError):
+                self._visits[date.today()] = visit_totals(file, date.today()).today.visits
         self._remote, self._loop = remote, loop
 
     @property
@@ -78,7 +81,7 @@ class Watch:
         """The server ends the sockets."""
 
     def _send(self, update: Update) -> None:
-        self.poses.publish(json.dumps(record(update)))
+        self.poses.publish(encoded(update).decode())
 
 
 class Warnings(logging.Handler):
