@@ -32,7 +32,7 @@ def with_settled_scaling(model: Model, settings: InferenceConfig) -> Model:
     (stage,) = model.network.stages
     key = ("scaling", __version__, model.sha256)
     if (name := recall(key)) not in SCALINGS:
-        fits = {name: _fit(_with_stage(model.network, scaled(stage, name)), settings) for name in SCALINGS}
+        fits = {name: fit_to_sample(_with_stage(model.network, scaled(stage, name)), settings) for name in SCALINGS}
         log.debug("On the sample: %s", ", ".join(f"{name} {fit:.2f}" for name, fit in fits.items()))
         remember(key, name := max(fits, key=lambda name: fits[name]))
     _tell(model.name, name)
@@ -50,7 +50,7 @@ def _with_stage(network: Network, stage: Stage) -> Network:
     return network
 
 
-def _fit(network: Network, settings: InferenceConfig) -> float:
+def fit_to_sample(network: Network, settings: InferenceConfig) -> float:
     """From 0 to 1: how near it comes to the dancer, times how sure it is."""
     fits = []
     with closing(InterpreterSession(network.stages[0], settings)) as session:
