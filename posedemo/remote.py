@@ -63,6 +63,7 @@ class State:
     facts: Mapping[str, str] = field(default_factory=dict)  # as in the HUD
     software: frozenset[str] = frozenset()  # those of the facts that tell of a software renderer
     lost: bool = False  # the source is being waited for
+    stand_in: bool = False  # the sample plays, for want of a camera
     paused: bool = False
     notice: str = ""  # the source's own
     last: Update | None = None

@@ -139,7 +139,7 @@ def _open_display(config: Config, sinks: Sinks, progress: Progress, stack: ExitS
     window, delegates = config.window, config.inference.delegates
     pictures = config.outputs.screenshot or config.actions.takes_photos or sinks.pictures
     needed = not window.headless or pictures or delegates & {*IN_CONTEXT}
-    if not needed and "auto" not in delegates:
+    if not (needed or "auto" in delegates or config.control.steered):  # a cue may start a recording
         return None
     while True:
         try:

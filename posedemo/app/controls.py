@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import click
 
 from posedemo.app.inbox import Inbox, Letter
-from posedemo.app.offers import following, lineup_of, looks
+from posedemo.app.offers import following, lineup_of
 from posedemo.app.presenter import Presenter
 from posedemo.app.publisher import Publisher
 from posedemo.app.sinks import Sinks
 from posedemo.config import OPTIONS, Config
-from posedemo.config.edits import Forbidden, cued, merged, uncued
+from posedemo.config.edits import Forbidden, cued, looks, merged, uncued
 from posedemo.config.fields import Mistake
 from posedemo.config.inference import SWITCHES
 from posedemo.config.loading import reloaded
@@ -74,7 +74,11 @@ class Controls:
         except (PosedemoError, click.UsageError) as error:
             return self._refuse(letter, error)
         lineup = self._pool.lineup
-        if lineup and self.config is not before and _needs(self.config, lineup) != _needs(before, lineup):
+        if (
+            lineup
+            and _bearing(self.config) != _bearing(before)
+            and _needs(self.config, lineup) != _needs(before, lineup)
+        ):
             return self._waiting.append(_Switch(letter, before, self.config, tried))
         return self._answer(letter, message or _told(before, self.config))
 
@@ -196,6 +200,12 @@ def prepare(config: Config, presenter: Presenter, every: bool = True) -> None:
     else:
         for look in wanted:
             check_assets(look)
+
+
+def _bearing(config: Config) -> object:
+    """All that a lineup depends on. A fader moves many times a second, and changes none of it."""
+    look = config.look
+    return [config[key] for key in SWITCHES], config.control.scenes, look.view, look.shaders, look.body
 
 
 def _needs(config: Config, lineup: Lineup) -> object:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from posedemo.config import Config, Look, Values
+from posedemo.config import Config, Values
 from posedemo.config.backends import BACKENDS
-from posedemo.config.edits import cued
+from posedemo.config.edits import looks
 from posedemo.config.inference import AUTO, NOBODY
 from posedemo.config.look import EFFECTS, HUDS, VIEWS
 from posedemo.errors import PosedemoError
@@ -29,13 +29,6 @@ _NO_OTHER = {
     "model": "No other model is at hand. Get some with: posedemo models fetch NAME",
     "follow": "No follower is at hand. Get one with: posedemo models fetch movenet",
 }
-
-
-def looks(config: Config) -> Iterator[Look]:
-    """Its own, and every scene's."""
-    yield config.look
-    for name in config.control.scenes:
-        yield cued(config, name).look
 
 
 def lineup_of(config: Config, before: Lineup | None = None) -> Lineup:

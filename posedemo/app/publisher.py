@@ -29,7 +29,7 @@ class Publisher:
         self._start, self._listed_s = inbox.state.config, -math.inf
         self._described: object = ()
         self._framed: object = ()
-        self.publish(ready=True)
+        self.publish(ready=True, stand_in=source.stand_in)
 
     def refresh(self) -> None:
         """For what changes with every frame, which nobody reads that often."""

@@ -12,7 +12,7 @@ from posedemo.cli.bench import bench
 from posedemo.cli.eval import evaluate
 from posedemo.cli.options import command, refuse_misspelling, refuse_misspelt_model, settings
 from posedemo.config import Config
-from posedemo.config.edits import cued
+from posedemo.config.edits import cued, looks
 from posedemo.config.kinds import Choice, nearest
 from posedemo.system.board import has_half_floats
 
@@ -47,18 +47,19 @@ def show(config: Config) -> int:
     from posedemo.remote import Act, State
     from posedemo.system.service import Service
 
-    for scene in config.control.scenes:  # a cue must not fail in the show
-        cued(config, scene)
+    list(looks(config))  # checks each scene now, since a cue must not fail in the show
     config = cued(config, config.control.scene)
     inbox = Inbox(State(config, config.private))  # before the slow imports, so that an early signal ends it cleanly too
     service = Service(stop=inbox.quit, reload=partial(inbox.put, Act.RELOAD, "signal"))
     refuse_misspelt_model(config.inference.model)
     refuse_misspelt_model(config.inference.follower)
     from posedemo.app.build import Show
+    from posedemo.control import listen
     from posedemo.web import serve
 
     run = Show(inbox, service)
     with ExitStack() as stack:
+        stack.enter_context(listen(inbox))
         if config.web.address:
             updates, pictures = stack.enter_context(serve(inbox))
             run.sinks.add(updates)

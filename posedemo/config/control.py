@@ -9,14 +9,16 @@ from typing import cast
 
 import click
 
-from posedemo.config.fields import Mistake, Mistakes, Values, key_of, mistakes_in, option, options_of
-from posedemo.config.kinds import FRACTION, Kind, Number, nearest
+from posedemo.config.fields import Mistake, Mistakes, Table, Values, key_of, mistakes_in, option, options_of
+from posedemo.config.kinds import FRACTION, Choice, Kind, Number, Whole, nearest
 from posedemo.config.leaves import read_leaves
 from posedemo.config.look import Look
+from posedemo.config.web import ListenAddress
 from posedemo.errors import PosedemoError
 
 _MOST_SCENES = 200
-_FADE = Number(0, 600)
+LONGEST_FADE_S = 600
+_FADE = Number(0, LONGEST_FADE_S)
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,40 @@ class SceneName(Kind):
 
 
 @dataclass(frozen=True)
+class MidiInRule:
+    controller: int | None = option(None, "Its number.", Whole(0, 127))
+    note: int | None = option(None, "60 is middle C.", Whole(0, 127))
+    channel: int | None = option(None, "Default: any.", Whole(1, 16))
+    set: str | None = option(None, "A live setting, such as master or param.glow.reach.", Kind())
+    low: float | None = option(None, "What a controller at 0 gives.", Number())
+    high: float | None = option(None, "What a controller at 127 gives.", Number())
+    action: str | None = option(None, "What a press does.", Choice(("go", "back", "blackout", "record")))
+    scene: str | None = option(None, "Where a press goes.", SceneName())
+
+    def __post_init__(self) -> None:
+        if (self.controller is None) == (self.note is None):
+            raise click.BadParameter("each [[midi-in-map]] names one controller or one note.")
+        if sum(map(bool, (self.set, self.action, self.scene))) != 1:
+            raise click.BadParameter("each [[midi-in-map]] has one of set, action and scene.")
+
+
+@dataclass(frozen=True)
 class ControlConfig:
     scenes: Mapping[str, Scene] = option(dict, "Looks with names, in their order.", _Scenes(), flag=False, live=True)
     scene: str | None = option(None, "Start in that one of the [scenes].", SceneName(), "NAME", live=True)
     master: float = option(1.0, "The brightness of the whole picture. Default: 1.", FRACTION, "0..1", live=True)
     blackout: bool = option(False, "Show black, while everything goes on.", negatable=True, live=True)
+    osc_in: tuple[str, int] | None = option(
+        None, "Take cues and settings by OSC. A port alone listens on loopback.", ListenAddress(), "[HOST:]PORT"
+    )
+    midi_in: str | None = option(None, "Take them by MIDI: part of a port's name, or virtual.", Kind(), "PORT")
+    midi_in_map: tuple[MidiInRule, ...] = option(
+        (), "What controllers and notes do.", Table(MidiInRule), many=tuple, flag=False
+    )
+
+    @property
+    def steered(self) -> bool:
+        return bool(self.osc_in or self.midi_in)
 
     @property
     def shaders(self) -> list[Path]:
@@ -76,6 +107,9 @@ class ControlConfig:
         """Raises click.UsageError."""
         if self.scene:
             self.check_scene_named("scene", self.scene)
+        for rule in self.midi_in_map:
+            if rule.scene:
+                self.check_scene_named("midi-in-map", rule.scene)
 
     def beside(self, step: int) -> str:
         """The scene that far on. A show does not go round, since one cue too many would start it again."""

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from posedemo.config import OPTIONS, Config
-from posedemo.config.fields import Edits, Mistake, Mistakes, Option, Table, Values, mistakes_in
+from posedemo.config import OPTIONS, Config, Look
+from posedemo.config.fields import Edits, Mistake, Mistakes, Option, Table, Values, key_of, mistakes_in
 from posedemo.config.inference import NOBODY, SWITCHES
 from posedemo.config.isf import OWN_SHADERS
 from posedemo.config.kinds import Choice, File, NameOrFile
@@ -19,6 +19,7 @@ from posedemo.config.look import TRANSPARENT
 from posedemo.config.theme import ColourCode, ColourOrFile
 from posedemo.config.zones import Zone, ZoneName
 
+_LEAVES = {key: spec for key, spec, _ in Config().leaves()}
 _IN_THE_FILE = "it can only be set in the config file."
 
 
@@ -34,9 +35,11 @@ def merged(config: Config, edits: Edits, choices: Mapping[str, Sequence[str]] | 
     asked = dict(flat(edits))
     by_zone = {key: asked.pop(key) for key in list(asked) if key.startswith("zone.")}
     switches = {key: _chosen(key, asked.pop(key), (choices or {}).get(key, ())) for key in SWITCHES if key in asked}
-    for key, spec, _ in Config().leaves():
-        if key in asked or any(other.startswith(f"{key}.") for other in asked):
-            _refuse_files(key, spec, asked.get(key))
+    by_effect = {key: asked.pop(key) for key in list(asked) if key.startswith("effect.")}
+    for key, value in asked.items():
+        head, dot, rest = key.partition(".")
+        if spec := _LEAVES.get(head + dot + key_of(rest)) or _LEAVES.get(head):
+            _refuse_files(key, spec, value)
     values = {**read_leaves(OPTIONS, asked, Path()), **switches}
     before = config
     for key in values.keys() & OPTIONS.keys():
@@ -45,6 +48,12 @@ def merged(config: Config, edits: Edits, choices: Mapping[str, Sequence[str]] | 
     if "scene" in values:
         config = cued(config, values.pop("scene"))  # type: ignore[arg-type]
     config = _with_leaves(config, values)
+    for key, value in by_effect.items():
+        try:
+            effect, on = OPTIONS["effect"].kind(key.partition(".")[2]), click.BOOL(str(value))
+        except click.BadParameter as error:
+            raise Mistakes(*mistakes_in(key, error)) from error
+        config = config.changed({"effect": config.look.effects | {effect} if on else config.look.effects - {effect}})
     if "zone" in values and "only-in" not in values:
         config = _with_zones(config.changed({"zone": before.analysis.zones}), config.analysis.zones)
     for key, edit in by_zone.items():
@@ -82,11 +91,20 @@ def uncued(config: Config) -> Config:
     return replace(_with_leaves(config, config.beneath), beneath={})
 
 
+def looks(config: Config) -> Iterator[Look]:
+    """Its own, and every scene's. Raises Mistakes."""
+    yield config.look
+    for name in config.control.scenes:
+        yield cued(config, name).look
+
+
 def leaf(config: Config, key: str) -> object:
     head, _, rest = key.partition(".")
     value, kind = config[head], OPTIONS[head].kind
     if rest and isinstance(kind, Table):
         return getattr(value, kind.options[rest].name)
+    if rest and isinstance(value, frozenset):
+        return rest in value
     return value.get(rest) if rest and isinstance(value, Mapping) else value
 
 

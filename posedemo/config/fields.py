@@ -82,7 +82,8 @@ class Option:
         """What read() takes to give that value again."""
         write = self.kind.write if isinstance(self.kind, Kind) else lambda item: item
         if self.many:
-            return [write(item) for item in (sorted(value) if isinstance(value, frozenset) else value)]
+            items = value.items() if isinstance(value, Mapping) else value
+            return [write(item) for item in (sorted(items) if isinstance(items, frozenset) else items)]
         return None if value is None else write(value)
 
     def _read_one(self, value: object, folder: Path) -> object:

@@ -48,6 +48,7 @@ class Script(Clock):
 
 class Camera:
     name, notice, dropped, due_s = "camera", "", 0, math.inf
+    stand_in = False
     live, lost, finished, paused, newest = True, False, False, False, None
 
     def __init__(self, script, times_s):

@@ -1,0 +1,168 @@
+"""Edits, scenes and fades, through the loop on a scripted clock."""
+
+import click
+import pytest
+
+from posedemo.config.edits import Forbidden, looks, merged, uncued
+from posedemo.config.fields import Mistakes
+from posedemo.errors import PosedemoError
+from posedemo.remote import Act, Change
+from tests.configs import config_of
+from tests.unit.test_loop import rig, tenths
+
+SHOW = """
+hud = "off"
+[theme]
+hint = "Welcome"
+[scenes.opening]
+view = "skeleton"
+effect = ["glow"]
+param.glow.reach = 2
+theme.hint = "One"
+fade = 1
+[scenes."second act"]
+effect = ["trails"]
+fade = 2
+[scenes.bows]
+view = "camera"
+"""
+ZONES = ["--zone=door=0,0,1,0,1,1", "--zone=bench=0,0,0,1,1,1"]
+
+
+@pytest.fixture
+def show(tmp_path):
+    (path := tmp_path / "show.toml").write_text(SHOW)
+    return path
+
+
+def played(*wishes, flags=()):
+    run = rig([], "--seconds", 1, *flags)
+    replies = [run.inbox.put(wish) for wish in wishes]
+    run.run()
+    return run.inbox.state, [reply.exception(0) for reply in replies]
+
+
+def test_a_scene_looks_the_same_whichever_came_before(show):
+    flags = ["--config", show]
+    direct, _ = played(Change({"scene": "second act"}), flags=flags)
+    for way in ([Act.GO, Act.GO], [Act.GO, Act.GO, Act.GO, Act.BACK]):
+        state, errors = played(*way, flags=flags)
+        assert (state.config.look, any(errors)) == (direct.config.look, False)
+    look = direct.config.look
+    assert (look.view, look.effects, look.param, look.theme.hint) == ("camera", {"trails"}, {}, "Welcome")
+
+
+def test_a_scene_sets_only_its_own_keys_and_save_sees_none_of_them(show):
+    state, _ = played(Change({"mirror": True, "theme.title": "Hi"}), Act.GO, flags=["--config", show])
+    look, beneath = state.config.look, uncued(state.config).look
+    assert (look.mirror, look.theme.title, look.theme.hint, look.param) == (True, "Hi", "One", {"glow.reach": 2})
+    assert (beneath.mirror, beneath.view, beneath.theme.hint) == (True, "camera", "Welcome")
+
+
+def test_a_show_does_not_go_round(show):
+    state, errors = played(Act.BACK, *[Act.GO] * 4, flags=["--config", show])
+    assert [isinstance(error, PosedemoError) for error in errors] == [True, False, False, False, True]
+    assert state.config.control.scene == "bows"
+
+
+@pytest.mark.parametrize("wish", [Change({"view": "camera"}), Change({"scene": "bows"}), Change({"view": None})])
+def test_nothing_from_afar_leaves_a_privacy_view(show, wish):
+    state, errors = played(Change({"view": "silhouette"}), wish, flags=["--config", show, "--view", "skeleton"])
+    assert errors[0] is None
+    assert isinstance(errors[1], Forbidden)
+    assert state.config.look.view == "silhouette"
+
+
+def test_a_reload_and_an_edit_that_arrive_together_both_hold(show):
+    run = rig([], "--seconds", 1, "--config", show)
+    show.write_text(SHOW.replace("Welcome", "Bonjour").replace('hud = "off"', 'view = "skeleton"'))
+    run.inbox.put(Act.RELOAD, "signal")
+    run.inbox.put(Change({"theme": {"title": "Entrez"}}))
+    run.run()
+    state = run.inbox.state
+    assert (state.config.look.theme.hint, state.config.look.theme.title, state.private) == ("Bonjour", "Entrez", True)
+
+
+def test_a_reload_stays_in_its_scene(show):
+    run = rig([], "--seconds", 1, "--config", show)
+    run.inbox.put(Act.GO)
+    show.write_text(SHOW.replace('"One"', '"Un"'))
+    run.inbox.put(Act.RELOAD, "signal")
+    run.run()
+    assert (run.inbox.state.config.control.scene, run.inbox.state.config.look.theme.hint) == ("opening", "Un")
+
+
+def test_a_fade_takes_its_scenes_time_and_an_interrupted_blackout_starts_from_what_shows(show):
+    run, seen = rig(tenths(30), "--seconds", 3, "--config", show), {}
+    composer = run.presenter.composer
+    run.script.at(0.5, lambda: [run.inbox.put(wish) for wish in (Act.GO, Change({"blackout": True}, 2))])
+    run.script.at(1.5, lambda: run.inbox.put(Change({"blackout": False}, 1)))
+    for time_s in (1.0, 1.5, 2.0, 2.9):
+        run.script.at(time_s, lambda time_s=time_s: seen.update({time_s: composer.compose(run.source)}))
+    run.run()
+    assert [tableau.fade for tableau in seen.values()] == pytest.approx([0.5, 1, 1, 1])
+    assert [tableau.master for tableau in seen.values()] == pytest.approx([0.75, 0.5, 0.75, 1])
+
+
+@pytest.mark.parametrize(
+    ("hud", "sender", "shown"), [("off", "afar", False), ("off", "key", True), ("full", "afar", True)]
+)
+def test_a_window_with_no_hud_tells_only_of_its_own_keys(hud, sender, shown):
+    run = rig([], "--seconds", 1, "--hud", hud)
+    run.inbox.put(Change({"effect": ["glow"]}), sender)
+    run.run()
+    tableau = run.presenter.composer.compose(run.source)
+    assert (tableau.operator_notice, tableau.notice) == ("Effects: glow" * shown, "")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("[scenes.a]\nthreads = 2", "in [scenes.a]: there is no setting 'threads'"),
+        ("[scenes.a]\nview = 'skelton'", "scenes.a.view"),
+        ("[scenes.a]\nfade = '2s'", "in seconds"),
+        ("[scenes.a]\nparam.glow.raech = 2", "Did you mean reach?"),
+        ("[scenes]\nview = 'skeleton'", "heading"),
+        ("scene = 'b'\n[scenes.a]", "The scenes are a."),
+        ("[[midi-in-map]]\nnote = 60", "one of set, action and scene"),
+        ("[[midi-in-map]]\nnote = 60\nscene = 'b'", "there is no scene 'b'"),
+    ],
+)
+def test_a_wrong_scene_is_named_at_the_start(show, content, words):
+    show.write_text(content)
+    with pytest.raises(click.UsageError) as raised:
+        list(looks(config_of("--config", show)))
+    assert words in raised.value.message
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"mask": "face.png"},
+        {"theme": {"Logo": "logo.png"}},
+        {"theme": None},
+        {"background": "wall.png"},
+        {"shader": ["own.fs"]},
+        {"poses": "out.jsonl"},
+        {"model": "own.tflite"},
+        {"scenes": {"a": {"mask": "face.png"}}},
+    ],
+)
+def test_no_edit_names_a_file(edits):
+    with pytest.raises(Mistakes) as raised:
+        merged(config_of(), edits, {"model": ["posenet"]})
+    assert raised.value.found[0].key.split(".")[0] in edits
+
+
+def test_a_mistake_carries_its_key():
+    with pytest.raises(Mistakes) as raised:
+        merged(config_of(), {"theme": {"accent": "blurple"}, "smooth": 3})
+    assert [mistake.key for mistake in raised.value.found] == ["theme.accent", "smooth"]
+
+
+def test_zones_are_edited_by_name_and_only_in_goes_along():
+    config = merged(config_of(*ZONES, "--only-in=door"), {"zone.door": {"name": "Gate.1"}, "zone.bench": None})
+    assert ([zone.name for zone in config.analysis.zones], config.analysis.only_in) == (["Gate.1"], "Gate.1")
+    for edits in ({"zone.bench": {"points": [[0, 0], [0, 1], [1, 1]]}}, {"zone.Gate.1": None}, {"zone": []}):
+        with pytest.raises(Mistakes):
+            merged(config, edits)
