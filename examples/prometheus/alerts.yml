@@ -16,3 +16,8 @@ groups:
         for: 5m
         annotations:
           summary: "{{ $labels.instance }} is at {{ $value }} °C. Cool it, or set max-fps."
+      - alert: PosedemoOutputStopped
+        expr: posedemo_output_stopped == 1
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }} is not writing its {{ $labels.output }}. Its page says why."

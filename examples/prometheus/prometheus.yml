@@ -6,5 +6,9 @@ scrape_configs:
     scrape_interval: 15s
     authorization:
       credentials_file: posedemo-token  # a file beside this one, which holds the kiosks' web-token
+    # Give addresses, or names in your DNS. The official binary has its own resolver, which knows no mDNS (.local).
     static_configs:
-      - targets: ["kiosk1.local:8080", "kiosk2.local:8080"]
+      - targets: ["192.168.1.21:8080"]
+        labels: {instance: entrance}
+      - targets: ["192.168.1.22:8080"]
+        labels: {instance: hall}

@@ -14,26 +14,53 @@ export async function ask(path, options = { signal: AbortSignal.timeout(PATIENCE
   return answer;
 }
 
-/** One after another, so that the last change wins and Save follows what came before it. */
-function send(path, options) {
-  begun++;
-  pending++;
-  const sent = queue.then(() => ask(path, options));
-  queue = sent.catch(() => {}).then(() => {
-    pending--;
+/** One after another, so that the last change wins and Save follows what came before it. A slow one holds none up. */
+export function inTurn(request, slow = false) {
+  const settle = () => {
+    if (!slow) pending--;
     changes.dispatchEvent(new Event("settled"));
-  });
+  };
+  begun++;
+  if (!slow) pending++;
+  const sent = queue.then(request);
+  const settled = sent.then(settle, settle);
+  if (!slow) queue = settled;
   return sent.catch((error) => {
     throw error.status ? error : new Error("posedemo did not answer.");
   });
 }
 
-export const change = (values) => send("/api/settings", { method: "PATCH", body: JSON.stringify(values) });
-export const save = () => send("/api/save", { method: "POST" });
+export const patch = (edits) => ask("/api/settings", { method: "PATCH", body: JSON.stringify(edits) });
+export const change = (edits, slow) => inTurn(() => patch(edits), slow);
+export const act = (name) => inTurn(() => ask(`/api/${name}`, { method: "POST" }), true);
 
 /** Null where a change was under way, since the answer may be from before it. */
 export async function settledForm() {
   const before = pending ? null : begun;
   const form = await ask("/api/form");
   return before === begun ? form : null;
+}
+
+const drafts = new Map();
+
+/** The keys of the boxes that hold typing which has not been sent. */
+export const draftKeys = () => [...drafts].filter(([box]) => box.isConnected).map(([, draft]) => draft.key);
+export const sendDrafts = () => Promise.all([...drafts.values()].map((draft) => draft.commit()));
+
+/** Sends a box's text on Enter, on leaving it or on Save, and only if it was typed in. Gives how to show a value. */
+export function typed(box, key, submit) {
+  const commit = () => drafts.delete(box) && submit(box.value);
+  box.onblur = commit;
+  box.oninput = () => {
+    drafts.set(box, { key, commit });
+    changes.dispatchEvent(new Event("typed"));
+  };
+  box.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    commit();
+  };
+  return (text) => {
+    if (!drafts.has(box) && box.value !== text) box.value = text;
+  };
 }

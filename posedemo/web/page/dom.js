@@ -27,11 +27,27 @@ export function fill(parent, shape, build) {
   shapes.set(parent, key);
 }
 
+/** Gives each item's element. One whose key stays is left in place, with its focus and whatever is typed in it. */
+export function keyed(parent, items, keyOf, build) {
+  const old = new Map([...parent.children].map((element) => [element.key, element]));
+  const elements = items.map((item) => old.get(keyOf(item)) ?? Object.assign(build(item), { key: keyOf(item) }));
+  for (const element of old.values()) if (!elements.includes(element)) element.remove();
+  elements.forEach((element, at) => parent.children[at] === element || parent.insertBefore(element, parent.children[at] ?? null));
+  return elements;
+}
+
 let fading;
 
-export function toast(message, refused = false) {
-  $("toast").textContent = message;
+export function toast(message, refused = false, undo = null) {
+  const button = make("button", { onclick: () => (toast(""), undo()) }, "Undo");
+  $("toast").replaceChildren(...[message, undo && button].filter(Boolean));
   $("toast").classList.toggle("refused", refused);
   clearTimeout(fading);
-  fading = setTimeout(() => write($("toast"), ""), 3000 + 60 * message.length);
+  if (message) fading = setTimeout(() => toast(""), undo ? 15000 : 3000 + 60 * message.length);
+}
+
+/** A message that stays until it is closed. */
+export function pin(message) {
+  const close = make("button", { onclick: () => pin("") }, "Close");
+  $("pinned").replaceChildren(...(message ? [make("span", {}, message), close] : []));
 }

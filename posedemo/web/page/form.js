@@ -1,12 +1,11 @@
 // The program describes its live settings, and this gives each a control.
 
-import { change } from "./api.js";
-import { $, fill, make, toast, write } from "./dom.js";
+import { act, change, typed } from "./api.js";
+import { $, fill, keyed, make, toast, write } from "./dom.js";
 
-const TITLES = { look: "Look", window: "Look", inference: "People", analysis: "People" };
-const MOST_BUTTONS = 5;
+const TITLES = { control: "Show", look: "Look", window: "Look", inference: "People", analysis: "People" };
+const CLOSED = ["People", "theme"];
 const ERROR_MS = 12000;
-const rows = new Map();
 
 /** Each gives its element, and how to show a value in it. `send` takes the user's. */
 const CONTROLS = {
@@ -15,12 +14,21 @@ const CONTROLS = {
     return [box, (value) => (box.checked = value)];
   },
   choice(field, named, send) {
-    if (!field.many && field.choices.length > MOST_BUTTONS) return CONTROLS.menu(field, named, send);
-    const chosen = () => field.choices.filter((_, index) => boxes[index].checked);
-    const onchange = () => send(field.many ? chosen() : chosen()[0]);
-    const boxes = field.choices.map(() => make("input", { type: field.many ? "checkbox" : "radio", name: field.key, onchange }));
+    let chosen;
+    const pick = (choice, on) => {
+      if (!field.many) return send(choice);
+      if (field.key === "effect") return send(on, `effect.${choice}`); // somebody else may be ticking another
+      return send((chosen = on ? [...chosen, choice] : chosen.filter((other) => other !== choice)));
+    };
+    const type = field.many ? "checkbox" : "radio";
+    const boxes = field.choices.map((choice) =>
+      make("input", { type, name: field.key, onchange: (event) => pick(choice, event.target.checked) }),
+    );
     const labels = boxes.map((box, index) => make("label", {}, box, field.choices[index]));
-    const show = (value) => boxes.forEach((box, index) => (box.checked = [value].flat().includes(field.choices[index])));
+    const show = (value) => {
+      chosen = [value].flat();
+      boxes.forEach((box, index) => (box.checked = chosen.includes(field.choices[index])));
+    };
     return [make("div", { ...named, class: "choice", role: "group" }, ...labels), show];
   },
   menu(field, named, send) {
@@ -29,27 +37,45 @@ const CONTROLS = {
     const menu = make("select", { ...named, onchange: () => send(choices[menu.selectedIndex]) }, ...options);
     return [menu, (value) => (menu.selectedIndex = choices.indexOf(value))];
   },
-  slider({ min, max, step }, named, send) {
-    const [oninput, onchange] = [() => write(figure, range.value), () => send(range.valueAsNumber)];
+  scenes(field, named, send) {
+    const [list, show] = CONTROLS.choice(field, named, send);
+    const cue = (name, words, kind) =>
+      make("button", { class: kind, onclick: () => act(name).catch((error) => toast(error.message, true)) }, words);
+    const buttons = make("div", { class: "buttons" }, cue("back", "Back", ""), cue("go", "Go", "primary"));
+    return [make("div", { class: "cues" }, list, buttons), show];
+  },
+  slider({ min, max, step, measures }, named, send) {
+    const rounded = (value) => +Number(value).toPrecision(3);
+    const [oninput, onchange] = [() => write(figure, `${rounded(range.value)}`), () => send(rounded(range.value))];
     const range = make("input", { ...named, type: "range", min, max, step, oninput, onchange });
     const figure = make("output", { "aria-live": "off" });
-    return [make("div", { class: "row" }, range, figure), (value) => write(figure, String((range.value = value)))];
+    const [menu, showBound] = CONTROLS.menu(
+      { blank: "fixed", choices: measures ?? [] },
+      { "aria-label": `What ${named["aria-label"]} follows` },
+      (measure) => send(measure ?? rounded(range.value)),
+    );
+    const show = (value) => {
+      const bound = (range.disabled = typeof value === "string");
+      showBound(bound ? value : null);
+      if (!bound) range.value = value;
+      write(figure, bound ? "" : `${rounded(value)}`);
+    };
+    return [make("div", { class: "row" }, range, figure, ...(measures ? [menu] : [])), show];
   },
   text(field, named, send) {
-    const onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      onchange();
-    };
-    const onchange = () => send(area.value || (field.optional ? null : ""));
-    const area = make("textarea", { ...named, rows: 1, placeholder: field.optional ? "default" : "", onkeydown, onchange });
-    return [area, (value) => (area.value = value ?? "")];
+    const area = make("textarea", { ...named, rows: 1, placeholder: field.optional ? "default" : "" });
+    const show = typed(area, field.key, (text) => send(text || (field.optional ? null : "")));
+    return [area, (value) => show(`${value ?? ""}`)];
   },
   colour(field, named, send) {
     if (field.many) return CONTROLS.swatches(field, named, send);
-    const text = make("input", { ...named, type: "text", placeholder: "default", onchange: () => send(text.value || null) });
+    const text = make("input", { ...named, type: "text", placeholder: "default" });
+    const showText = typed(text, field.key, (code) => send(code || null));
     const picker = make("input", { type: "color", "aria-label": `Pick: ${field.key}`, onchange: () => send(picker.value) });
-    const show = (value) => ([text.value, picker.value] = [value ?? "", value ?? "#000000"]);
+    const show = (value) => {
+      showText(value ?? "");
+      picker.value = value?.startsWith("#") ? value : "#000000";
+    };
     return [make("div", { class: "row" }, picker, text), show];
   },
   swatches(field, named, send) {
@@ -65,66 +91,70 @@ const CONTROLS = {
     };
     return [make("div", { ...named, class: "buttons", role: "group" }, list, more, fewer), show];
   },
-  json(field, named, send) {
-    const parsed = (text) => {
-      try {
-        return JSON.parse(text);
-      } catch {
-        return text; // the program says what is wrong with it
-      }
-    };
-    const [area, show] = CONTROLS.text(field, named, (text) => send(parsed(text)));
-    return [area, (value) => show(JSON.stringify(value))];
-  },
 };
 
 function row(field) {
-  const [table, name] = field.key.includes(".") ? field.key.split(".") : [null, field.key];
+  const name = field.label ?? field.key.split(".").pop();
   const id = `setting-${field.key}`;
-  const error = make("span", { class: "error", role: "alert" });
-  let shown, fading;
-  const send = async (value) => {
-    try {
-      if (field.slow) toast(`Switching to ${value}…`);
-      await change(table ? { [table]: { [name]: value } } : { [name]: value });
-      if (field.slow) toast(`Switched to ${value}.`);
-      write(error, "");
-    } catch (refusal) {
-      if (field.slow) toast(refusal.message, true);
-      write(error, refusal.message);
-      clearTimeout(fading);
-      fading = setTimeout(() => write(error, ""), ERROR_MS);
-    }
+  const [error, note] = [make("span", { class: "error", role: "alert" }), make("span", { class: "note" })];
+  const slow = field.group === "engine";
+  let value, shown, fading;
+  let sending = 0;
+  const render = () => {
+    const refusedText = error.textContent && element.querySelector("textarea, [type=text]"); // stays, to be mended
+    if (sending || refusedText || shown === JSON.stringify(value)) return;
+    shown = JSON.stringify(value);
+    show(value);
+  };
+  const complain = (message) => {
+    write(error, message);
+    clearTimeout(fading);
+    if (message) fading = setTimeout(() => (complain(""), render()), ERROR_MS);
+  };
+  const send = async (wanted, key = field.key) => {
+    sending++;
+    complain("");
+    if (slow) write(note, `Switching to ${wanted}…`);
+    await change({ [key]: wanted }, slow).catch((refusal) => {
+      const cause = refusal.message.replace(`wrong value for ${key}: `, "");
+      complain(cause[0].toUpperCase() + cause.slice(1));
+    });
+    sending--;
     shown = undefined;
   };
   const named = { id, "aria-label": name, "aria-describedby": `${id}-help` };
   const [control, show] = CONTROLS[field.control](field, named, send);
   const help = make("span", { class: "help", id: `${id}-help` }, field.help);
-  const element = make("div", { class: "field", title: field.help }, make("label", { for: id }, name), control, help, error);
-  if (field.note) element.append(make("span", { class: "note" }, field.note));
-  rows.set(field.key, (value) => {
-    const typing = element.contains(document.activeElement) && document.activeElement.matches("textarea, [type=text]");
-    if (!typing && shown !== JSON.stringify(value)) show(value);
-    if (!typing) shown = JSON.stringify(value);
-  });
+  const element = make("div", { class: "field", title: field.help }, make("label", { for: id }, name), control, help, error, note);
+  element.update = (fresh) => {
+    value = fresh.value;
+    if (!sending) write(note, fresh.note ?? "");
+    render();
+  };
   return element;
 }
 
+/** The settings whose last change was refused. */
+export const refusedNames = () => [...document.querySelectorAll(".error:not(:empty)")].map((error) => error.parentNode.firstChild.textContent);
+
 function fillRows(parent, fields) {
-  fill(parent, fields.map(({ value, ...shape }) => shape), () => fields.map(row));
-  for (const field of fields) rows.get(field.key)(field.value);
+  const rows = keyed(parent, fields, ({ value, note, ...shape }) => JSON.stringify(shape), row);
+  rows.forEach((element, at) => element.update(fields[at]));
 }
 
-export function showForm({ fields, switches }) {
-  const titleOf = (field) => TITLES[field.group] ?? field.group;
-  const drawn = fields.filter((field) => field.control in CONTROLS);
-  const titles = [...new Set([...Object.values(TITLES), ...drawn.map(titleOf)])];
-  const card = (title, index) => make("details", { class: "card", ...(index ? {} : { open: "" }) }, make("summary", {}, title), make("div"));
-  fill($("settings"), titles, () => titles.map(card));
-  titles.forEach((title, index) => {
-    const own = drawn.filter((field) => titleOf(field) === title);
-    fillRows($("settings").children[index].lastChild, own.sort((a, b) => (a.group === "window") - (b.group === "window")));
+export function showForm(fields) {
+  const titleOf = (field) => (field.label ? `${field.group} parameters` : (TITLES[field.group] ?? field.group));
+  const drawn = fields.filter((field) => field.control in CONTROLS && (field.control !== "scenes" || field.choices.length));
+  const within = (title) => drawn.filter((field) => titleOf(field) === title);
+  const titles = new Set(["Look", ...drawn.filter((field) => field.label).map(titleOf), ...drawn.map(titleOf)]);
+  for (const [title, id] of [["Show", "cues"], ["engine", "switches"]]) {
+    titles.delete(title);
+    fillRows($(id), within(title));
+  }
+  const card = (title) =>
+    make("details", { class: "card", ...(CLOSED.includes(title) ? {} : { open: "" }) }, make("summary", {}, title), make("div"));
+  keyed($("settings"), [...titles], (title) => title, card).forEach((element) => {
+    const own = within(element.firstChild.textContent);
+    fillRows(element.lastChild, own.sort((a, b) => (a.group === "window") - (b.group === "window")));
   });
-  const menus = switches.filter((each) => each.choices.length);
-  fillRows($("switches"), menus.map((each) => ({ ...each, control: "menu", slow: true })));
 }

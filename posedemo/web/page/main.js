@@ -1,8 +1,10 @@
-import { ask, changes, save, settledForm } from "./api.js";
+import { act, ask, changes, settledForm } from "./api.js";
 import { $, toast, write } from "./dom.js";
 import { showForm } from "./form.js";
 import * as picture from "./picture.js";
+import { showUnsaved } from "./saving.js";
 import { showStatus } from "./status.js";
+import { showVisits } from "./visits.js";
 import { showCounts, showZones } from "./zones.js";
 
 const EVERY_MS = 1000;
@@ -11,20 +13,21 @@ const STATES = {
   running: "Live",
   paused: "Paused",
   lost: "Camera lost",
+  switching: "Switching",
   stalled: "No frames",
   away: "Away",
 };
 const AWAY = "posedemo is not answering.\nThis page comes back by itself when it does.";
-const WITHHELD = "The screen has left the skeleton view.\nThis run gives no camera pixel to the web.";
+const WITHHELD = "The screen has left the privacy views.\nThis run gives no camera pixel to the web.";
 
-function showState(state, veil) {
+function showState(state, veil, run) {
   document.body.dataset.state = state;
   write($("state"), STATES[state]);
   write($("veil"), veil);
   $("veil").hidden = !veil;
   $("steering").inert = $("zone-bar").inert = state === "away";
-  if (state === "away") $("save").disabled = true;
-  picture.watch(state !== "away" && state !== "starting");
+  $("save").disabled = state === "away" || state === "starting";
+  picture.watch(!$("save").disabled && run);
 }
 
 function veilFor({ state, withheld, notice }) {
@@ -33,14 +36,23 @@ function veilFor({ state, withheld, notice }) {
   return withheld ? WITHHELD : picture.trouble;
 }
 
-function showSettings(form) {
-  showForm(form);
+function showSettings(form, status) {
+  showForm(form.fields);
   showZones(form.fields.find((field) => field.control === "zones").value);
+  showUnsaved(form, status);
+  showVisits(form.visits, status);
   $("logout").hidden = !form.login;
-  const count = form.unsaved.length;
-  write($("unsaved"), count ? `${count} unsaved change${count > 1 ? "s" : ""}` : "");
-  $("unsaved").title = form.unsaved.join(", ");
-  $("save").disabled = !count;
+}
+
+function showRecording(recording) {
+  write($("record"), recording ? "Stop recording" : "Record");
+  $("record").classList.toggle("on", recording);
+  $("record").onclick = (event) =>
+    event.detail > 1 ||
+    act(recording ? "record/stop" : "record/start").then(
+      (answer) => toast(answer.message),
+      (error) => toast(error.message, true),
+    );
 }
 
 async function refresh() {
@@ -51,17 +63,14 @@ async function refresh() {
   } catch (error) {
     return showState("away", error.status ? error.message : AWAY);
   }
-  showState(status.state, veilFor(status));
+  const state = status.switching && status.state === "running" ? "switching" : status.state;
+  showState(state, veilFor(status), `${status.started_s} ${status.private}`);
   showStatus(status);
   showCounts(status);
-  if (form) showSettings(form);
+  showRecording(status.recording);
+  if (form) showSettings(form, status);
 }
 
-$("save").onclick = () =>
-  save().then(
-    (answer) => toast(answer.message),
-    (error) => toast(error.message, true),
-  );
 let wake = () => {};
 changes.addEventListener("settled", () => wake());
 document.addEventListener("visibilitychange", () => wake());

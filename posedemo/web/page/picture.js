@@ -6,11 +6,14 @@ const SILENCE_MS = 10000;
 const canvas = $("video");
 let reading = null;
 let heardMs = 0;
+let watched = null;
 export let trouble = "";
 
-/** Call it regularly. A hidden tab watches nothing, and so costs the board nothing. */
+/** Call it regularly, with a name for the run and its privacy, or false. A hidden tab costs the board nothing. */
 export function watch(wanted) {
-  if (!wanted || document.hidden || performance.now() - heardMs > SILENCE_MS) reading?.abort();
+  if (wanted !== watched || document.hidden || performance.now() - heardMs > SILENCE_MS) reading?.abort();
+  if (wanted !== watched) wipe();
+  watched = wanted;
   if (!wanted || document.hidden || reading) return;
   reading = new AbortController();
   heardMs = performance.now();
@@ -20,8 +23,13 @@ export function watch(wanted) {
   });
 }
 
+/** The next run may be a private one, and must not show this one's last frame. */
+function wipe() {
+  canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
+}
+
 async function read(signal) {
-  const response = await fetch("/stream.mjpg", { signal });
+  const response = await fetch("/stream.mjpg?raw", { signal });
   trouble = response.ok ? "" : (await response.json()).error;
   if (!response.ok) return;
   const reader = response.body.getReader();
@@ -36,7 +44,8 @@ async function read(signal) {
     for (let part; (part = firstPart(bytes)); bytes = bytes.subarray(part.end)) {
       newest = bytes.subarray(part.start, part.end);
     }
-    if (newest) show(await createImageBitmap(new Blob([newest], { type: "image/jpeg" })));
+    const bitmap = newest && (await createImageBitmap(new Blob([newest], { type: "image/jpeg" })));
+    if (bitmap && !signal.aborted) show(bitmap);
   }
 }
 

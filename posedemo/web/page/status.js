@@ -9,6 +9,8 @@ const clock = (seconds) => make("time", {}, new Date(seconds * 1000).toLocaleTim
 export function showStatus(status) {
   document.title = `${status.host} · posedemo`;
   write($("host"), status.host);
+  const stopped = ([output, why]) => make("li", {}, make("b", {}, `${output} has stopped. `), why);
+  fill($("stopped"), status.stopped, () => Object.entries(status.stopped).map(stopped));
   showTiles(status);
   showGraph(status);
   showEngines(status);

@@ -1,19 +1,27 @@
 // Zones are kept in fractions of the frame. The program says how those map to the picture.
+// Somebody else may be editing too, so each is sent alone, by the name that the program knows it by.
 
-import { change } from "./api.js";
-import { $, fill, make, toast, write } from "./dom.js";
+import { inTurn, patch, typed } from "./api.js";
+import { $, keyed, make, toast, write } from "./dom.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const CLOSING_PX = 14;
-let zones = [];
+const SECOND_CLICK_MS = 600;
+let zones = []; // each stays the same object for as long as it lives, under whatever name
 let counts = new Map();
 let toPicture = null;
 let draft = null; // the corners so far, while one is drawn
-let dragging = false;
-let typing = null; // the box of a name
+let dragged = null;
+let removedMs = -Infinity;
+let serial = 0;
 
-export function showZones(fromProgram) {
-  if (!dragging) zones = fromProgram;
+export function showZones(fresh) {
+  const gone = zones.filter((zone) => !fresh.some(({ name }) => name === zone.name));
+  zones = fresh.map(({ name, points }) => {
+    const renamed = gone.findIndex((zone) => zone.known === `${points}`);
+    const zone = zones.find((old) => old.name === name) ?? (renamed < 0 ? { id: serial++ } : gone.splice(renamed, 1)[0]);
+    return Object.assign(zone, { name, known: `${points}` }, zone === dragged ? {} : { points });
+  });
   render();
 }
 
@@ -40,12 +48,11 @@ function pointer(event) {
   return [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
 }
 
-function commit() {
-  render();
-  change({ zone: structuredClone(zones) }).catch((error) => {
-    toast(error.message, true);
-    typing = null; // so that a refused name is put back
-  });
+const complain = (error) => toast(error.message.replace(/^wrong value for zone\.(.*?): /, "Zone $1: "), true);
+
+/** The name is read when its turn comes, since a rename may be ahead of it. */
+function edit(zone, value, done = () => {}) {
+  return inTurn(() => patch({ [`zone.${zone.name}`]: value }).then(done)).catch(complain);
 }
 
 /** Moves one corner, or with none the whole zone, by a step on the picture, and no further than the frame's edge. */
@@ -59,94 +66,95 @@ function moved(points, corner, step) {
   return points.map((point) => (moving.includes(point) ? point.map((at, axis) => round(at + shift[axis])) : point));
 }
 
-function movable(element, index, corner) {
+function movable(element, zone, corner) {
+  if (!zone.name) return element; // it is still being drawn
+  const commit = () => edit(zone, { points: zone.points });
   element.onpointerdown = (down) => {
     if (down.button !== 0) return;
-    const [from, points] = [pointer(down), zones[index].points];
-    dragging = true;
+    const [from, points] = [pointer(down), zone.points];
+    dragged = zone;
     element.setPointerCapture(down.pointerId);
     element.onpointermove = (move) => {
-      zones[index].points = moved(points, corner, pointer(move).map((value, axis) => value - from[axis]));
+      zone.points = moved(points, corner, pointer(move).map((value, axis) => value - from[axis]));
       render();
     };
     element.onpointerup = element.onpointercancel = (end) => {
-      dragging = false;
-      element.onpointermove = element.onpointerup = element.onpointercancel = null;
-      if (end.type === "pointercancel") zones[index].points = points; // the finger meant to scroll
-      if (zones[index].points === points) render();
-      else commit();
+      dragged = element.onpointermove = element.onpointerup = element.onpointercancel = null;
+      if (end.type === "pointercancel") zone.points = points; // the finger meant to scroll
+      if (zone.points !== points) commit();
+      render();
     };
   };
   element.onkeydown = (event) => {
     if (!ARROWS[event.key]) return;
     event.preventDefault();
-    const step = ARROWS[event.key].map((value) => value * (event.shiftKey ? 0.05 : 0.01));
-    zones[index].points = moved(zones[index].points, corner, step);
+    zone.points = moved(zone.points, corner, ARROWS[event.key].map((value) => value * (event.shiftKey ? 0.05 : 0.01)));
     commit();
+    render();
   };
   return element;
 }
 
 function add(points) {
-  let number = 1;
-  while (zones.some((zone) => zone.name === `zone ${number}`)) number++;
-  zones.push({ name: `zone ${number}`, points });
-  draft = null;
-  commit();
-  $("zones").lastChild.querySelector("input").select();
+  const taken = new Set(zones.map(({ name }) => name));
+  const freeName = (number = 1) => (taken.has(`zone ${number}`) ? freeName(number + 1) : `zone ${number}`);
+  const zone = { id: serial++, name: freeName(), points };
+  const create = () =>
+    patch({ [`zone.${zone.name}`]: { name: zone.name, points } }).catch((error) => {
+      if (!error.message.includes("already")) throw error;
+      taken.add(zone.name); // somebody else was quicker
+      zone.name = freeName();
+      return create();
+    });
+  inTurn(create).catch(complain);
+  zones.push(zone);
+  setDraft(null);
+  $("zones").lastChild.firstChild.select();
 }
 
-function listItem(_, index) {
-  const [oninput, onblur] = [(event) => (typing = event.target), () => (typing = null)];
-  const rename = (event) => {
-    zones[index].name = event.target.value;
-    commit();
-  };
-  const remove = () => {
-    zones.splice(index, 1);
-    commit();
+function listItem(zone) {
+  const box = make("input", { type: "text", maxlength: 64 });
+  let renaming = 0;
+  const showName = typed(box, "zone", async (name) => {
+    renaming++;
+    await edit(zone, { name }, () => (zone.name = name.trim().normalize()));
+    renaming--;
+  });
+  const remove = (event) => {
+    // The next zone's button moves under the pointer.
+    if (event.detail > 1 || (event.detail && performance.now() - removedMs < SECOND_CLICK_MS)) return;
+    removedMs = performance.now();
+    const undo = () => edit(zone, { name: zone.name, points: zone.points });
+    edit(zone, null, () => toast(`Removed ${zone.name}.`, false, undo));
     $("draw").focus();
   };
-  return make(
-    "li",
-    { "--colour": colour(index) },
-    make("input", { type: "text", maxlength: 64, "aria-label": `Name of zone ${index + 1}`, oninput, onblur, onchange: rename }),
-    make("output", { "aria-label": `People in zone ${index + 1}`, "aria-live": "off" }),
-    make("button", { "aria-label": `Remove zone ${index + 1}`, onclick: remove }, "×"),
-  );
+  const [count, button] = [make("output", { "aria-live": "off" }), make("button", { onclick: remove }, "×")];
+  const update = (number) => {
+    if (!renaming) showName(zone.name);
+    box.size = Math.max(box.value.length, 4);
+    write(count, String(counts.get(zone.name) ?? 0));
+    box.setAttribute("aria-label", `Name of zone ${number}`);
+    count.setAttribute("aria-label", `People in zone ${number}`);
+    button.setAttribute("aria-label", `Remove zone ${number}`);
+  };
+  return Object.assign(make("li", {}, box, count, button), { update });
 }
 
-function polygon(_, index) {
-  const element = document.createElementNS($("shapes").namespaceURI, "polygon");
-  element.style.setProperty("--colour", colour(index));
-  return movable(element, index, null);
-}
+const polygon = (zone) => movable(document.createElementNS($("shapes").namespaceURI, "polygon"), zone, null);
 
-function handles(zone, index) {
-  const handle = (kind, label, corner, ...words) =>
-    movable(make("button", { class: kind, "aria-label": label }, ...words), index, corner);
-  return make(
-    "div",
-    { "--colour": colour(index) },
-    handle("label", `Move zone ${index + 1} with the arrow keys`, null, make("span"), make("span")),
-    ...zone.points.map((_, corner) => handle("corner", `Corner ${corner + 1} of zone ${index + 1}`, corner)),
-  );
+function handles(zone) {
+  const handle = (kind, corner, ...words) => movable(make("button", { class: kind }, ...words), zone, corner);
+  return make("div", {}, handle("label", null, make("span"), make("span")), ...zone.points.map((_, corner) => handle("corner", corner)));
 }
 
 function render() {
-  fill($("zones"), zones.length, () => zones.map(listItem));
-  zones.forEach((zone, index) => {
-    const [name, count] = $("zones").children[index].children;
-    if (typing !== name && name.value !== zone.name) name.value = zone.name;
-    name.size = Math.max(name.value.length, 4);
-    write(count, String(counts.get(zone.name) ?? 0));
-  });
-
   const shown = !toPicture ? [] : draft ? [...zones, { name: "", points: draft }] : zones;
-  const shape = shown.map((zone) => zone.points.length);
-  fill($("shapes"), shape, () => shown.map(polygon));
-  fill($("handles"), shape, () => shown.map(handles));
-  shown.forEach((zone, index) => place(zone, $("shapes").children[index], ...$("handles").children[index].children));
+  const shape = (zone) => `${zone.id} ${zone.points.length}`;
+  const items = keyed($("zones"), zones, (zone) => zone.id, listItem);
+  const [outlines, groups] = [keyed($("shapes"), shown, shape, polygon), keyed($("handles"), shown, shape, handles)];
+  for (const list of [items, outlines, groups]) list.forEach((element, at) => element.style.setProperty("--colour", colour(at)));
+  items.forEach((item, at) => item.update(at + 1));
+  shown.forEach((zone, at) => place(zone, at + 1, outlines[at], ...groups[at].children));
 
   $("picture").classList.toggle("drawing", Boolean(draft));
   $("draw").hidden = $("box").hidden = Boolean(draft);
@@ -158,7 +166,7 @@ function render() {
   write($("zone-hint"), draft ? "Click each corner on the picture." : hint);
 }
 
-function place(zone, outline, label, ...corners) {
+function place(zone, number, outline, label, ...corners) {
   const points = zone.points.map((point) => mapped(toPicture, point));
   const reachable = points.map((point) => point.map((value) => clamp(value, 0.01, 0.99))); // `cover` crops the frame
   const middle = [0, 1].map((axis) => reachable.reduce((sum, point) => sum + point[axis], 0) / points.length);
@@ -169,6 +177,7 @@ function place(zone, outline, label, ...corners) {
   write(label.lastChild, ` · ${counts.get(zone.name) ?? 0}`);
   corners.forEach((corner, at) => corner.classList.toggle("beyond", points[at].some((value) => Math.abs(value - 0.5) > 0.502)));
   [label, ...corners].forEach((element, at) => {
+    element.setAttribute("aria-label", at ? `Corner ${at} of zone ${number}` : `Move zone ${number} with the arrow keys`);
     const [x, y] = at ? reachable[at - 1] : middle;
     Object.assign(element.style, { left: `${100 * x}%`, top: `${100 * y}%` });
   });

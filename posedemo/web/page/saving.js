@@ -1,0 +1,45 @@
+// Save, the count of what it would save, and a word when something else has undone that.
+
+import { act, changes, draftKeys, sendDrafts } from "./api.js";
+import { $, pin, toast, write } from "./dom.js";
+import { refusedNames } from "./form.js";
+
+let unsaved = new Map(); // their values, by key
+let basis = {};
+
+function showCount() {
+  const keys = [...new Set([...unsaved.keys(), ...draftKeys()])];
+  write($("unsaved"), keys.length ? `${keys.length} unsaved` : "");
+  $("unsaved").title = keys.join(", ");
+  $("save").classList.toggle("primary", keys.length > 0);
+}
+
+export function showUnsaved(form, { started_s: startedS }) {
+  const now = (key) => JSON.stringify(form.fields.find((field) => field.key === key)?.value);
+  const cause = basis.startedS !== startedS ? "posedemo has restarted" : basis.reloads !== form.reloads && "The config file was read again";
+  const lost = [...unsaved].filter(([key, value]) => value !== now(key)).map(([key]) => key);
+  if (cause && lost.length) pin(`${cause}, which undid the unsaved changes to ${lost.join(", ")}.`);
+  basis = { startedS, reloads: form.reloads };
+  unsaved = new Map(form.unsaved.map((key) => [key, now(key)]));
+  showCount();
+}
+
+let saving = false;
+
+$("save").onclick = async (event) => {
+  if (saving || event.detail > 1) return;
+  saving = true;
+  try {
+    await sendDrafts();
+    const { message, not_held: notHeld } = await act("save");
+    const refused = refusedNames().join(", ");
+    const warning = refused ? `${message} The new ${refused} was refused, and is not saved.` : Object.keys(notHeld).length && message;
+    pin(warning || "");
+    toast(warning ? "" : message);
+  } catch (error) {
+    pin(error.message);
+  }
+  saving = false;
+};
+changes.addEventListener("typed", showCount);
+addEventListener("beforeunload", (event) => draftKeys().length && event.preventDefault());

@@ -1,0 +1,40 @@
+// With --visits: how many came, by hour and by day.
+
+import { ask } from "./api.js";
+import { $, make, write } from "./dom.js";
+
+const EVERY_MS = 60000;
+let asked = {};
+
+const stay = (seconds) => (seconds < 120 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} min`);
+const sum = ({ visits, median_stay_s: seconds }) =>
+  `${visits} visit${visits === 1 ? "" : "s"}${visits ? ` · median stay ${stay(seconds)}` : ""}`;
+
+function chart(id, whole, totals, nameOf, every) {
+  const most = Math.max(1, ...totals.map((total) => total.visits));
+  const bar = (total, at) => {
+    const words = `${nameOf(total)}: ${sum(total)}`;
+    const about = { title: words, "aria-label": words, "data-tick": at % every ? "" : nameOf(total) };
+    const tell = () => write($(`${id}-sum`), words); // a finger cannot hover
+    const tallest = total === totals.find((other) => other.visits === most);
+    return make("li", { ...about, "--share": total.visits / most, onclick: tell }, make("i", {}, make("span", {}, tallest ? most : "")));
+  };
+  write($(`${id}-sum`), sum(whole));
+  $(id).replaceChildren(...totals.map(bar));
+}
+
+/** A visit is in the file once its visitor has left, and the file may be long, so it is not read more often. */
+export async function showVisits(kept, { events }) {
+  $("visits").hidden = !kept;
+  const leftS = events.findLast((event) => event.kind === "leave")?.time_s;
+  if (!kept || performance.now() - asked.atMs < (asked.leftS === leftS ? EVERY_MS : EVERY_MS / 6)) return;
+  asked = { atMs: performance.now(), leftS };
+  try {
+    const { today, month, hours, days } = await ask("/api/visits", {});
+    const day = ({ date }) => new Date(`${date}T12:00`).toLocaleDateString([], { day: "numeric", month: "short" });
+    chart("hours", today, hours, ({ hour }) => `${hour}:00`, 6);
+    chart("days", month, days, day, 7);
+  } catch (error) {
+    write($("hours-sum"), error.message);
+  }
+}
