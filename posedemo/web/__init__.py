@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 def serve(remote: Remote) -> Iterator[tuple[Watch, JpegSink]]:
     """Gives the sinks of updates and of pictures, which the caller has to feed."""
     try:
+        from posedemo.system.server import Server
         from posedemo.web.pictures import JpegSink
         from posedemo.web.routes import Routes
-        from posedemo.web.server import Server
         from posedemo.web.watch import Watch
     except ModuleNotFoundError as error:
         raise OutputError(f'--web needs {error.name}. Install it: pip install ".[web]"') from error

@@ -27,12 +27,12 @@ from posedemo.errors import PosedemoError
 from posedemo.remote import Act, Change, Remote, State, Wish
 from posedemo.stored.visits import visit_totals
 from posedemo.system.names import as_text
+from posedemo.system.server import PATIENCE_S
 from posedemo.web import form, streams
 from posedemo.web.access import Gate, Refusal, cookie_name
 from posedemo.web.metrics import Metrics
 from posedemo.web.pictures import JpegSink
 from posedemo.web.saving import Saver
-from posedemo.web.server import PATIENCE_S
 from posedemo.web.sessions import SESSION_S
 from posedemo.web.status import status_of, without_files
 from posedemo.web.watch import Watch
