@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
+import io
 import logging
 import os
+import pkgutil
+import re
 import tarfile
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,13 +21,16 @@ from pathlib import Path
 import tomli
 
 from posedemo.config import InferenceConfig
+from posedemo.convert import INSTALL_HINT, files_of
 from posedemo.errors import ModelError
-from posedemo.graph.reader import read_file
+from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
+from posedemo.stored.files import replace_file
 from posedemo.system.cache import cache_dir
 from posedemo.system.resources import MODELS
 
 Progress = Callable[[str, float | None], None]
 _TIMEOUT_S = 15
+_CONVERTER = "posedemo.inference.conversion:converted_entry"  # by name, since it needs an engine for its checks
 log = logging.getLogger(__name__)
 
 
@@ -49,11 +58,6 @@ class Entry:
     def follows(self) -> bool:
         return "follower" in self.roles
 
-    @property
-    def hashes(self) -> dict[str, str | None]:
-        """Of each file in a model folder. A conversion has none: it differs with the library that read the original."""
-        return {self.file: None if self.pixels else self.sha256, **(self.parts or {})}
-
 
 @cache
 def catalogue() -> dict[str, Entry]:
@@ -65,80 +69,145 @@ def download_dir() -> Path:
     return cache_dir() / "models"
 
 
-def _matches(path: Path, sha256: str | None) -> bool:
-    return sha256 is None or hashlib.sha256(read_file(path)).hexdigest() == sha256
+class _Unobtainable(Exception):
+    """Its text says why."""
+
+
+def _copies(entry: Entry, settings: InferenceConfig) -> list[list[Path]]:
+    return [
+        [folder / name for name in files]
+        for folder in filter(None, (settings.model_dir, download_dir()))
+        for files in filter(None, ([entry.file], entry.parts))
+        if all(os.path.isfile(folder / name) for name in files)
+    ]
 
 
 def at_hand(entry: Entry, settings: InferenceConfig) -> list[Path] | None:
-    """Its files in the model folder, else in the cache. A damaged copy in the cache counts as none."""
-    for folder in filter(None, (settings.model_dir, download_dir())):
-        for files in filter(None, ([entry.file], entry.parts)):
-            if all(os.path.isfile(folder / name) for name in files) and (
-                folder == settings.model_dir or all(_matches(folder / name, entry.hashes[name]) for name in files)
-            ):
-                return [folder / name for name in files]
-    return None
+    """Its files in the model folder, else in the cache. It reads none of them."""
+    return next(iter(_copies(entry, settings)), None)
 
 
 def obtain(entry: Entry, settings: InferenceConfig, progress: Progress | None = None) -> list[Path]:
-    if paths := at_hand(entry, settings):
-        for path in paths:
-            if path.parent == settings.model_dir:  # those in the cache have been checked
-                _warn_if_changed(path, entry.hashes[path.name], entry.name)
-        return paths
-    cause = "downloads are off"
-    if not settings.offline:
-        try:
-            return [_download(entry, progress or (lambda what, done: None))]
-        except (OSError, ValueError, KeyError, tarfile.TarError) as error:
-            log.debug("Download failed: %r", error)
-            cause = _why(error)
+    """A damaged copy in the cache counts as none."""
+    for paths in _copies(entry, settings):
+        if paths[0].parent == settings.model_dir:
+            for path in paths if not entry.pixels else ():
+                _warn_if_changed(path, (entry.parts or {}).get(path.name, entry.sha256), entry.name)
+            return paths
+        if all(_intact(entry, path) for path in paths):
+            return paths
+    try:
+        return [_fetch(entry, settings, progress or (lambda what, done: None))]
+    except _Unobtainable as error:
+        log.debug("No download: %r", error.__cause__)
+        cause = str(error)
     if settings.model_dir and not os.path.isdir(settings.model_dir):
         cause = f"the model folder {settings.model_dir} does not exist, and {cause}"
-    source = f"{entry.member} from the archive {entry.url}" if entry.member else entry.url
-    raise ModelError(
-        f"The model {entry.name} is not at hand: {cause}.\n"
-        f"Get {source} and save it as {(settings.model_dir or download_dir()) / entry.file}"
-    )
+    raise ModelError(f"The model {entry.name} is not at hand: {cause}.\n{_by_hand(entry, settings)}")
+
+
+def _by_hand(entry: Entry, settings: InferenceConfig) -> str:
+    target = (settings.model_dir or download_dir()) / entry.file
+    if entry.pixels:
+        command = f"posedemo models convert {entry.member} {entry.file} --pixels {entry.pixels}"
+        return f"On any computer, unpack {entry.url} and run `{command}`. Save the result as {target}"
+    return f"Get {f'{entry.member} from the archive ' if entry.member else ''}{entry.url} and save it as {target}"
+
+
+def _matches(content: bytes, sha256: str | None) -> bool:
+    return sha256 in (None, hashlib.sha256(content).hexdigest())
+
+
+def _intact(entry: Entry, path: Path) -> bool:
+    if not entry.pixels:
+        return _matches(read_file(path), (entry.parts or {}).get(path.name, entry.sha256))
+    try:  # a conversion has no hash, since it differs with the library that read the original
+        return bool(read_graphs(read_file(path), entry.file))
+    except ModelError:
+        return False
 
 
 @cache
 def _warn_if_changed(path: Path, sha256: str | None, name: str) -> None:
-    if not _matches(path, sha256):
+    if not _matches(read_file(path), sha256):
         log.warning("%s is not the published %s: its SHA-256 differs. Unless that is meant, get it again.", path, name)
 
 
-def _why(error: Exception) -> str:
-    import requests
-
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"its publisher answered {error.response.status_code}"
-    if isinstance(error, requests.RequestException):
-        return "its publisher cannot be reached"
-    if isinstance(error, OSError) and error.strerror:
-        return f"the cache cannot be written ({error.strerror})"
-    return "the download failed its SHA-256 check"
-
-
-def _download(entry: Entry, progress: Progress) -> Path:
-    import requests
-
+def _fetch(entry: Entry, settings: InferenceConfig, progress: Progress) -> Path:
+    if settings.offline:
+        raise _Unobtainable("downloads are off")
+    if entry.pixels and not importlib.util.find_spec("openvino"):
+        raise _Unobtainable(f"its publisher's file has to be converted. {INSTALL_HINT}")
     target = download_dir() / entry.file
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        path = Path(folder) / "download"
-        progress(f"Downloading {entry.name}", None)
-        with requests.get(entry.url, stream=True, timeout=_TIMEOUT_S) as response, path.open("wb") as file:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            _download(entry, path := Path(folder) / "download", progress)
+            if entry.member:  # publishers pack their archives anew, so only the member's hash lasts
+                path = _unpacked(path, entry.member)
+            if not _matches(content := path.read_bytes(), entry.sha256):
+                raise _Unobtainable("the download failed its SHA-256 check")
+            if entry.pixels:
+                content = pkgutil.resolve_name(_CONVERTER)(entry, path, settings, progress)
+        replace_file(target, content)
+    except OSError as error:
+        raise _Unobtainable(f"the cache cannot be written ({error.strerror})") from error
+    return target
+
+
+def _download(entry: Entry, path: Path, progress: Progress) -> None:
+    import requests
+
+    trusted = os.environ.get("SSL_CERT_FILE")  # requests has its own list, and does not look there
+    if trusted and not os.path.isfile(trusted):
+        raise _Unobtainable(f"SSL_CERT_FILE names {trusted}, which is no file")
+    progress(f"Downloading {entry.name}", None)
+    try:
+        with requests.get(entry.url, stream=True, timeout=_TIMEOUT_S, verify=trusted or True) as response:
             response.raise_for_status()
             total = int(response.headers.get("content-length", 0))
-            for chunk in response.iter_content(1 << 16):
-                file.write(chunk)
-                progress(f"Downloading {entry.name}", min(file.tell() / total, 1) if total else None)
-        if entry.member:  # the publisher packs its archives anew, so only the member's hash lasts
-            with tarfile.open(path) as archive:
-                member = archive.extractfile(entry.member)
-                content = member.read() if member else b""
-            path.write_bytes(content)
-        if not _matches(path, entry.sha256):
-            raise ValueError("wrong SHA-256")
-        return path.replace(target)
+            with path.open("wb") as file:
+                for chunk in response.iter_content(1 << 16):
+                    file.write(chunk)
+                    if file.tell() > LARGEST_BYTES:
+                        raise _Unobtainable("the download passed the limit of 1 GB")
+                    progress(f"Downloading {entry.name}", min(file.tell() / total, 1) if total else None)
+    except requests.HTTPError as error:
+        raise _Unobtainable(f"its publisher answered {response.status_code}") from error
+    except requests.exceptions.SSLError as error:
+        raise _Unobtainable(_certificate_fault(str(error), trusted)) from error
+    except (requests.RequestException, ValueError) as error:
+        raise _Unobtainable("its publisher cannot be reached") from error
+
+
+def _certificate_fault(said: str, trusted: str | None) -> str:
+    if found := re.search(r"certificate verify failed: (.*?)\.? \(_ssl", said):
+        return (
+            f"its publisher's certificate was refused ({found[1]}). Check this machine's date; "
+            "behind a proxy that inspects traffic, set SSL_CERT_FILE to that proxy's certificates"
+        )
+    if trusted and "[X509" in said:
+        return f"SSL_CERT_FILE names {trusted}, which holds no certificate in PEM form"
+    return "no secure (TLS) connection to its publisher could be set up"
+
+
+def _unpacked(archive: Path, member: str) -> Path:
+    """The member, with the file of weights that its format may keep apart, beside the archive."""
+    try:
+        if zipfile.is_zipfile(archive):
+            with zipfile.ZipFile(archive) as zipped:
+                return _copied(member, zipped.namelist(), zipped.read, archive.parent)
+        with tarfile.open(archive) as tar:
+            names = [info.name for info in tar if info.isfile()]
+            return _copied(member, names, lambda name: (tar.extractfile(name) or io.BytesIO()).read(), archive.parent)
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise _Unobtainable("the download is no archive, or was cut short") from error
+
+
+def _copied(member: str, names: Sequence[str], read: Callable[[str], bytes], folder: Path) -> Path:
+    for wanted in files_of(Path(member)):
+        name = next((name for name in names if Path(name).match(str(wanted))), None)
+        if name is None:
+            raise _Unobtainable(f"its publisher's archive no longer holds {wanted}")
+        (folder / wanted.name).write_bytes(read(name))
+    return folder / Path(member).name

@@ -12,7 +12,17 @@ import numpy as np
 from posedemo.delegates.gles.convolutions import biases, convolution, padded, window
 from posedemo.delegates.gles.moves import move, transposition
 from posedemo.delegates.gles.step import LARGEST, Parameters, Step
-from posedemo.delegates.gles.support import ARITHMETIC, CLAMPS, CURVES, MOVES, POOLS, PRODUCTS, RESIZES, operands, transposed
+from posedemo.delegates.gles.support import (
+    ARITHMETIC,
+    CLAMPS,
+    CURVES,
+    MOVES,
+    POOLS,
+    PRODUCTS,
+    RESIZES,
+    operands,
+    transposed,
+)
 from posedemo.delegates.gles.variants import Variant
 from posedemo.graph import CONVOLUTIONS, RELU, RELU6, RELU_N1_TO_1, Graph, Operator, Tensor
 

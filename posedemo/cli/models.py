@@ -1,0 +1,48 @@
+"""`posedemo models`: its arguments."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from posedemo.cli.options import command, settings
+from posedemo.config import Config
+from posedemo.config.kinds import Choice, nearest
+
+_SCALINGS = ("imagenet", "imagenet-bgr")  # convert.PIXELS has their numbers, and needs NumPy
+
+
+@command(
+    click.Argument(["action"], type=Choice(("list", "fetch", "convert")), default="list", required=False),
+    click.Argument(["names"], nargs=-1, metavar="[NAME...]"),
+    click.Option(
+        ["--pixels"], type=Choice(_SCALINGS), help="For convert: the scaling of pixels that FILE was trained with."
+    ),
+    *settings(("model-dir", "offline", "input-size", "runtime", "overwrite", "log-file")),
+)
+def models(config: Config, action: str, names: tuple[str, ...], pixels: str | None) -> None:
+    """Lists the models that have names, fetches some into the cache, or converts a publisher's file.
+
+    \b
+      posedemo models fetch picodet tinypose
+      posedemo models convert FILE OUT.tflite    FILE is an .onnx, a Paddle .pdmodel or an OpenVINO .xml.
+    """
+    from posedemo.commands.models import convert_model, fetch_models, list_models
+    from posedemo.networks.catalogue import catalogue
+
+    if action == "convert":
+        if len(names) != 2 or not names[1].lower().endswith(".tflite"):
+            raise click.UsageError("Give the file to convert, and then a name that ends in .tflite for the result.")
+        source, target = (Path(name).expanduser() for name in names)
+        convert_model(source, target, pixels, config.inference, config.outputs.overwrite)
+        return
+    if pixels or config.inference.input_size:
+        raise click.UsageError("--pixels and --input-size are only for `posedemo models convert`.")
+    for name in names:
+        if name not in catalogue():
+            raise click.UsageError(f"There is no model {name!r}.{nearest(name, catalogue())}")
+    if action == "fetch":
+        fetch_models(names or [config.inference.model], config.inference)
+    else:
+        list_models(list(names or catalogue()), config.inference)

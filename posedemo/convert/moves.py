@@ -1,0 +1,75 @@
+"""OpenVINO's operators that only move values, as TFLite's."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from posedemo.convert.builder import Flow, GraphBuilder, arranged
+from posedemo.convert.node import Call, Mapper, require
+from posedemo.geometry import Array
+
+
+def _concatenation(graph: GraphBuilder, call: Call) -> Flow:
+    order = next(part.order for part in call.inputs if isinstance(part, Flow))
+    parts = [
+        graph.laid(part, order) if isinstance(part, Flow) else graph.floats(part.transpose(order))
+        for part in call.inputs
+    ]
+    axis = order.index(call.attributes["axis"] % len(order))
+    return graph.flow("CONCATENATION", parts, call.shape, order, Axis=axis)
+
+
+def _slices(graph: GraphBuilder, call: Call) -> list[Flow]:
+    """Each kind of slice or split spells its bounds in its own way, so it is asked which values it takes."""
+    numbers = np.arange(math.prod(call.flow.shape), dtype=np.float32).reshape(call.flow.shape)
+    return [graph.reshaped(_slice(graph, call.flow, numbers, taken), taken.shape) for taken in call.on(numbers)]
+
+
+def _slice(graph: GraphBuilder, flow: Flow, numbers: Array, taken: Array) -> Flow:
+    places = [np.unique(along) for along in np.unravel_index(taken.ravel().astype(int), flow.shape)]
+    require(taken.size, "an empty result")
+    ranges = [slice(along[0], along[-1] + 1, along[1] - along[0] if len(along) > 1 else 1) for along in places]
+    part = numbers[tuple(ranges)]
+    require(np.array_equal(part.ravel(), taken.ravel()), "uneven or backward steps")
+    if part.shape == flow.shape:
+        return flow
+    begins, ends, steps = zip(
+        *((ranges[axis].start, ranges[axis].stop, ranges[axis].step) for axis in flow.order), strict=True
+    )
+    if max(steps) == 1:
+        bounds = [graph.ints(begins), graph.ints(arranged(part.shape, flow.order))]
+        return graph.flow("SLICE", [graph.laid(flow), *bounds], part.shape, flow.order)
+    bounds = [graph.ints(each) for each in (begins, ends, steps)]
+    return graph.flow("STRIDED_SLICE", [graph.laid(flow), *bounds], part.shape, flow.order, BeginMask=0)
+
+
+def _pad(graph: GraphBuilder, call: Call) -> Flow:
+    flow, amounts = call.flow, np.column_stack([call.constant(1), call.constant(2)])
+    zeros = call.attributes["pad_mode"] == "constant" and (len(call.inputs) < 4 or not call.constant(3).any())
+    require(zeros and amounts.min() >= 0, "anything but zeros")
+    return graph.flow("PAD", [graph.laid(flow), graph.ints(amounts[list(flow.order)])], call.shape, flow.order)
+
+
+def _transpose(graph: GraphBuilder, call: Call) -> Flow:
+    return call.flow.transposed(call.constant(1).tolist() or range(len(call.shape))[::-1])
+
+
+def _cast(graph: GraphBuilder, call: Call) -> Flow:
+    require(call.attributes["destination_type"] in ("f16", "f32", "f64"), "a type that is not float")
+    return call.flow
+
+
+def _reshape(graph: GraphBuilder, call: Call) -> Flow:
+    return graph.reshaped(call.flow, call.shape)
+
+
+MOVE_MAPPERS: dict[str, Mapper] = {
+    "Concat": _concatenation,
+    "Convert": _cast,
+    "Pad": _pad,
+    "Transpose": _transpose,
+    **dict.fromkeys(("Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    **dict.fromkeys(("Gather", "Slice", "Split", "StridedSlice", "VariadicSplit"), _slices),
+}

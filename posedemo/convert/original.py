@@ -1,0 +1,137 @@
+"""A publisher's file, through OpenVINO: read, given one size, and cut off where posedemo's own decoding begins."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posedemo.errors import ModelError
+from posedemo.geometry import Array, Size
+
+# Importing openvino reports to its makers, unless this module of theirs cannot be imported.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino as ov  # noqa: E402
+from openvino import passes  # noqa: E402
+
+_DETECTOR_SIZE = Size(320, 320)  # where a detector's file leaves it open
+_DETECTOR_PIXELS = {(1, 32): "imagenet", (1, 4): "imagenet-bgr"}  # PicoDet's and RTMDet's, by each stride's channels
+_CONVOLUTIONS = ("Convolution", "GroupConvolution")
+
+
+@dataclass(frozen=True)
+class Original:
+    model: Any
+    channels_first: bool
+    maps: bool  # its outputs are a detector's, with channels first
+    begins_convolving: bool  # so it does not scale the pixels itself
+    usual_pixels: str | None
+
+    @property
+    def size(self) -> Size:
+        shape = self.model.inputs[0].shape
+        return Size(shape[3], shape[2]) if self.channels_first else Size(shape[2], shape[1])
+
+    def answers(self, pictures: Sequence[Array]) -> list[list[Array]]:
+        exact = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        with _errors("OpenVINO cannot run the original"):
+            compiled = ov.Core().compile_model(self.model, "CPU", exact)
+            inputs = (picture.transpose(0, 3, 1, 2) if self.channels_first else picture for picture in pictures)
+            return [list(compiled(np.ascontiguousarray(values)).to_tuple()) for values in inputs]
+
+
+def read_original(path: Path, size: Size | None) -> Original:
+    with _errors(f"{path} cannot be read"):
+        model = ov.Core().read_model(path)
+    picture, channels_first = _picture_input(model, path)
+    sides = [picture.partial_shape[axis] for axis in ((3, 2) if channels_first else (2, 1))]
+    own = Size(*(side.get_length() for side in sides)) if all(side.is_static for side in sides) else None
+    width, height = chosen = size or own or _DETECTOR_SIZE
+    with _errors(f"{path.name} does not take pictures of {chosen} (--input-size sets that)"):
+        model.reshape({picture: ov.PartialShape([1, 3, height, width] if channels_first else [1, height, width, 3])})
+        manager = passes.Manager()
+        manager.register_pass(passes.ConstantFolding())
+        manager.run_passes(model)
+
+    heads, pixels = _detector_heads(model)
+    if not (heads or size or own):
+        raise ModelError(f"{path.name} leaves the picture's size open. Add --input-size WxH.")
+    results = [result.input_value(0) for result in model.get_results()]
+    # Outputs of whole numbers, such as the place of each heatmap's peak, are decoding too.
+    outputs = heads or [output for output in results if output.get_element_type().is_real()] or results
+    unscaled = all(port.get_node().get_type_name() == "Convolution" for port in picture.get_target_inputs())
+    with _errors(f"{path.name} needs more inputs than a picture"):
+        cut = ov.Model(outputs, [picture.get_node()])
+    return Original(cut, channels_first, bool(heads), unscaled, pixels if unscaled else None)
+
+
+def evaluate(node: Any, inputs: Sequence[Array]) -> list[Array]:
+    results = [ov.Tensor(output.get_element_type(), output.get_shape()) for output in node.outputs()]
+    with _errors(f"OpenVINO cannot compute {node.get_type_name()}"):
+        if not node.evaluate(results, [ov.Tensor(np.array(values, order="C")) for values in inputs]):
+            raise RuntimeError("it has no plain form of that operator")
+    return [result.data.copy() for result in results]
+
+
+@contextmanager
+def _errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its front ends' errors have no other base
+        # The first lines only say where in OpenVINO's source it was noticed.
+        lines = [line.strip("- ") for line in str(error).splitlines() if line.strip() and ".cpp:" not in line]
+        named = [line for line in lines if "No conversion rule" in line]
+        raise ModelError(f"{what}: {' '.join(named or lines)[:400]}") from error
+
+
+def _picture_input(model: Any, path: Path) -> tuple[Any, bool]:
+    for port in model.inputs:
+        shape = port.partial_shape
+        if shape.rank.is_static and len(shape) == 4 and port.get_element_type().is_real():
+            for axis in (1, 3):
+                if shape[axis].is_static and shape[axis].get_length() == 3:
+                    return port, axis == 1
+    takes = ", ".join(f"{port.get_element_type().get_type_name()} {port.partial_shape}" for port in model.inputs)
+    raise ModelError(f"{path.name} takes {takes or 'no input'}. Only a model that takes a float picture is converted.")
+
+
+def _detector_heads(model: Any) -> tuple[list[Any], str | None]:
+    """Its score maps and then its box maps, finest first, and its family's pixels. Nothing for any other model."""
+    readers: dict[int, list[Any]] = {}
+    before_convolution: set[int] = set()
+    last = []
+    for node in reversed(model.get_ordered_ops()):
+        convolves, hidden = node.get_type_name() in _CONVOLUTIONS, node.get_instance_id() in before_convolution
+        if convolves and not hidden:
+            last.append(node)
+        for source in (value.get_node().get_instance_id() for value in node.input_values()):
+            readers.setdefault(source, []).append(node)
+            if convolves or hidden:
+                before_convolution.add(source)
+
+    heads = {}
+    for node in last:
+        while len(following := readers[node.get_instance_id()]) == 1 and _belongs_to_head(following[0]):
+            node = following[0]
+        heads[node.get_instance_id()] = node.output(0)
+    if not all(head.partial_shape.is_static and len(head.shape) == 4 for head in heads.values()):
+        return [], None
+    ordered = sorted(heads.values(), key=lambda head: (head.shape[1], -head.shape[2]))
+    rows = sorted({head.shape[2] for head in ordered}, reverse=True)
+    for channels, pixels in _DETECTOR_PIXELS.items():
+        wanted = [(count, height) for count in channels for height in rows]
+        if len(rows) > 2 and [(head.shape[1], head.shape[2]) for head in ordered] == wanted:
+            return ordered, pixels
+    return [], None
+
+
+def _belongs_to_head(node: Any) -> bool:
+    """A bias, an activation or a product of two scores does. Multiplying by the stride begins the decoding."""
+    name = node.get_type_name()
+    constant = any(value.get_node().get_type_name() == "Constant" for value in node.input_values())
+    return name in ("Sigmoid", "Exp") or name == ("Add" if constant else "Multiply")
