@@ -70,7 +70,7 @@ class Config:
     def check(self) -> None:
         """What no single field can tell. Raises click.UsageError."""
         if sum(bool(self[name]) for name in SYSTEMS) > 1:
-            raise click.UsageError("Give only one of --wayland, --x11 and --headless.")
+            raise click.UsageError("Give only one of --wayland, --x11, --kms and --headless.")
         if self.inference.delegate == "external" and not self.inference.library:
             raise click.UsageError("--delegate external needs --delegate-lib PATH.")
         self.analysis.check()
