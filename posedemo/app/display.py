@@ -6,16 +6,17 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from posedemo.config import Look
 from posedemo.delegates.base import Host
-from posedemo.draw.assets import check_assets
+from posedemo.draw.assets import keep_assets
 from posedemo.draw.renderer import Renderer
 from posedemo.draw.tableau import Tableau
 from posedemo.errors import DisplayError
 from posedemo.geometry import Array, Size
 from posedemo.gl.api import GlError
-from posedemo.gl.objects import read_pixels
 from posedemo.gl.timeline import Turn, mark
 from posedemo.system.clock import Stopwatch
 from posedemo.windows.base import Window, fit
@@ -35,6 +36,9 @@ class Display:
         self._drawing: tuple[float, Future[Turn]] | None = None  # the last picture: the time to submit it, and its end
         self._sized = sized
         self._renderer: Renderer | None = None
+        self._followed: Tableau | None = None
+        self._cued: list[Look] = []  # those that cost something at their first use
+        self._rehearsed = window.size
         self._ready_s = time.monotonic()
 
     @property
@@ -49,8 +53,14 @@ class Display:
 
     def prepare(self, looks: Iterable[Look]) -> None:
         """Compiles their shaders and loads their pictures now, so that no cue stalls. Raises PosedemoError."""
-        for look in looks:
-            check_assets(look)
+        keep_assets(looks := list(looks))
+        self._cued = [look for look in looks if look.shaders or isinstance(look.background, Path)]
+        self._rehearse()
+
+    def _rehearse(self) -> None:
+        self._rehearsed = self.window.size
+        if self._cued and min(self.window.size) > 0:
+            self.renderer.prepare(self._cued, self.window.size)
 
     def poll(self) -> list[str]:
         keys = self.window.poll()
@@ -66,26 +76,35 @@ class Display:
             self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)
 
     def follow(self, tableau: Tableau) -> None:
-        if tableau.look.effects:
-            self.renderer.follow(tableau)
+        """Of one that is not shown. The renderer has to know the look that a cue leaves, too."""
+        before, self._followed = self._followed, tableau
+        if not (self._renderer or tableau.look.effects or tableau.look.shaders or tableau.fade < 1):
+            return
+        if before and not self._renderer:
+            self.renderer.follow(before)
+        self.renderer.follow(tableau, self.window.size, self.window.scale)
 
     def picture(self, tableau: Tableau) -> Array:
+        """RGB, or straight RGBA where the background is transparent."""
         self.renderer.draw(tableau, self.window.size, self.window.scale)
-        return read_pixels(self.window.size)
+        return self.renderer.read(self.window.size)
 
     def show(self, tableau: Tableau, keep: bool, marked: bool, fresh: bool) -> Array | None:
         """Returns the picture if asked to `keep` it, before it is `marked`. Only a `fresh` frame has a latency."""
         assert self.host.driver
         if self._drawing:  # long done, unless the GPU is a whole picture behind
             self.draw_ms, self._drawing = max(self._drawing[0], self._drawing[1].result().own_ms), None
+        if self.window.size != self._rehearsed:  # pictures are scaled to the window
+            self._cued = [replace(look, shaders=()) for look in self._cued if isinstance(look.background, Path)]
+            self._rehearse()
         renderer, start_s, watch = self.renderer, time.perf_counter(), Stopwatch()
         renderer.draw(tableau, self.window.size, self.window.scale)
         submit_ms = watch.lap_ms()
         if not self.shared:
             self.host.driver.finish()
-        picture = read_pixels(self.window.size) if keep else None
-        if marked and self.visible:
-            renderer.mark_recording(tableau, self.window.size, self.window.scale)
+        picture = renderer.read(self.window.size) if keep else None
+        if self.visible:
+            renderer.annotate(recording=marked)
         if self.shared:
             self._drawing = submit_ms, mark(start_s)
             watch.lap_ms()

@@ -77,6 +77,10 @@ class Isf:
     in_pixels: frozenset[str]  # the points that do not range over 0 to 1
     former: frozenset[str] = frozenset()  # parameters that an edit has removed, and a config may still name
 
+    @property
+    def textures(self) -> list[str]:
+        return [*dict.fromkeys([*self.pictures, *self.imported, *(step.target for step in self.passes if step.target)])]
+
 
 def size_of(expression: str, values: Mapping[str, float]) -> float:
     """Raises ValueError for anything but arithmetic on numbers and $names."""

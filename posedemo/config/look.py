@@ -19,6 +19,7 @@ from posedemo.config.theme import ColourOrFile, Theme
 
 VIEWS = ("camera", "skeleton", "silhouette", "cutout", "heatmap", "input")
 PRIVATE_VIEWS = ("skeleton", "silhouette")
+BODY_VIEWS = ("silhouette", "cutout")
 TRANSPARENT = "transparent"
 HUDS = ("off", "brief", "bar", "full")
 KIOSK_LOOK = {"mirror": True, "hud": "off"}
@@ -98,9 +99,7 @@ class Look:
 
     @property
     def uses_body(self) -> bool:
-        return self.view in ("silhouette", "cutout") or any(
-            "maskImage" in isf_in_use(path).pictures for path in self.shaders
-        )
+        return self.view in BODY_VIEWS or any("maskImage" in isf_in_use(path).pictures for path in self.shaders)
 
     def check(self, spare: Iterable[Path] = ()) -> None:
         """Raises click.UsageError. `param` may also name our own shaders, and those in `spare`, such as a scene's."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from posedemo.system.pictures import read_picture
 _Content = TypeVar("_Content")
 
 
-def _stamp(name: str | Path) -> object:
+def stamp(name: str | Path) -> object:
     with suppress(OSError, ValueError):
         status = os.stat(name)
         return status.st_mtime_ns, status.st_size
@@ -31,19 +31,20 @@ def _stamp(name: str | Path) -> object:
 
 
 class _Asset(Generic[_Content]):
-    """Keeps the file in use and the one last tried, which a refused look may have named."""
+    """Keeps the file in use, those that a cue may call for, and the one last tried, which may have been refused."""
 
     def __init__(self, read: Callable[[str], _Content]) -> None:
         self._read = read
         self._kept: dict[str, tuple[object, _Content]] = {}
         self._in_use = ""
+        self.cued: set[str] = set()
 
     def check(self, name: str) -> _Content:
         """Reads it again if it has changed. One that has merely gone is still shown."""
-        stamp = _stamp(name)
-        if name not in self._kept or stamp not in (None, self._kept[name][0]):
-            in_use = {key: kept for key, kept in self._kept.items() if key == self._in_use}
-            self._kept = in_use | {name: (stamp, self._read(name))}
+        now = stamp(name)
+        if name not in self._kept or now not in (None, self._kept[name][0]):
+            in_use = {key: kept for key, kept in self._kept.items() if key == self._in_use or key in self.cued}
+            self._kept = in_use | {name: (now, self._read(name))}
         return self._kept[name][1]
 
     def __call__(self, name: str | Path) -> _Content:
@@ -71,9 +72,17 @@ def typeface(theme: Theme) -> Typeface:
     return _typeface(theme, _font(theme.font) if theme.font else None)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _typeface(theme: Theme, font: Font | None) -> Typeface:
     return Typeface.for_wording(" ".join(theme.wording), font)
+
+
+def keep_assets(looks: Sequence[Look]) -> None:
+    """Reads the files of them all, and keeps them at hand. Raises PosedemoError."""
+    mask.cued, background.cued = {str(look.mask) for look in looks}, {str(look.background) for look in looks}
+    logo.cued, _font.cued = {str(look.theme.logo) for look in looks}, {str(look.theme.font) for look in looks}
+    for look in looks:
+        check_assets(look)
 
 
 def check_assets(look: Look) -> None:

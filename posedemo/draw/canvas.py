@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from posedemo.draw.framing import to_window, upright
-from posedemo.draw.palette import Colour
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
 from posedemo.gl.objects import Buffer, Program
@@ -43,25 +43,29 @@ class Canvas:
         short_px = min(window)
         self.unit_px = max(short_px / 640, min(scale, short_px / 400), 0.85)
 
-    def begin(self, es3: bool, ground: Colour) -> None:
-        """Sets all the state that drawing relies on: a delegate shares the context, and leaves its own."""
+    def clear_window(self, colour: Sequence[float]) -> None:
+        """Leaves it bound. Its alpha stays 1, or the desktop would show through."""
         gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
         gl.glViewport(0, 0, *self.window)
-        for feature in (gl.GL_SCISSOR_TEST, gl.GL_DEPTH_TEST, gl.GL_STENCIL_TEST, gl.GL_CULL_FACE):
-            gl.glDisable(feature)
-        if es3:
-            gl.glDisable(gl.GL_RASTERIZER_DISCARD)
-            gl.glBindVertexArray(0)
-            gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
-            for unit in (0, 1):
-                gl.glBindSampler(unit, 0)
-        gl.glColorMask(True, True, True, True)
-        gl.glClearColor(*ground, 1)
+        gl.glClearColor(*colour)
         gl.glClear(gl.GL_COLOR_BUFFER_BIT)
-        # Premultiplied, so one mode serves both paint and light. Alpha stays 1, or the desktop shows through.
-        gl.glBlendEquation(gl.GL_FUNC_ADD)
-        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
-        gl.glEnable(gl.GL_BLEND)
+
+
+def reset_state(es3: bool, texture_units: int) -> None:
+    """Sets all the state that drawing relies on: a delegate shares the context, and leaves its own."""
+    for feature in (gl.GL_SCISSOR_TEST, gl.GL_DEPTH_TEST, gl.GL_STENCIL_TEST, gl.GL_CULL_FACE):
+        gl.glDisable(feature)
+    if es3:
+        gl.glDisable(gl.GL_RASTERIZER_DISCARD)
+        gl.glBindVertexArray(0)
+        gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
+        for unit in range(texture_units):
+            gl.glBindSampler(unit, 0)
+    gl.glColorMask(True, True, True, True)
+    # Premultiplied, so one mode serves both paint and light.
+    gl.glBlendEquation(gl.GL_FUNC_ADD)
+    gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+    gl.glEnable(gl.GL_BLEND)
 
 
 class Shader(Program):
@@ -88,13 +92,17 @@ class Mesh(Buffer):
         if not self._count:
             return
         shader.use(to_clip=canvas.to_clip, **uniforms)
+        self.submit(shader.attributes)
+
+    def submit(self, attributes: Sequence[int]) -> None:
+        """To the program in use, which has its attributes at those locations."""
         self.bind()
-        stride = 16 * len(shader.attributes)
-        for index, location in enumerate(shader.attributes):
+        stride = 16 * len(attributes)
+        for index, location in enumerate(attributes):
             gl.glEnableVertexAttribArray(location)
             gl.glVertexAttribPointer(location, 4, gl.GL_FLOAT, False, stride, ctypes.c_void_p(16 * index))
         gl.glDrawArrays(self._mode, 0, self._count)
-        for location in shader.attributes:
+        for location in attributes:
             gl.glDisableVertexAttribArray(location)
 
 

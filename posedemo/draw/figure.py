@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posedemo.draw.palette import Palette, Shades
+from posedemo.draw.palette import Shades
 from posedemo.geometry import Array, Transform
 from posedemo.pose import KEYPOINTS, Pose
 
@@ -90,16 +90,16 @@ class Figure:
                 square = (seen[f"left_{part}"] - seen[f"right_{part}"]) * 1j
                 up += square * math.copysign(1, (square * neck.conjugate()).real)
         # In profile the eyes lie on one spot and say nothing of the tilt: then the neck decides.
-        up = _unit(up + _unit(neck) * max(0.8 * radius_px - abs(up), 0))
+        up = unit(up + unit(neck) * max(0.8 * radius_px - abs(up), 0))
         turn = ((seen.get("nose", centre) - centre) / (up * 1j)).real / (0.6 * radius_px)
         return Head(centre, radius_px, up, min(max(turn, -1.0), 1.0), face.strength)
 
 
-def _unit(vector: complex) -> complex:
+def unit(vector: complex) -> complex:
     return vector / abs(vector) if abs(vector) > 1e-6 else -1j
 
 
-def figures(poses: Sequence[Pose], threshold: float, transform: Transform, palette: Palette) -> list[Figure]:
+def figures(poses: Sequence[Pose], threshold: float, transform: Transform, hues: Sequence[Shades]) -> list[Figure]:
     """Untracked people take their colours from their order."""
     made = []
     for order, pose in enumerate(poses):
@@ -112,7 +112,7 @@ def figures(poses: Sequence[Pose], threshold: float, transform: Transform, palet
             for name, (x, y, score, sure) in zip(pose.names, rows, strict=True)
             if score >= threshold
         }
-        shades = palette.person(pose.id - 1 if pose.id else order)
+        shades = hues[(pose.id - 1 if pose.id else order) % len(hues)]
         if joints:
             made.append(Figure(pose.id, shades, joints, _height_px(joints, 150 * transform.scale)))
     return made

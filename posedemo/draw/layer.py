@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from posedemo.config.layers import LAYERS
+from posedemo.config.look import BODY_VIEWS
 from posedemo.draw.canvas import Canvas, Owner
+from posedemo.draw.dials import Dials
 from posedemo.draw.figure import Figure
 from posedemo.draw.lettering import Typeface
 from posedemo.draw.motion import Wake
 from posedemo.draw.palette import Palette
+from posedemo.draw.shapes import Shape
 from posedemo.draw.strokes import Face
 from posedemo.draw.tableau import Tableau
 from posedemo.draw.text import Sheet
@@ -29,11 +32,19 @@ class Drawing:
     shown: Shown
     people: list[Figure]  # on the canvas
     wakes: Iterable[Wake]  # in the frame
+    shapes: Callable[[], list[Shape]]  # in the frame; worked out only if something asks
+    dials: Dials
     floor_px: float  # a layer that writes along the bottom raises it, and the next keeps above
 
     @property
     def scene(self) -> Tableau:
         return self.tableau
+
+    def dial(self, effect: str, name: str) -> float:
+        """A built-in effect's parameter."""
+        value = self.dials.value(f"{effect}.{name}", LAYERS[effect].parameters[name])
+        assert not isinstance(value, tuple)
+        return value
 
     @property
     def masked(self) -> bool:
@@ -44,7 +55,9 @@ class Drawing:
         """Without --faces, only a figure on the empty stage keeps a ring: it would be headless."""
         if self.masked:
             return "bare"
-        return "marked" if self.tableau.look.faces else "ring" if self.shown.picture == "stage" else "bare"
+        look = self.tableau.look
+        headless = self.shown.picture == "stage" and look.view not in BODY_VIEWS
+        return "marked" if look.faces else "ring" if headless else "bare"
 
 
 class Layer(Owner):

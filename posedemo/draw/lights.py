@@ -22,6 +22,7 @@ _SPARKS = 480  # for each wrist
 _SPARK_SAMPLES = round(SPARK_LIFE_S / STEP_S) + 4
 _SEEDS = np.random.default_rng(0).random((_SPARKS, 4))
 _TURNS = (np.arange(_SPARKS) + 0.5) / _SPARKS  # when in a lifetime each is born: never just on a sample
+_RANKS = np.arange(_SPARKS) * 0.618034 % 1  # any share of them is born evenly over time
 _REROLL = np.array([0.8567, 0.7339, 0.6287, 0.5386])
 _GENERATIONS = 32  # then the sparks repeat
 _TRAIL_SAMPLES = 44
@@ -33,8 +34,8 @@ def spark_times(time_s: float) -> Array:
     return (time_s // STEP_S + 1 - np.arange(_SPARK_SAMPLES)) * STEP_S
 
 
-def trail_times(time_s: float) -> Array:
-    return time_s - np.arange(_TRAIL_SAMPLES) * STEP_S
+def trail_times(time_s: float, length_s: float = 1.4) -> Array:
+    return time_s - np.arange(_TRAIL_SAMPLES) * (length_s / (_TRAIL_SAMPLES - 2))
 
 
 def side_colours(shades: Shades, side: str) -> tuple[Colour, Colour]:
@@ -61,7 +62,7 @@ class Limb(NamedTuple):
     colours: tuple[Colour, Colour]
 
 
-def _living_sparks(wrist: Wrist, time_s: float) -> Array:
+def _living_sparks(wrist: Wrist, time_s: float, amount: float) -> Array:
     """Rows of particles.vert's attributes."""
     generation, age = np.divmod(time_s / SPARK_LIFE_S - _TURNS, 1)
     dice = _SEEDS + (generation % _GENERATIONS + wrist.salt)[:, None] * _REROLL
@@ -75,7 +76,8 @@ def _living_sparks(wrist: Wrist, time_s: float) -> Array:
     swing = (older - oldest)[:, :2] * ((oldest[:, 2] > 0) / birth[:, 3] * (SPARK_LIFE_S / STEP_S))[:, None]
     faded = np.clip(spent * 1.4 + dice[:, 2] - 0.55, 0, 1)
     colour = np.column_stack([1 - faded, faded]) @ np.array(wrist.colours)
-    rows: Array = np.column_stack([dice, birth, swing, age, spent, colour, faded])[(spent < 1) & (birth[:, 2] > 0)]
+    living = (spent < 1) & (birth[:, 2] > 0) & (amount > _RANKS)
+    rows: Array = np.column_stack([dice, birth, swing, age, spent, colour, faded])[living]
     return rows
 
 
@@ -127,12 +129,20 @@ class Lights(Owner):
         self._particles = self.own(Shader("particles", "particles", "corner", "dice", "birth", "course", "colour"))
         self._trails = self.own(Shader("trails", "trails", "strand", "here", "motion", "colour"))
 
-    def sparks(self, canvas: Canvas, wrists: list[Wrist], time_s: float) -> None:
-        if rows := [_living_sparks(wrist, time_s) for wrist in wrists if wrist.path[:, 2].any()]:
+    def sparks(
+        self,
+        canvas: Canvas,
+        wrists: list[Wrist],
+        time_s: float,
+        amount: float = 1.0,
+        size: float = 1.0,
+        gravity: float = 1.0,
+    ) -> None:
+        if rows := [_living_sparks(wrist, time_s, amount) for wrist in wrists if wrist.path[:, 2].any()]:
             self._sparks.upload(quads(np.vstack(rows)))
-            self._sparks.draw(self._particles, canvas)
+            self._sparks.draw(self._particles, canvas, size=size, gravity=gravity)
 
-    def strands(self, canvas: Canvas, limbs: list[Limb]) -> None:
+    def strands(self, canvas: Canvas, limbs: list[Limb], width: float = 1.0) -> None:
         if seen := [limb for limb in limbs if limb.tip[:, 2].any()]:
             self._strands.upload(self._spline.vertices(seen))
-            self._strands.draw(self._trails, canvas)
+            self._strands.draw(self._trails, canvas, breadth=width)

@@ -1,74 +1,175 @@
-"""Draws a tableau through the table of layers in config/layers.py."""
+"""Draws a tableau through the table of layers in config/layers.py, and the look's shaders.
+
+The picture is drawn once. It goes straight into the window, which spares a copy of every pixel, unless a shader or a
+fade has to read it or it is transparent.
+"""
 
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
 
+from posedemo.config import Look
+from posedemo.config.isf import isf_in_use
 from posedemo.config.layers import LAYERS
 from posedemo.draw import assets, cards
-from posedemo.draw.canvas import Canvas, Owner
+from posedemo.draw.canvas import Canvas, Owner, rectangle, reset_state
+from posedemo.draw.fade import Fade
 from posedemo.draw.figure import figures
+from posedemo.draw.framing import upright
+from posedemo.draw.isf.library import Library
+from posedemo.draw.isf.passes import sizes
 from posedemo.draw.layer import Drawing, Layer
 from posedemo.draw.motion import Motion
-from posedemo.draw.palette import palette_of, rgb
+from posedemo.draw.palette import palette_of
+from posedemo.draw.placard import Placard
+from posedemo.draw.stage import Stage, ground
 from posedemo.draw.tableau import Tableau
+from posedemo.draw.target import Target
 from posedemo.draw.text import Sheet
 from posedemo.draw.tools import Tools
 from posedemo.draw.viewing import shown
-from posedemo.geometry import Size, Transform
-from posedemo.gl.driver import Driver
+from posedemo.geometry import Array, Size
+from posedemo.gl.api import gl
+from posedemo.gl.driver import Driver, limit
 from posedemo.gl.frames import FrameTextures
-
-_IDENTITY = Transform.shift(0, 0)
+from posedemo.gl.objects import Texture, read_pixels
 
 
 class Renderer:
     def __init__(self, frames: FrameTextures) -> None:
         self.motion = Motion()
         self._es3 = Driver.current().es >= (3, 0)
+        self._units = min(limit(gl.GL_MAX_TEXTURE_IMAGE_UNITS), 32)
         self._layers: dict[str, Layer] = {}
+        self._clear: Target | None = None  # holds a transparent picture
+        self._straight: Target | None = None
+        self._drawn: Drawing | None = None
         with Owner() as parts:
-            self._tools = parts.own(Tools(frames))
+            self._tools, self._library = parts.own(Tools(frames)), parts.own(Library())
+            self._fade, self._placard = parts.own(Fade(self._tools, self._library)), parts.own(Placard(self._tools))
             for name, entry in LAYERS.items():
                 self._layers[name] = parts.own(pkgutil.resolve_name(f"{__package__}.layers.{entry.layer}")(self._tools))
                 self._layers[name].open()
             self._parts = parts.pop_all()
 
-    def follow(self, tableau: Tableau) -> None:
-        """Takes note of a tableau that is not drawn, so that a later one has its trails. draw() does it too."""
-        frame = tableau.frame
-        if frame and any(LAYERS[effect].moving for effect in tableau.look.effects):
-            people = figures(tableau.poses, tableau.threshold, _IDENTITY, palette_of(tableau.look.theme))
-            self.motion.add(tableau.time_s, people, frame.shot, frame.still)
+    def prepare(self, looks: Iterable[Look], size: Size) -> None:
+        """Compiles their shaders and draws each once, as many drivers finish compiling only then."""
+        for look in looks:
+            canvas = Canvas(upright(size, look.rotate_deg), 1, 0)
+            for path in look.shaders:
+                isf = self._library.load(path).isf
+                defaults = {name: parameter.default for name, parameter in isf.parameters.items()}
+                sizes(isf, defaults, canvas.size, self._tools.longest_px)
+            reset_state(self._es3, self._units)
+            with Stage(self._tools, self._library) as stage:
+                stage.picture(self._drawing(Tableau(look=look), canvas, stage), self._draw_staged)
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+
+    def follow(self, tableau: Tableau, size: Size | None = None, scale: float = 1.0) -> None:
+        """Takes note of a tableau that is not shown, so that a later one has its trails and its shaders' past."""
+        remembers = any(step.persistent for path in tableau.look.shaders for step in isf_in_use(path).passes)
+        if size and (remembers or tableau.fade < 1):
+            self.draw(tableau, size, scale)
         else:
-            self.motion.wakes.clear()
+            self._note(tableau)
+
+    def _note(self, tableau: Tableau) -> None:
+        self._fade.note(tableau)
+        self.motion.follow(tableau, filter(None, (tableau.look, self._fade.leaving)))
 
     def draw(self, tableau: Tableau, size: Size, scale: float) -> None:
         """Into framebuffer 0, which has `size` pixels, and `scale` of them to one of the desktop's units."""
-        self.follow(tableau)
+        look, tools = tableau.look, self._tools
+        reset_state(self._es3, self._units if look.shaders or tableau.fade < 1 else 2)
+        self._note(tableau)
+        self._drawn = None
         if min(size) < 1:
             return
-        look, palette = tableau.look, palette_of(tableau.look.theme)
-        canvas = Canvas(size, scale, look.rotate_deg)
-        canvas.begin(
-            self._es3, rgb(look.background if isinstance(look.background, str) and not look.transparent else "#000000")
-        )
-        if self._tools.atlas.crowded:
-            self._tools.atlas.clear()
-        view = shown(tableau, canvas.size)
-        people = figures(view.poses, tableau.threshold, view.to_canvas, palette)
+        if tools.atlas.crowded:
+            tools.atlas.clear()
+        canvas, staged = Canvas(size, scale, look.rotate_deg), None
+        if look.shaders or self._fade.running:
+            unturned = Canvas(canvas.size, scale, 0)
+
+            def picture(stage: Stage, tableau: Tableau) -> Texture:
+                return stage.picture(self._drawing(tableau, unturned, stage), self._draw_staged)
+
+            staged = self._fade.mixed(tableau, canvas.size, picture)
+        else:
+            self._fade.stage.forget()
+        drawing = self._drawn = self._drawing(tableau, canvas, None if staged else self._fade.stage)
+        if look.transparent:
+            self._clear = self._clear or Target(size)
+            self._clear.fit(size)
+            self._clear.clear()
+        else:
+            canvas.clear_window((0.0, 0.0, 0.0, 1.0) if staged else ground(look))
+        if staged:
+            width, height = canvas.size
+            tools.picture(canvas, staged, rectangle(0, height, width, -height), (1.0,) * 4)
+        else:
+            self._draw_staged(drawing)
+        self._draw_layers(drawing, staged=False)
+        if tableau.master < 1:
+            tools.dim(max(tableau.master, 0.0), alpha_too=look.transparent)
+        if look.transparent and self._clear:
+            canvas.clear_window((0.0, 0.0, 0.0, 1.0))
+            tools.copy(self._clear.texture)
+
+    def read(self, size: Size) -> Array:
+        """Right after draw(): RGB, or straight RGBA where the background is transparent."""
+        if not (self._drawn and self._drawn.tableau.look.transparent and self._clear):
+            return read_pixels(size)
+        self._straight = self._straight or Target(size)
+        self._straight.fit(size)
+        self._straight.bind()
+        self._tools.straighten(self._clear.texture)
+        pixels = read_pixels(size, alpha=True)
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+        return pixels
+
+    def annotate(self, recording: bool) -> None:
+        """Adds what is for the operator alone. It comes after read(), so that no stream or file has it."""
+        if not (drawing := self._drawn):
+            return
+        tableau, canvas = drawing.tableau, drawing.canvas
+        if tableau.operator_notice:
+            self._placard.show(drawing, tableau.operator_notice)
+        if recording or tableau.keys:
+            sheet = Sheet(self._tools.atlas, canvas.size, canvas.unit_px, drawing.palette)
+            if recording:
+                cards.recording(sheet, tableau.time_s)
+            if tableau.keys:
+                cards.help_card(sheet, tableau.keys)
+            self._tools.sheet(canvas, sheet)
+
+    def _drawing(self, tableau: Tableau, canvas: Canvas, stage: Stage | None) -> Drawing:
+        """With no `stage` it serves only the layers over the shaders."""
+        look, view = tableau.look, shown(tableau, canvas.size)
+        palette, playing = palette_of(look.theme), stage or self._fade.stage
+        people = figures(view.poses, tableau.threshold, view.to_canvas, palette.people)
+        if stage:
+            stage.dials.turn_to(tableau, people, canvas.size)
+        shapes = cache(lambda: playing.shapes.of(replace(tableau, poses=view.poses)))
         typeface, wakes = assets.typeface(look.theme), self.motion.wakes.values()
-        drawing = Drawing(tableau, canvas, palette, typeface, view, people, wakes, canvas.size.height)
+        return Drawing(
+            tableau, canvas, palette, typeface, view, people, wakes, shapes, playing.dials, canvas.size.height
+        )
+
+    def _draw_staged(self, drawing: Drawing) -> None:
+        self._draw_layers(drawing, staged=True)
+
+    def _draw_layers(self, drawing: Drawing, staged: bool) -> None:
+        tableau = drawing.tableau
         for name, entry in LAYERS.items():
-            if (name in look.effects or not entry.key) and (entry.in_photo or not tableau.photo):
+            wanted = (name in tableau.look.effects or not entry.key) and (entry.in_photo or not tableau.photo)
+            if wanted and entry.staged == staged:
                 self._layers[name].draw(drawing)
 
-    def mark_recording(self, tableau: Tableau, size: Size, scale: float) -> None:
-        """Right after draw(), once the picture has been read back: the mark is not for the recording."""
-        canvas = Canvas(size, scale, tableau.look.rotate_deg)
-        sheet = Sheet(self._tools.atlas, canvas.size, canvas.unit_px, palette_of(tableau.look.theme))
-        cards.recording(sheet, tableau.time_s)
-        self._tools.sheet(canvas, sheet)
-
     def close(self) -> None:
+        for target in filter(None, (self._clear, self._straight)):
+            target.close()
         self._parts.close()

@@ -93,13 +93,15 @@ class Strokes(Owner):
         self._bone = self.own(Shader("stroke", "bone", "corner", "ends", "shape", "colour"))
         self._glow = self.own(Shader("stroke", "glow", "corner", "ends", "shape", "colour"))
 
-    def halos(self, canvas: Canvas, figures: list[Figure], face: Face, fine: bool, strength: float) -> None:
+    def halos(
+        self, canvas: Canvas, figures: list[Figure], face: Face, fine: bool, strength: float, reach: float
+    ) -> None:
         rows = [row for figure in figures for row in _strokes(figure, _line_px(figure, canvas, fine), 0, face)[0]]
         self._mesh.upload(quads(rows))
-        self._mesh.draw(self._glow, canvas, margin=(_HALO_RADII - 1, 0.0), halo=(_HALO_RADII, strength))
+        self._mesh.draw(self._glow, canvas, margin=(_HALO_RADII * reach - 1, 0.0), halo=(_HALO_RADII * reach, strength))
 
     def skeletons(self, canvas: Canvas, figures: list[Figure], face: Face, fine: bool, neon: bool) -> None:
-        """`fine` lines leave the heatmaps in view."""
+        """`fine` lines leave the heatmaps or the silhouette in view."""
         rows: list[_Stroke] = []
         for figure in sorted(figures, key=lambda figure: figure.height_px):  # nearer people in front
             bones, dots = _strokes(figure, _line_px(figure, canvas, fine), 0.55 if neon else 0.0, face)

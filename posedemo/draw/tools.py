@@ -14,13 +14,15 @@ from posedemo.draw.lights import Lights
 from posedemo.draw.palette import Colour
 from posedemo.draw.strokes import Strokes
 from posedemo.draw.text import Atlas, Sheet
-from posedemo.geometry import Size, Transform
+from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
 from posedemo.gl.driver import limit
 from posedemo.gl.frames import FrameTextures
 from posedemo.gl.objects import Texture
+from posedemo.pose import Mask
 
 _WHITE = (1.0, 1.0, 1.0)
+_WHOLE, _UPWARD = Canvas(Size(1, 1), 1, 0), rectangle(0, 1, 1, -1)
 
 
 class Tools(Owner):
@@ -30,20 +32,59 @@ class Tools(Owner):
         self.longest_px = limit(gl.GL_MAX_TEXTURE_SIZE)
         with Owner() as parts:  # a driver may refuse a shader
             self.lights, self.strokes = parts.own(Lights()), parts.own(Strokes())
-            self._square, self._passing = parts.own(Mesh(CORNERS)), parts.own(Mesh())
+            self.square, self._passing = parts.own(Mesh(CORNERS)), parts.own(Mesh())
             self._picture = parts.own(Shader("quad", "picture", "corner"))
             self._ring = parts.own(Shader("quad", "ring", "corner"))
             self._sheet = parts.own(Shader("sheet", "sheet", "corner", "box", "cut", "colour"))
             self._letters = parts.own(Texture(smooth=False))
+            self._cover = parts.own(Shader("quad", "cover", "corner"))
+            self._straight = parts.own(Shader("quad", "straight", "corner"))
+            self._body, self.blank, self.silence = (parts.own(Texture()) for _ in range(3))
+            self.blank.upload(np.zeros((1, 1, 4), np.uint8))
+            self.silence.upload(np.full((1, 1, 4), 128, np.uint8))
             self.enter_context(parts.pop_all())
 
     def fill(self, canvas: Canvas, shader: Shader, place: Transform, **uniforms: Any) -> None:
         """Runs a shader of quad.vert's over the unit square, put in that place."""
-        self._square.draw(shader, canvas, place=place.matrix, **uniforms)
+        self.square.draw(shader, canvas, place=place.matrix, **uniforms)
 
     def picture(self, canvas: Canvas, texture: Texture, place: Transform, tint: tuple[float, ...]) -> None:
         texture.bind()
         self.fill(canvas, self._picture, place, tint=tint)
+
+    def copy(self, texture: Texture, level: float = 1.0) -> None:
+        """Over the whole of the bound target, with its first row at the bottom."""
+        self.picture(_WHOLE, texture, _UPWARD, (float(level),) * 4)
+
+    def straighten(self, texture: Texture) -> None:
+        """Replaces the bound target's pixels with the texture's, in straight alpha."""
+        texture.bind()
+        gl.glDisable(gl.GL_BLEND)
+        self.fill(_WHOLE, self._straight, _UPWARD)
+        gl.glEnable(gl.GL_BLEND)
+
+    def dim(self, level: float, alpha_too: bool) -> None:
+        gl.glBlendColor(0, 0, 0, level)
+        gl.glBlendFuncSeparate(gl.GL_ZERO, gl.GL_CONSTANT_ALPHA, gl.GL_ZERO, gl.GL_CONSTANT_ALPHA if alpha_too else 1)
+        self.copy(self.blank)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+
+    def body(
+        self,
+        canvas: Canvas,
+        mask: Mask,
+        to_canvas: Transform,
+        shader: Shader | None = None,
+        texels: Array | None = None,
+        to_detail: Transform | None = None,
+        **uniforms: Any,
+    ) -> None:
+        """In white, or by a shader of body.glsl's. Both transforms start from the frame."""
+        self._body.upload(mask.cover if texels is None else texels)
+        to_frame = Transform.zoom(*self._body.size).then(mask.to_frame)
+        uniforms |= {"to_detail": to_frame.then(to_detail).matrix} if to_detail else {}
+        softness = min(0.03 + 0.22 / (mask.to_frame.scale * to_canvas.scale), 0.4)
+        self.fill(canvas, shader or self._cover, to_frame.then(to_canvas), softness=softness, **uniforms)
 
     def ring(
         self,

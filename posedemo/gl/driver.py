@@ -49,6 +49,9 @@ class Driver:
     def label(self) -> str:
         return f"{self.renderer}, software" if self.software else self.renderer
 
+    def extensions(self) -> list[str]:
+        return ctypes.string_at(gl.glGetString(gl.GL_EXTENSIONS)).decode(errors="replace").split()
+
     def finish(self) -> None:
         """Waits until the GPU has done all that was asked of it. GL calls return early, so timing needs this."""
         if self.es < (3, 0):  # no fences

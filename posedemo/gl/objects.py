@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,27 +34,38 @@ class GlObject:
         raise NotImplementedError
 
 
-class Program(GlObject):
-    """Built from files in shaders/, such as "draw/video.vert" and "draw/video.frag"."""
+class Refused(DisplayError):
+    """A program did not build."""
 
-    def __init__(self, *files: str, defines: Mapping[str, int] | None = None) -> None:
+    def __init__(self, files: Iterable[str], file: str, log: str) -> None:
+        """`file` is the one that did not compile, or nothing where linking failed."""
+        reason = re.sub(r"\s+", " ", log)[:300]
+        super().__init__(f"The GL driver refused {' and '.join(files)}: {reason}")
+        self.file, self.log = file, log
+
+
+class Program(GlObject):
+    """Built from files in shaders/, such as "draw/quad.vert" and "draw/ring.frag", or from their `texts`."""
+
+    def __init__(
+        self, *files: str, defines: Mapping[str, int] | None = None, texts: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(gl.glCreateProgram())
         self._locations: dict[str, int] = {}
         logs = []
         for file in files:
             shader = gl.glCreateShader(_SHADER_KINDS[file.rpartition(".")[2]])
-            gl.glShaderSource(shader, shader_text(file, defines or {}))
+            gl.glShaderSource(shader, texts[file].encode() if texts else shader_text(file, defines or {}))
             gl.glCompileShader(shader)
             if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-                logs.append(gl.glGetShaderInfoLog(shader))
+                logs.append((file, gl.glGetShaderInfoLog(shader)))
             gl.glAttachShader(self.name, shader)
             gl.glDeleteShader(shader)
         gl.glLinkProgram(self.name)
         if not gl.glGetProgramiv(self.name, gl.GL_LINK_STATUS):
-            log = (logs[0] if logs else gl.glGetProgramInfoLog(self.name)) or b""
+            file, log = logs[0] if logs else ("", gl.glGetProgramInfoLog(self.name))
             self.close()
-            reason = re.sub(r"\s+", " ", log.decode(errors="replace"))[:300]
-            raise DisplayError(f"The GL driver refused {' and '.join(files)}: {reason}")
+            raise Refused(files, file, (log or b"").decode(errors="replace"))
 
     def location(self, uniform: str) -> int:
         if uniform not in self._locations:
@@ -145,8 +156,8 @@ class Framebuffer(GlObject):
         self.texture.close()
 
 
-def read_pixels(size: Size) -> Array:
-    """The bound framebuffer as RGB, top row first."""
+def read_pixels(size: Size, alpha: bool = False) -> Array:
+    """The bound framebuffer as RGB or RGBA, top row first."""
     pixels = np.empty((size.height, size.width, 4), np.uint8)
     gl.glReadPixels(0, 0, *size, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels)
-    return pixels[::-1, :, :3]
+    return pixels[::-1, :, : 3 + alpha]

@@ -45,6 +45,6 @@ def draw_every_look(listener):
     for scene in shown:
         for listener.repeating in (False, True):
             renderer.draw(scene, SIZE, 1.0)
-            renderer.mark_recording(scene, SIZE, 1.0)
+            renderer.annotate(recording=True)
             gl.glFlush()  # Lima's fake fences never signal, and Adreno's fake device reports a reset at a swap
     listener.repeating = False

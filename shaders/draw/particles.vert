@@ -7,6 +7,8 @@ attribute vec4 dice;    // four random numbers
 attribute vec4 birth;   // the wrist then: x, y, strength, the person's height
 attribute vec4 course;  // the wrist's swing, in heights a lifetime; the age in lifetimes; the share of its life spent
 attribute vec4 colour;
+uniform float size;
+uniform float gravity;
 varying vec2 local;
 varying vec4 paint;
 
@@ -14,7 +16,7 @@ vec2 flight(float age, vec2 thrown) {
     float coasted = (1.0 - exp(-4.0 * age)) / 4.0;
     float turn = TAU * dice.z + age * (dice.w - 0.5) * 14.0;
     vec2 eddy = vec2(cos(turn), sin(turn)) * 0.045 * age;
-    return thrown * coasted + eddy + vec2(0.0, 0.26 * (0.25 + dice.w) * age * age);
+    return thrown * coasted + eddy + vec2(0.0, 0.26 * gravity * (0.25 + dice.w) * age * age);
 }
 
 void main() {
@@ -26,7 +28,7 @@ void main() {
     vec2 streak = (flown - flight(age - 0.022, thrown)) * birth.w;
 
     float large = pow(fract(dice.x * 7.0 + dice.y * 13.0), 10.0);
-    float radius = max(birth.w * (0.0068 + 0.020 * large) * (1.0 - 0.55 * spent), 2.0);
+    float radius = max(birth.w * (0.0068 + 0.020 * large) * (1.0 - 0.55 * spent), 2.0) * size;
     float twinkle = 1.0 - 0.75 * spent * (0.5 + 0.5 * sin(age * (35.0 + 45.0 * dice.y) + TAU * dice.z));
     paint = vec4(colour.rgb, birth.z * twinkle * (1.0 - spent * spent * spent) * min(0.35 + age * 9.0, 1.0));
 

@@ -5,6 +5,7 @@ attribute vec4 strand;  // the age, 0 to 1; the side, -1 or 1; the place on the 
 attribute vec4 here;    // x, y, strength, the person's height
 attribute vec4 motion;  // x, y, in pixels a sample
 attribute vec4 colour;
+uniform float breadth;
 varying vec2 local;
 varying vec4 paint;
 
@@ -19,5 +20,5 @@ void main() {
     float strength = here.z * moving * mix(0.45 + 0.45 * strand.z, 1.0, broad);
     paint = vec4(colour.rgb, strength * left * (2.0 - left));
     local = vec2(strand.y, left * left * mix(0.3, 1.0, broad));
-    gl_Position = on_canvas(here.xy + across(direction(motion.xy)) * strand.y * max(width, 1.8));
+    gl_Position = on_canvas(here.xy + across(direction(motion.xy)) * strand.y * max(width * breadth, 1.8));
 }

@@ -74,9 +74,9 @@ class Studio:
     def __init__(self, window, frames):
         self.window, self.frames, self._renderer = window, frames, None
 
-    def start(self, *effects, hud="off", **look):
+    def start(self, *effects, hud="off", faces=True, **look):
         self.close()
-        self.look = Look(effects=frozenset(effects), hud=hud, **look)
+        self.look = Look(effects=frozenset(effects), hud=hud, faces=faces, **look)
         check_assets(self.look)
         self._renderer = Renderer(self.frames)
         return self._renderer
@@ -90,6 +90,8 @@ class Studio:
     def shot(self, frame, poses=(), size=SIZE, scale=1.0, **tableau):
         self.window.resize(size)
         self._renderer.draw(self._tableau(frame=frame, poses=list(poses), **tableau), size, scale)
+        self.kept = self._renderer.read(size).astype(int)
+        self._renderer.annotate(recording=False)
         return read_pixels(size).astype(int)
 
     def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **tableau):

@@ -6,7 +6,6 @@ import pytest
 
 from posedemo.config.look import EFFECTS
 from posedemo.draw.palette import PEOPLE, PHASE_COLOURS
-from posedemo.draw.tableau import Tableau
 from posedemo.draw.viewing import CYCLE_S
 from posedemo.frame import Frame
 from posedemo.geometry import Size
@@ -234,7 +233,7 @@ def test_the_splash_shows_its_notice_and_progress(studio):
 def test_recording_dot_notice_and_help_each_show(studio):
     frame, renderer = flat(), studio.start()
     assert not studio.shot(frame).any()
-    renderer.mark_recording(Tableau(0), SIZE, 1)
+    renderer.annotate(recording=True)
     picture = read_pixels(SIZE).astype(int)
     x, y = centre(picture[..., 0] - picture[..., 1] > 100)
     assert 280 < x < 320 and y < 60

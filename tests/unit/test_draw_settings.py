@@ -41,7 +41,7 @@ def test_a_partial_theme_keeps_the_kiosks_preset(look):
     kiosk = look('kiosk = true\n[theme]\ntitle = """\n  Entrez\n  どうぞ\n"""')
     assert (kiosk.faces, kiosk.hud, kiosk.mirror) == (False, "off", True)
     assert kiosk.theme == Theme(title="Entrez\nどうぞ")
-    assert look("kiosk = true\nfaces = true").faces and look("").faces
+    assert look("kiosk = true\nfaces = true").faces and not look("").faces
 
 
 @pytest.mark.parametrize("written", ["#00FF00", "00ff00", "#0f0", " Lime", "rgb(0, 255, 0)", "0x00ff00"])

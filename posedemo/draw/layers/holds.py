@@ -28,7 +28,7 @@ class Holds(Layer):
             if hold and (tableau.look.hud == "full" or _heeded(hold.name, tableau.update.config)):
                 radius_px = min(max(0.06 * figure.height_px, 16 * canvas.unit_px), 34 * canvas.unit_px)
                 top = figure.top(drawing.masked) - 1j * canvas.unit_px * (6 + _BADGE * tableau.look.theme.badges)
-                if top.imag < 2.2 * radius_px and (head := figure.head):  # no room above: beside the face, not on it
+                if top.imag < radius_px and (head := figure.head):  # no room above: beside the face, not on it
                     top += math.copysign(1.6 * head.radius_px + radius_px, canvas.size.width / 2 - top.real)
                 x = min(max(top.real, radius_px), canvas.size.width - radius_px)
                 y = max(top.imag - radius_px, 1.2 * radius_px)

@@ -31,5 +31,5 @@ class Inset(Layer):
         corner = Transform.shift(left, round((MARGIN + _BELOW_CAPTIONS) * canvas.unit_px))
         to_canvas = letterbox(frame.size, size, tableau.look.mirror).then(corner)
         self.tools.picture(canvas, self._sprite, rectangle(0, 0, *frame.size).then(to_canvas), (1.0,) * 4)
-        people = figures(update.people, tableau.threshold, to_canvas, drawing.palette)
-        self.tools.strokes.skeletons(canvas, people, "marked", fine=False, neon=False)
+        people = figures(update.people, tableau.threshold, to_canvas, drawing.palette.people)
+        self.tools.strokes.skeletons(canvas, people, drawing.face, fine=False, neon=False)

@@ -30,10 +30,11 @@ class Masks(Layer):
     def draw(self, drawing: Drawing) -> None:
         canvas, path = drawing.canvas, drawing.tableau.look.mask
         box = self._upload(assets.mask(path)) if path else _FOX_BOX
+        cover = _COVER * drawing.dial("mask", "size")
         for figure in sorted(drawing.people, key=lambda figure: figure.height_px):
             if not (head := figure.head):
                 continue
-            unit_px, opacity = head.radius_px * _COVER, min(1.0, 2 * head.strength)
+            unit_px, opacity = head.radius_px * cover, min(1.0, 2 * head.strength)
             place = (
                 box.then(Transform.zoom(unit_px, unit_px))
                 .then(Transform.turn(cmath.phase(head.up * 1j)))

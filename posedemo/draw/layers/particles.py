@@ -17,4 +17,6 @@ class Particles(Layer):
                 # The first sample holds the present: carry it on to its own time.
                 path[0, :2] += (path[0] - path[1])[:2] * (times_s[0] - time_s) / max(time_s - times_s[1], 1e-4)
                 wrists.append(Wrist(path, colours, salt + wake.shades.left[0]))
-        self.tools.lights.sparks(canvas, wrists, time_s)
+        self.tools.lights.sparks(
+            canvas, wrists, time_s, *(drawing.dial("particles", name) for name in ("amount", "size", "gravity"))
+        )

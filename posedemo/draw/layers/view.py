@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 
 import cv2
@@ -55,7 +56,8 @@ class Scenery(Layer):
     def open(self) -> None:
         self._backdrop = self.own(Shader("quad", "backdrop", "corner"))
         self._heatmap = self.own(Shader("quad", "heatmap", "corner"))
-        self._background = self.own(Sprite(self.tools))
+        self._backgrounds: dict[str, Sprite] = {}
+        self.callback(self._drop_backgrounds)
         self._heat = self.own(Texture())
         self._input = self.own(Texture(smooth=False))  # its pixels are the point
         self._heat_of: tuple[Heatmaps, str | None] | None = None
@@ -79,12 +81,20 @@ class Scenery(Layer):
         canvas, background = drawing.canvas, drawing.tableau.look.background
         if isinstance(background, Path):
             image = assets.background(background)
-            self._background.update(canvas.size, lambda: _covering(image, canvas.size), image)
+            if str(background) not in self._backgrounds:
+                self._drop_backgrounds(assets.background.cued)
+                self._backgrounds[str(background)] = Sprite(self.tools)
+            sprite = self._backgrounds[str(background)]
+            sprite.update(canvas.size, lambda: _covering(image, canvas.size), image)
             level = 1 - (1 - _BACKGROUND_UNDER_ATTRACT) * _inviting(drawing) * is_light(drawing.palette.ink)
-            self._background.draw(canvas, complex(*canvas.size) / 2, (level, level, level))
+            sprite.draw(canvas, complex(*canvas.size) / 2, (level, level, level))
         elif background is None and drawing.shown.picture == "stage":
             place = rectangle(0, 0, *canvas.size)
             self.tools.fill(canvas, self._backdrop, place, to_detail=place.then(Transform.zoom(0.5, 0.5)).matrix)
+
+    def _drop_backgrounds(self, but: Collection[str] = ()) -> None:
+        for name in [name for name in self._backgrounds if name not in but]:
+            self._backgrounds.pop(name).close()
 
     def _video(self, drawing: Drawing, frame: Frame) -> None:
         lit = any(LAYERS[name].light for name in drawing.tableau.look.effects)

@@ -1,0 +1,77 @@
+"""What each parameter is at this moment: a constant, or a measure or joint of whoever came first. No GL."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from posedemo.config.analysis import MEASURES
+from posedemo.config.parameters import Constant, Parameter
+from posedemo.draw.figure import Figure
+from posedemo.draw.tableau import Tableau
+from posedemo.geometry import Size
+from posedemo.pose import ALL_KEYPOINTS
+
+_EASING_S = 0.08  # measures come in steps, at the rate of inference
+
+
+class Dials:
+    def __init__(self) -> None:
+        self._tableau, self._size, self._step_s = Tableau(), Size(1, 1), 0.0
+        self._lead: Figure | None = None
+        self._last: dict[str, Constant] = {}
+        self._pressed: set[str] = set()
+
+    def turn_to(self, tableau: Tableau, people: Sequence[Figure], canvas: Size) -> None:
+        self._step_s, self._tableau, self._size = abs(tableau.time_s - self._tableau.time_s), tableau, canvas
+        ignored = tableau.update.ignored if tableau.update else ()
+        self._lead = min((one for one in people if one.id not in ignored), key=lambda one: one.id, default=None)
+
+    def value(self, key: str, parameter: Parameter, in_pixels: bool = False, by_name: bool = False) -> Constant:
+        """`by_name` lets one that is named after a measure or a joint follow it, unless the look sets it."""
+        value = self._value(key, parameter, in_pixels, key.rpartition(".")[2] if by_name else "")
+        if parameter.type != "event" or isinstance(value, tuple):
+            return value
+        fires = value >= 0.5 and key not in self._pressed
+        self._pressed = self._pressed | {key} if value >= 0.5 else self._pressed - {key}
+        return float(fires)
+
+    def _value(self, key: str, parameter: Parameter, in_pixels: bool, name: str) -> Constant:
+        if (given := self._tableau.look.param.get(key)) is not None:
+            with suppress(click.BadParameter):  # the shader has been edited since the look was checked
+                if (constant := parameter.constant(given)) is not None:
+                    return constant
+                if parameter.type == "point2D":
+                    return self._joint(key, str(given), parameter, in_pixels)
+                return self._measure(key, str(given), parameter, spanning=True)
+        if parameter.type == "point2D" and name in ALL_KEYPOINTS:
+            return self._joint(key, name, parameter, in_pixels)
+        if parameter.type == "float" and name in MEASURES:
+            return self._measure(key, name, parameter, spanning=False)
+        return parameter.default
+
+    def _joint(self, key: str, name: str, parameter: Parameter, in_pixels: bool) -> Constant:
+        """From the bottom left. One that is lost stays where it was."""
+        if self._lead and (joint := self._lead.joints.get(name)):
+            width, height = self._size
+            x, y = joint.point.real, height - joint.point.imag
+            self._last[key] = (x, y) if in_pixels else (x / width, y / height)
+        return last if isinstance(last := self._last.get(key), tuple) else parameter.default
+
+    def _measure(self, key: str, name: str, parameter: Parameter, spanning: bool) -> Constant:
+        """One that is lost stays as it was while its person is there, and then returns to its default."""
+        update, last = self._tableau.update, self._last.get(key)
+        measure = update.measures.get(self._lead.id, {}).get(name) if update and self._lead else None
+        if measure is not None:
+            goal: Constant = parameter.following(name, measure) if spanning else parameter.clamped(measure)
+        elif last is None:
+            return parameter.default
+        else:
+            goal = last if self._lead else parameter.default
+        if isinstance(last, float) and isinstance(goal, float):
+            goal += (last - goal) * math.exp(-self._step_s / _EASING_S)
+        self._last[key] = goal
+        return goal

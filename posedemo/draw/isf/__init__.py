@@ -1,0 +1,1 @@
+"""Runs ISF shaders. What their headers declare is read in config/isf.py."""

@@ -1,0 +1,116 @@
+"""From ISF's GLSL, which was written for desktop drivers, to OpenGL ES's. Every line keeps its place. No GL."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from posedemo.config.isf import Isf
+
+_TYPES = {"float": "float", "bool": "bool", "event": "bool", "long": "int", "point2D": "vec2", "color": "vec4"}
+_AUTOMATIC = ("int PASSINDEX", "int FRAMEINDEX", "vec2 RENDERSIZE", "float TIME", "float TIMEDELTA", "vec4 DATE")
+_PRECISION = """#ifdef GL_FRAGMENT_PRECISION_HIGH
+precision highp float;
+precision highp int;
+precision highp sampler2D;
+#else
+precision mediump float;
+precision mediump int;
+#endif"""
+_VERTEX = """attribute vec4 isf_corner;
+void isf_vertShaderInit() {
+    isf_FragNormCoord = isf_corner.xy;
+    gl_Position = vec4(isf_corner.xy * 2.0 - 1.0, 0.0, 1.0);
+}"""
+_LOOKUPS = """vec4 isf_at(sampler2D image, vec2 place) { return texture2D(image, place); }
+vec4 isf_pixel(sampler2D image, vec2 size, vec2 place) { return texture2D(image, place / size); }"""
+_ES3_ONLY = (
+    "texture|round|roundEven|trunc|sinh|cosh|tanh|asinh|acosh|atanh|inverse|transpose|determinant|modf|isnan|isinf"
+)
+_RESERVED = "sample|filter|active|common|partition|buffer|shared|smooth|centroid|patch|resource|input|output|half"
+_GLOBAL = re.compile(
+    r"\s*((?:(?:low|medium|high)p\s+)?(?:float|int|bool|[ib]?vec[234]|mat[234]))\s+(\w+\s*[=,].*)", re.S
+)
+
+
+class Glsl(NamedTuple):
+    text: str
+    added_lines: int  # before the user's first
+
+
+def translated(isf: Isf, vertex: bool, version: int) -> Glsl:
+    """For GLSL ES 100, 300 or 310."""
+    own = (isf.vertex or "void main() { isf_vertShaderInit(); }") if vertex else isf.fragment
+    own = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", lambda comment: "\n" * comment[0].count("\n") or " ", own)
+    extensions = re.findall(r"(?m)^[ \t]*#[ \t]*extension\b.*", own)
+    own = re.sub(r"(?m)^[ \t]*#[ \t]*(version|extension)\b.*", "", own)
+    own = re.sub(r"\bvv_(?=FragNormCoord|vertShaderInit)", "isf_", own)
+    pictures = isf.textures
+    own = _with_late_globals(_with_lookups(own, pictures))
+
+    lines = [_PRECISION, "varying vec2 isf_FragNormCoord;", _VERTEX if vertex else ""]
+    if isf.vertex or not vertex:
+        lines += [f"uniform {uniform};" for uniform in _AUTOMATIC]
+        lines += [f"uniform {_TYPES[parameter.type]} {name};" for name, parameter in isf.parameters.items()]
+        for name in pictures:
+            lines.append(f"uniform sampler2D {name}; uniform vec2 _{name}_imgSize; uniform vec4 _{name}_imgRect;")
+            lines.append(f"const bool _{name}_flip = false;")
+        lines.append(_LOOKUPS)
+    prelude = "\n".join(lines) + "\n"
+    # A shader's own function may have a name that ES has taken.
+    defined = re.findall(rf"\b(?:float|int|bool|[ib]?vec\d|mat\d)\s+({_ES3_ONLY}|sign)\s*\(", own)
+    taken = "|".join([_RESERVED, *defined])
+    prelude, own = (re.sub(rf"\b({taken})\b", r"\1_", text) for text in (prelude, own))
+    if version == 100:
+        head = ["#version 100", "" if vertex else "#extension GL_OES_standard_derivatives : enable"]
+    else:
+        head = [f"#version {version} es", "#extension GL_EXT_shader_implicit_conversions : enable" * (version > 300)]
+        prelude += "" if vertex else "out vec4 isf_colour;\n"
+        words = {"texture2D": "texture", "varying": "out" if vertex else "in", "attribute": "in"}
+        words["gl_FragColor"] = "isf_colour"
+        prelude, own = (re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text) for text in (prelude, own))
+    prelude = "\n".join([*head, *extensions, prelude])
+    return Glsl(prelude + own, prelude.count("\n"))
+
+
+def uniform_name(name: str) -> str:
+    return f"{name}_" if re.fullmatch(_RESERVED, name) else name
+
+
+def _with_lookups(text: str, pictures: list[str]) -> str:
+    """ISF's macros need a picture's size by its name, and ES's preprocessor cannot join words."""
+
+    def size(name: str) -> str:
+        return f"_{name}_imgSize" if name in pictures else "RENDERSIZE"
+
+    text = re.sub(r"\bIMG_THIS_(?:NORM_)?PIXEL(\s*\(\s*\w+)", r"isf_at\1, isf_FragNormCoord", text)
+    text = re.sub(r"\bIMG_NORM_PIXEL\b", "isf_at", text)
+    text = re.sub(r"\bIMG_PIXEL(\s*\(\s*(\w+))", lambda call: f"isf_pixel{call[1]}, {size(call[2])}", text)
+    return re.sub(r"\bIMG_SIZE(\s*\(\s*)(\w+)", lambda call: call[1] + size(call[2]), text)
+
+
+def _with_late_globals(text: str) -> str:
+    """ES takes only constants as the first values of globals. Each gets a function, which runs before main."""
+    parts, calls, start, done, depth, conditions = [], [], 0, 0, 0, 0
+    for mark in re.finditer(r"(?m)^[ \t]*#[ \t]*(\w*)(?:\\\n|.)*|[{};]", text):
+        if mark[1] is not None:
+            conditions += mark[1].startswith("if") - (mark[1] == "endif")
+        elif mark[0] != ";":
+            depth += 1 if mark[0] == "{" else -1
+        elif not depth and not conditions and (found := _GLOBAL.fullmatch(text, start, mark.start())):
+            names = ", ".join(re.findall(r"(?:^|,)\s*(\w+)", _outside_brackets(found[2])))
+            calls.append(f"isf_start{len(calls)}()")
+            parts += [text[done : found.end(1)], f" {names}; void {calls[-1]} {{", text[found.end(1) : mark.end()], "}"]
+            done = mark.end()
+        start = mark.end()
+    if not calls:
+        return text
+    text = re.sub(r"\bvoid(\s+)main\b", r"void\1isf_main", "".join([*parts, text[done:]]))
+    return f"{text}\nvoid main() {{ {'; '.join(calls)}; isf_main(); }}\n"
+
+
+def _outside_brackets(text: str) -> str:
+    count = 1
+    while count:
+        text, count = re.subn(r"\([^()]*\)", "", text)
+    return text

@@ -1,0 +1,142 @@
+"""One ISF shader at work: its buffers, and its passes over them."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+
+from posedemo.config.isf import Isf, Pass, size_of
+from posedemo.config.parameters import Constant
+from posedemo.draw.isf.dialect import uniform_name
+from posedemo.draw.isf.library import LONGEST_PX, Compiled
+from posedemo.draw.target import Target
+from posedemo.draw.tools import Tools
+from posedemo.errors import PosedemoError
+from posedemo.geometry import Size
+from posedemo.gl.api import gl
+from posedemo.gl.objects import Texture
+from posedemo.system.names import printable
+
+_MOST_BYTES = 512 << 20
+_TIME_WRAPS_S = 4 * 3600  # later, a float would be too coarse for smooth motion
+_LONGEST_STEP_S = 0.25
+
+
+def sizes(isf: Isf, values: Mapping[str, Constant], picture: Size, longest_px: int) -> list[Size]:
+    """Of each pass. Raises PosedemoError where its buffers would be over the limit."""
+    known = {name: value for name, value in values.items() if not isinstance(value, tuple)}
+    known |= {"WIDTH": picture.width, "HEIGHT": picture.height}
+    most_px = min(longest_px, LONGEST_PX)
+    found = [
+        Size(*(min(max(int(size_of(side, known)), 1), most_px) for side in (step.width, step.height)))
+        for step in isf.passes
+    ]
+    used = sum(
+        size.width * size.height * (16 if step.deep else 4) * (1 + step.persistent)
+        for step, size in zip(isf.passes, found, strict=True)
+        if step.target
+    )
+    if used > _MOST_BYTES:
+        raise PosedemoError(
+            f"The shader {printable(isf.path)} needs {used >> 20} MB of buffers. The limit is {_MOST_BYTES >> 20} MB."
+        )
+    return found
+
+
+def _typed(kind: str, value: Constant) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(float, value))
+    return float(value) if kind == "float" else round(value) if kind == "long" else int(value >= 0.5)
+
+
+class Passes:
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._buffers: dict[tuple[str, bool], list[Target]] = {}  # what was written last comes first
+        self._count, self._time_s = 0, 0.0
+
+    def run(
+        self,
+        compiled: Compiled,
+        values: Mapping[str, Constant],
+        pictures: Mapping[str, Texture],
+        time_s: float,
+        onto: Target,
+    ) -> None:
+        """Lays the shader's picture over what `onto` holds."""
+        isf, now = compiled.isf, time.localtime()
+        all_sizes = sizes(isf, values, onto.texture.size, self._tools.longest_px)
+        buffers = self._fitted(isf, all_sizes)
+        compiled.program.use(
+            **{uniform_name(name): _typed(isf.parameters[name].type, value) for name, value in values.items()},
+            TIME=float(time_s % _TIME_WRAPS_S),
+            TIMEDELTA=float(min(max(time_s - self._time_s, 0), _LONGEST_STEP_S) if self._count else 0),
+            FRAMEINDEX=self._count,
+            DATE=tuple(map(float, (*now[:3], now.tm_hour * 3600 + now.tm_min * 60 + now.tm_sec + time.time() % 1))),
+        )
+        self._count, self._time_s = self._count + 1, time_s
+        for index, step in enumerate(isf.passes):
+            textures = {**pictures, **compiled.imported, **{name: pair[0].texture for name, pair in buffers.items()}}
+            if step.target:
+                pair = buffers[step.target]
+                textures[step.target] = pair[0].texture if len(pair) > 1 else self._tools.blank
+                pair.reverse()
+                pair[0].fit(all_sizes[index])
+                gl.glDisable(gl.GL_BLEND)
+                self._draw(compiled, textures, index, pair[0])
+            elif index == len(isf.passes) - 1:
+                self._blend_straight()
+                self._draw(compiled, textures, index, onto)
+        if last := isf.passes[-1].target:
+            self._blend_straight()
+            onto.bind()
+            self._tools.copy(buffers[last][0].texture)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+
+    @staticmethod
+    def _blend_straight() -> None:
+        gl.glEnable(gl.GL_BLEND)
+        gl.glBlendFuncSeparate(gl.GL_SRC_ALPHA, gl.GL_ONE_MINUS_SRC_ALPHA, gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+
+    def _draw(self, compiled: Compiled, textures: Mapping[str, Texture], index: int, target: Target) -> None:
+        program, unit = compiled.program, 0
+        uniforms: dict[str, object] = {"PASSINDEX": index, "RENDERSIZE": tuple(map(float, target.texture.size))}
+        for name, texture in textures.items():
+            size = tuple(map(float, texture.size))
+            uniforms |= {f"_{name}_imgSize": size, f"_{name}_imgRect": (0.0, 0.0, *size)}
+            if program.location(name := uniform_name(name)) >= 0:
+                texture.bind(unit)
+                uniforms[name], unit = unit, unit + 1
+        program.use(**{name: value for name, value in uniforms.items() if program.location(name) >= 0})
+        target.bind()
+        self._tools.square.submit([compiled.corner] * (compiled.corner >= 0))
+
+    def _fitted(self, isf: Isf, all_sizes: list[Size]) -> dict[str, list[Target]]:
+        """One that a pass may read while it writes it is two textures, which take turns."""
+        writes = Counter(step.target for step in isf.passes)
+        wanted: dict[str, tuple[Pass, Size]] = {}
+        for step, size in zip(isf.passes, all_sizes, strict=True):
+            if step.target:
+                wanted[step.target] = step, size
+        old, self._buffers = self._buffers, {}
+        for name, (step, size) in wanted.items():
+            pair = self._buffers[name, step.deep] = old.pop((name, step.deep), [])
+            while len(pair) < (2 if step.persistent or writes[name] > 1 else 1):
+                pair.append(Target(size, step.deep))
+            if step.persistent and pair[0].texture.size != size:  # what it holds outlasts a resize
+                with closing(pair[0]) as before:
+                    pair[0] = Target(size, step.deep)
+                    gl.glDisable(gl.GL_BLEND)
+                    self._tools.copy(before.texture)
+        for pair in old.values():
+            for target in pair:
+                target.close()
+        return {name: pair for (name, _), pair in self._buffers.items()}
+
+    def close(self) -> None:
+        for pair in self._buffers.values():
+            for target in pair:
+                target.close()
+        self._buffers = {}

@@ -1,0 +1,42 @@
+"""The people of the silhouette and cutout views."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from posedemo.config.look import BODY_VIEWS
+from posedemo.draw.canvas import Shader
+from posedemo.draw.layer import Drawing, Layer
+from posedemo.geometry import Array, Transform
+
+
+def _lit(cover: Array) -> Array:
+    """The cover, a wide blur of it for the halo, and that blur's slope toward a light at the top left."""
+    solid = cv2.threshold(cover, 110, 255, cv2.THRESH_TOZERO)[1]
+    wide = cv2.GaussianBlur(solid, (0, 0), 4.0)
+    slope = cv2.addWeighted(np.roll(wide, (-1, -2), (0, 1)), 1.4, np.roll(wide, (1, 2), (0, 1)), -1.4, 128)
+    return cv2.merge([cover, wide, slope])
+
+
+class Flesh(Layer):
+    def open(self) -> None:
+        self._silhouette = self.own(Shader("quad", "silhouette", "corner"))
+        self._cutout = self.own(Shader("quad", "cutout", "corner"))
+
+    def draw(self, drawing: Drawing) -> None:
+        frame, view, to_canvas = drawing.tableau.frame, drawing.tableau.look.view, drawing.shown.to_canvas
+        if not frame or view not in BODY_VIEWS:
+            return
+        for shape in drawing.shapes():
+            mask = shape.mask
+            if view == "cutout" and frame.image is not None:
+                self.tools.frames.get(frame).bind(1)
+                to_picture = Transform.zoom(1 / frame.size.width, 1 / frame.size.height)
+                self.tools.body(drawing.canvas, mask, to_canvas, self._cutout, mask.cover, to_picture, picture=1)
+                continue
+            shades = drawing.palette.person(shape.order)
+            top = mask.to_frame.apply((0, 0))
+            downward = Transform.shift(*-top).then(Transform.zoom(1, 1 / (len(mask.cover) * mask.to_frame.scale)))
+            colours = {"top": shades.left, "middle": shades.middle, "bottom": shades.right}
+            self.tools.body(drawing.canvas, mask, to_canvas, self._silhouette, _lit(mask.cover), downward, **colours)

@@ -1,0 +1,120 @@
+"""Each person's outline as it is shown: the network's, kept on them and steadied, or else a drawn one. No GL."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from posedemo.draw.body import drawn_mask, fleshed, grid_around
+from posedemo.draw.tableau import Tableau
+from posedemo.geometry import Array, Size, Transform
+from posedemo.pose import KEYPOINTS, Mask, Pose
+
+_KEPT_S = 0.5  # a network's mask outlives a few frames without one, or the outline would flip between the two kinds
+_OLD_SHARE = 0.4  # under a half, so the last mask steadies an edge and leaves no ghost
+_GROWING_S = 0.35
+_NODE_CELLS = 8
+_LIMBS = (("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"), ("hip", "knee"), ("knee", "ankle"))
+_BONES = np.array(
+    [
+        [KEYPOINTS.index(name) for name in bone]
+        for bone in (
+            *((f"{side}_{start}", f"{side}_{end}") for side in ("left", "right") for start, end in _LIMBS),
+            *((f"left_{part}", f"right_{part}") for part in ("ear", "shoulder", "hip")),
+        )
+    ]
+)
+
+
+class Shape(NamedTuple):
+    order: int  # of its colour
+    mask: Mask
+    height_px: float  # in the frame
+
+
+def _moves(points: Array, before: Array, after: Array) -> Array:
+    """How far each complex point goes along with the bones near it, as the joints go from `before` to `after`."""
+    start, end = (before[:, :2] @ (1, 1j))[_BONES.T]
+    first, last = ((after - before)[:, :2] @ (1, 1j))[_BONES.T]
+    offset, bone = points[..., None] - start, end - start
+    share = np.clip((offset * bone.conj()).real / (abs(bone) ** 2 + 1e-6), 0, 1)
+    sure = np.minimum(before[:, 2], after[:, 2])[_BONES].min(axis=1).clip(0.01, 1)
+    weights = sure**2 / (abs(offset - share * bone) ** 2 + 1 + (0.1 * abs(bone).mean()) ** 2) ** 3
+    moves: Array = ((first + (last - first) * share) * weights).sum(axis=-1) / weights.sum(axis=-1)
+    return moves
+
+
+def _sampled(mask: Mask, joints: Array, to_frame: Transform, size: Size) -> Array:
+    """Its cover on that grid, with each limb bent to where those joints are."""
+    counts = [-(-side // _NODE_CELLS) + 2 for side in size]
+    nodes = np.dstack(np.meshgrid(*((np.arange(count) - 0.5) * _NODE_CELLS for count in counts)))
+    points = to_frame.apply(nodes) @ (1, 1j)
+    points += _moves(points, joints, mask.joints)
+    cells = (mask.to_frame.inverse().apply(np.dstack([points.real, points.imag])) - 0.5).astype(np.float32)
+    fine = cv2.resize(cells, None, fx=_NODE_CELLS, fy=_NODE_CELLS)[_NODE_CELLS:, _NODE_CELLS:]
+    return cv2.remap(mask.cover, fine[: size.height, : size.width], None, cv2.INTER_LINEAR)  # type: ignore[call-overload,no-any-return]
+
+
+def bent(mask: Mask, joints: Array, height_px: float) -> Mask:
+    """On an upright grid, following those joints."""
+    x, y, width, height = cv2.boundingRect((mask.cover > 64).view(np.uint8))
+    corners = mask.to_frame.apply([(x, y), (x + width, y), (x, y + height), (x + width, y + height)]) @ (1, 1j)
+    limbs = joints[joints[:, 2] > 0.3, :2] @ (1, 1j)
+    to_frame, size = grid_around(np.append(corners + _moves(corners, mask.joints, joints), limbs), height_px)
+    return Mask(_sampled(mask, joints, to_frame, size), to_frame, joints)
+
+
+@dataclass
+class _Past:
+    height_px: float
+    given: Mask | None = None  # the network's last
+    steady: Mask | None = None
+    given_s: float = -math.inf
+
+
+class Shapes:
+    def __init__(self) -> None:
+        self._pasts: dict[int, _Past] = {}
+        self._time_s = 0.0
+        self._shot: object = None
+
+    def of(self, tableau: Tableau) -> list[Shape]:
+        """The nearest person's comes last."""
+        frame, passed_s = tableau.frame, tableau.time_s - self._time_s
+        if not frame or frame.still or frame.shot != self._shot or not 0 <= passed_s < _KEPT_S:
+            self._pasts.clear()
+        self._time_s, self._shot = tableau.time_s, frame and frame.shot
+        shapes, pasts, self._pasts = [], self._pasts, {}
+        for order, pose in enumerate(tableau.poses):
+            if not (np.isfinite(pose.keypoints).all() and (figure := fleshed(pose, tableau.threshold))):
+                continue
+            past = self._pasts[pose.id] = (pose.id and pasts.get(pose.id)) or _Past(figure.height_px)
+            past.height_px += (figure.height_px - past.height_px) * -math.expm1(-max(passed_s, 0) / _GROWING_S)
+            mask = self._of_network(pose, past, tableau) if tableau.look.body != "drawn" else None
+            if mask := mask or drawn_mask(pose, tableau.threshold, past.height_px):
+                shapes.append(Shape(pose.id - 1 if pose.id else order, mask, past.height_px))
+        return sorted(shapes, key=lambda shape: shape.height_px)
+
+    def _of_network(self, pose: Pose, past: _Past, tableau: Tableau) -> Mask | None:
+        if pose.mask and pose.mask is not past.given:
+            # Smoothed joints lag those that the mask was made for. It is right as it is on its own frame.
+            seen = next(
+                (one for one in (tableau.update.people if tableau.update else ()) if one.mask is pose.mask), None
+            )
+            joints = seen.keypoints[: len(KEYPOINTS)] if seen else pose.mask.joints
+            new = bent(Mask(pose.mask.cover, pose.mask.to_frame, joints), joints, past.height_px)
+            cover = cv2.GaussianBlur(new.cover, (0, 0), 1.0)
+            if past.steady and tableau.time_s - past.given_s < _KEPT_S:
+                old = _sampled(past.steady, joints, new.to_frame, Size(*cover.shape[::-1]))
+                cover = cv2.addWeighted(cover, 1 - _OLD_SHARE, old, _OLD_SHARE, 0)
+            past.given, past.steady = pose.mask, Mask(cover, new.to_frame, joints)
+        if pose.mask:
+            past.given_s = tableau.time_s
+        if not past.steady or tableau.time_s - past.given_s > _KEPT_S:
+            return None
+        joints = pose.keypoints[: len(KEYPOINTS)]
+        return past.steady if np.array_equal(joints, past.steady.joints) else bent(past.steady, joints, past.height_px)

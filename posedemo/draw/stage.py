@@ -1,0 +1,122 @@
+"""Where one look's picture is made for its shaders or a fade: upright, and with all that the shaders remember."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from posedemo.config import Look
+from posedemo.draw.canvas import Owner
+from posedemo.draw.dials import Dials
+from posedemo.draw.isf.library import Compiled, Library
+from posedemo.draw.isf.passes import Passes
+from posedemo.draw.layer import Drawing
+from posedemo.draw.palette import rgb
+from posedemo.draw.shapes import Shapes
+from posedemo.draw.target import CLEAR, Target
+from posedemo.draw.tools import Tools
+from posedemo.errors import DisplayError, PosedemoError
+from posedemo.geometry import Size
+from posedemo.gl.api import gl
+from posedemo.gl.objects import Texture
+
+log = logging.getLogger(__name__)
+
+
+def ground(look: Look) -> tuple[float, ...]:
+    if look.transparent:
+        return CLEAR
+    return (*rgb(look.background if isinstance(look.background, str) else "#000000"), 1.0)
+
+
+class Stage(Owner):
+    def __init__(self, tools: Tools, library: Library) -> None:
+        super().__init__()
+        self.dials, self.shapes = Dials(), Shapes()
+        self.filmed = False  # its textures may hold camera pixels
+        self._tools, self._library = tools, library
+        self._targets: dict[str, Target] = {}
+        self._running: dict[tuple[Path, int], Passes] = {}
+        self._complaints: set[Path] = set()
+        self._made_for: object = None
+        self.callback(self.forget)
+
+    def forget(self) -> None:
+        for part in (*self._targets.values(), *self._running.values()):
+            part.close()  # type: ignore[attr-defined]
+        self._targets, self._running, self._made_for, self.filmed = {}, {}, None, False
+
+    def picture(self, drawing: Drawing, draw_layers: Callable[[Drawing], None]) -> Texture:
+        """Premultiplied."""
+        tableau, size = drawing.tableau, drawing.canvas.size
+        look = tableau.look
+        if look.private and self.filmed:
+            self.forget()
+        self.filmed |= not look.private
+        # A screenshot asks for the same moment again, which must not move the shaders on.
+        if (
+            moment := (tableau.time_s, tableau.frame, list(tableau.poses), look, size, tableau.photo)
+        ) != self._made_for:
+            self._made_for = moment
+            self._target("picture", size).clear(ground(look))
+            draw_layers(drawing)
+            self._shade(drawing)
+        return self._targets["picture"].texture
+
+    def _target(self, name: str, size: Size) -> Target:
+        if name not in self._targets:
+            self._targets[name] = Target(size)
+        self._targets[name].fit(size)
+        return self._targets[name]
+
+    def _shade(self, drawing: Drawing) -> None:
+        paths = drawing.tableau.look.shaders
+        keys = [(path, paths[:place].count(path)) for place, path in enumerate(paths)]
+        for key in self._running.keys() - keys:
+            self._running.pop(key).close()
+        mask = None
+        for key in keys:
+            try:
+                compiled = self._library.get(key[0])
+                if "maskImage" in compiled.isf.pictures:
+                    mask = mask or self._mask(drawing)
+                self._run(self._running.setdefault(key, Passes(self._tools)), compiled, drawing, mask)
+                self._complaints.discard(key[0])
+            except DisplayError:
+                raise
+            except PosedemoError as error:  # its buffers have outgrown the limit: the show goes on without it
+                if key[0] not in self._complaints:
+                    log.warning("%s", error)
+                self._complaints.add(key[0])
+
+    def _mask(self, drawing: Drawing) -> Texture:
+        (target := self._target("mask", drawing.canvas.size)).clear()
+        for shape in drawing.shapes():
+            self._tools.body(drawing.canvas, shape.mask, drawing.shown.to_canvas)
+        return target.texture
+
+    def _run(self, passes: Passes, compiled: Compiled, drawing: Drawing, mask: Texture | None) -> None:
+        isf, tools, size, look = compiled.isf, self._tools, drawing.canvas.size, drawing.tableau.look
+        values = {
+            name: self.dials.value(f"{isf.path.stem}.{name}", parameter, name in isf.in_pixels, by_name=True)
+            for name, parameter in isf.parameters.items()
+        }
+        silence = {"audio": tools.silence, "audioFFT": tools.blank}
+        pictures = {name: silence[kind] for name, kind in isf.pictures.items() if kind in silence}
+        pictures |= {"maskImage": mask} if mask and "maskImage" in isf.pictures else {}
+        onto = picture = self._targets["picture"]
+        if inputs := isf.pictures.keys() - pictures.keys():  # a filter replaces the picture; a generator lies over it
+            texture = picture.texture
+            if look.transparent:
+                (straight := self._target("straight", size)).bind()
+                tools.straighten(texture)
+                texture = straight.texture
+            pictures |= dict.fromkeys(inputs, texture)
+            (onto := self._target("spare", size)).clear(ground(look))
+        try:
+            passes.run(compiled, values, pictures, drawing.tableau.time_s, onto)
+        finally:
+            gl.glEnable(gl.GL_BLEND)
+        if onto is not picture:
+            self._targets |= {"picture": onto, "spare": picture}

@@ -1,0 +1,8 @@
+#version 100
+// A person in white, for a shader's maskImage.
+#include "precision.glsl"
+#include "body.glsl"
+
+void main() {
+    gl_FragColor = vec4(inside(texture2D(body, uv).r));
+}
