@@ -144,6 +144,7 @@ def test_people_take_the_themes_colours_in_turn_and_trails_follow_a_change(studi
 
 def test_badges_and_faces_can_be_left_bare(studio):
     blazed = person(mouth_left=(325, 99, 0.9), mouth_right=(315, 99, 0.9))
+    studio.change(faces=True)
     assert studio.shot(BLACK, [blazed])[:50].any() and studio.shot(BLACK, [blazed])[FACE].any()
     studio.change(theme=Theme(badges=False), faces=False)
     picture = studio.shot(BLACK, [blazed])
