@@ -1,11 +1,12 @@
-"""What the screen tells its viewer: a message, a missing camera, a countdown, or an invitation."""
+"""What the screen tells the public: a message, a missing camera, a countdown, a photo, or an invitation."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Review, Tableau
+from posedemo.geometry import Array
 from posedemo.sources.base import Source
 
 _MESSAGE_S = 2.5
@@ -14,11 +15,21 @@ _FLASH_S = 0.4
 _FADE_IN_S, _FADE_OUT_S = 1.0, 0.4
 
 
+@dataclass(frozen=True, eq=False)
+class Reviewed:
+    picture: Array
+    code: Array | None
+    taken_s: float  # by the source's clock
+    until_s: float
+    private: bool  # it was taken in a privacy view
+
+
 class Notices:
     def __init__(self) -> None:
         self.inviting = False
         self.photo_s: float | None = None  # when one is due, by the source's clock
-        self.album_full = False  # so the hint must not ask for a pose
+        self.reviewed: Reviewed | None = None
+        self.no_photos = False  # so the hint must not ask for a pose
         self._message, self._until_s, self._flash_s = "", -math.inf, -math.inf
         self._somebody_s, self._faded_s, self._level = -math.inf, math.inf, 0.0
 
@@ -26,19 +37,19 @@ class Notices:
         self._message, self._until_s = message, time_s + _MESSAGE_S
         self._flash_s = time_s if flash else self._flash_s
 
-    def added_to(self, scene: Scene, source: Source, kiosk: bool) -> Scene:
-        theme, time_s, frame = scene.look.theme, scene.time_s, scene.frame
+    def added_to(self, tableau: Tableau, source: Source, kiosk: bool) -> Tableau:
+        theme, time_s, frame = tableau.look.theme, tableau.time_s, tableau.frame
         notice = self._message if time_s < self._until_s else theme.paused if source.paused else ""
-        if source.lost:  # visitors need not read the camera's address
-            notice = theme.waiting if kiosk else source.notice
+        review = self._review(tableau)
         return replace(
-            scene,
-            notice=notice,
-            hinting=not self.album_full,
+            tableau,
+            notice=theme.waiting if source.lost else notice,
+            hinting=not (self.no_photos or review),
             remark="" if source.lost or kiosk else source.notice,
-            attract=self.attract(kiosk and frame is not None and self.photo_s is None, time_s),
+            attract=self.attract(kiosk and frame is not None and self.photo_s is None and not review, time_s),
             countdown_s=max(self.photo_s - frame.time_s, 0.0) if frame and self.photo_s is not None else None,
             flash=max(1 - (time_s - self._flash_s) / _FLASH_S, 0.0),
+            review=review,
         )
 
     def saw_somebody(self, time_s: float) -> None:
@@ -50,3 +61,11 @@ class Notices:
         passed_s, self._faded_s = max(time_s - self._faded_s, 0.0), time_s
         self._level = min(max(self._level + passed_s / (_FADE_IN_S if self.inviting else -_FADE_OUT_S), 0.0), 1.0)
         return self._level**2 * (3 - 2 * self._level)
+
+    def _review(self, tableau: Tableau) -> Review | None:
+        """A photo must not bring the camera's pixels into a privacy view that came after it."""
+        photo = self.reviewed
+        if not (photo and tableau.frame) or (tableau.look.private and not photo.private):
+            return None
+        left = (photo.until_s - tableau.frame.time_s) / (photo.until_s - photo.taken_s)
+        return Review(photo.picture, photo.code, min(max(left, 0.0), 1.0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,13 @@ from pathlib import Path
 import click
 
 from posedemo.config.analysis import GESTURES
+from posedemo.config.control import ControlConfig
 from posedemo.config.fields import option
 from posedemo.config.kinds import File, Kind, Number, Whole, nearest
+from posedemo.config.web import ListenAddress
 from posedemo.config.zones import Zone, ZoneName, check_zone_named
 
-ACTIONS = ("next-look", "next-view", "photo")
+ACTIONS = ("next-look", "next-view", "photo", "go", "back", "blackout", "scene:NAME")
 
 
 def _dashed(text: object) -> str:
@@ -33,6 +36,29 @@ def _trigger(written: str) -> str:
     )
 
 
+def _action(written: str) -> str:
+    word, _, scene = written.partition(":")
+    if _dashed(word) == "scene" and scene.strip():
+        return f"scene:{scene.strip()}"
+    if (action := _dashed(written)) in ACTIONS:
+        return action
+    raise click.BadParameter(f"{written!r} is not one of {', '.join(ACTIONS)}.{nearest(action, ACTIONS)}")
+
+
+class _Gesture(Kind):
+    def parse(self, text: str) -> str:
+        if (gesture := _dashed(text)) in GESTURES:
+            return gesture
+        raise click.BadParameter(f"{text!r} is not one of {', '.join(GESTURES)}.{nearest(gesture, GESTURES)}")
+
+
+class _BaseUrl(Kind):
+    def parse(self, text: str) -> str:
+        if not re.fullmatch(r"(?i)https?://[^\s/?#@][^\s?#@]{0,199}", url := text.strip().rstrip("/")):
+            raise click.BadParameter("it is an address such as http://192.168.4.1:8090, with no ? or password in it.")
+        return url
+
+
 class _On(Kind):
     name = "table"
     tables = True
@@ -44,9 +70,7 @@ class _On(Kind):
         for written, wanted in value.items():
             if (trigger := _trigger(written)) in actions:
                 raise click.BadParameter(f"{trigger} is set twice.")
-            action = actions[trigger] = _dashed(wanted)
-            if action not in ACTIONS:
-                raise click.BadParameter(f"{wanted!r} is not one of {', '.join(ACTIONS)}.{nearest(action, ACTIONS)}")
+            actions[trigger] = _action(str(wanted))
         return actions
 
 
@@ -56,15 +80,40 @@ class ActionConfig:
     photo_folder: Path | None = option(None, "Where the photo action saves.", File(), "DIR", flag=False)
     photo_limit: int = option(1000, "The most photos in that folder.", Whole(1, 100_000), "N", flag=False)
     photo_countdown_s: float = option(3.0, "Before a photo.", Number(0, 60), "S", key="photo-countdown", flag=False)
+    photo_review_s: float | None = option(None, "How long a photo is shown.", Number(0, 300), "S", key="photo-review", flag=False)
+    photo_discard: str = option("arms-out", "Deletes the photo that is shown.", _Gesture(), "GESTURE", flag=False)
+    photo_share: tuple[str, int] | None = option(None, "Serve each photo to its QR code.", ListenAddress(), "[HOST:]PORT", flag=False)
+    photo_url: str | None = option(None, "Where phones reach photo-share.", _BaseUrl(), "URL", flag=False)
+    photo_link_minutes: float = option(10.0, "Until a link expires.", Number(0, 1440, min_open=True), "N", flag=False)
+    photo_keep_days: float | None = option(None, "Delete photos at that age.", Number(0, 36500), "N", flag=False)
+
+    @property
+    def review_s(self) -> float:
+        """It takes a while to get a phone out."""
+        return (20.0 if self.photo_share else 6.0) if self.photo_review_s is None else self.photo_review_s
+
+    @property
+    def photo_link_s(self) -> float:
+        return self.photo_link_minutes * 60
 
     @property
     def takes_photos(self) -> bool:
         return "photo" in self.on.values()
 
-    def check(self, zones: Iterable[Zone]) -> None:
+    def check(self, zones: Iterable[Zone], control: ControlConfig | None = None) -> None:
         """Raises click.UsageError."""
         if self.takes_photos and not self.photo_folder:
             raise click.UsageError('[on] takes a photo, so name its folder above it: photo-folder = "photos"')
-        for trigger in self.on:
+        if not self.photo_folder and (self.photo_share or self.photo_keep_days is not None):
+            raise click.UsageError('photo-share and photo-keep-days need the photos\' folder: photo-folder = "photos"')
+        if self.photo_url and not self.photo_share:
+            raise click.UsageError('photo-url needs a port to lead to, such as photo-share = "0.0.0.0:8090".')
+        if self.photo_share and not self.review_s:
+            raise click.UsageError("photo-share shows its code during the review, so photo-review cannot be 0.")
+        for trigger, action in self.on.items():
+            if control and action.startswith("scene:"):
+                control.check_scene_named("on", action.removeprefix("scene:"))
+            elif control and action in ("go", "back") and not control.scenes:
+                raise click.UsageError(f"[on] has the action {action}, which needs tables such as [scenes.opening].")
             if ":" in trigger:
                 check_zone_named("[on]", trigger.partition(":")[2], zones)

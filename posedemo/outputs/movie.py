@@ -31,7 +31,7 @@ _FILE = {
 }
 _STREAM = {"flush_packets": "1", "rw_timeout": "3000000"}
 _BY_SCHEME = {
-    "udp": ("mpegts", {"pkt_size": "1316"}),  # seven of its packets, in one of Ethernet's
+    "udp": ("mpegts", {}),
     "tcp": ("mpegts", {"tcp_nodelay": "1"}),
     "rtmp": ("flv", {"tcp_nodelay": "1", "flvflags": "no_duration_filesize"}),
 }
@@ -64,6 +64,8 @@ class Movie:
         self._alpha, self._streamed = alpha, isinstance(output, str)
         if isinstance(output, str):
             form, options = _BY_SCHEME[output.partition(":")[0]]
+            if output.startswith("udp") and "pkt_size=" not in output:  # whole packets of MPEG-TS in each datagram
+                output += f"{'&' if '?' in output else '?'}pkt_size=1316"
             self._container = av.open(output, "w", format=form, container_options={**_STREAM, **options})
         else:
             self._container = av.open(output, "w", format="mov" if alpha else "mp4", container_options=_FILE)

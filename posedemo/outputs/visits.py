@@ -11,7 +11,6 @@ from pathlib import Path
 
 from posedemo.config import Config
 from posedemo.errors import OutputError
-from posedemo.frame import Frame
 from posedemo.outputs.destination import Interrupted
 from posedemo.outputs.sheet import CsvFile, Record, listed, number
 from posedemo.stored.dialect import Unreadable
@@ -66,19 +65,19 @@ class VisitsFile:
         frame = update.frame
         if self._start_s is None:
             self._start_s = time.time() - frame.time_s
+        for pose in update.people:
+            if pose.id not in update.scenery:
+                visit = self._visits.get(pose.id) or self._begin(pose.id, update, self._start_s)
+                visit.last_s = frame.time_s
         for event in update.events:
-            if event.kind == "enter":
-                self._visits[event.id] = self._begin(frame, self._start_s)
-            elif not (visit := self._visits.get(event.id)):
+            if event.id not in self._visits:
                 continue
+            if event.kind == "zone-enter":
+                self._visits[event.id].zones[event.name] = None
+            elif event.kind == "gesture":
+                self._visits[event.id].gestures[event.name] = None
             elif event.kind == "leave":
                 self._waiting.append(self._visits.pop(event.id).record())
-            else:
-                names = {"zone-enter": visit.zones, "gesture": visit.gestures}.get(event.kind, {})
-                names[event.name] = None
-        for pose in update.people:
-            if visit := self._visits.get(pose.id):
-                visit.last_s = frame.time_s
         self._store()
 
     def close(self) -> None:
@@ -91,11 +90,13 @@ class VisitsFile:
                 self._waiting.clear()
                 raise OutputError(f"{error} It lacks {lost} visits.") from error
 
-    def _begin(self, frame: Frame, start_s: float) -> _Visit:
+    def _begin(self, who: int, update: Update, start_s: float) -> _Visit:
         """A file that is processed once is dated as if it were played, so that its visits keep their distances."""
+        frame = update.frame
         clock_s = frame.clock_s or (time.time() if self._live else start_s + frame.time_s)
         place_s = None if frame.clock_s else frame.time_s - frame.pass_s
-        return _Visit(datetime.fromtimestamp(clock_s), place_s, frame.time_s, frame.time_s)
+        self._visits[who] = _Visit(datetime.fromtimestamp(clock_s), place_s, frame.time_s, frame.time_s)
+        return self._visits[who]
 
     def _store(self, at_once: bool = False) -> None:
         if self._waiting:

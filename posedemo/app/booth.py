@@ -1,0 +1,125 @@
+"""A photo's course: the countdown, the shot, and the review in which its visitor takes it home or discards it."""
+
+from __future__ import annotations
+
+import logging
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from posedemo.app.notices import Reviewed
+from posedemo.app.presenter import Presenter
+from posedemo.config import Config
+from posedemo.errors import OutputError
+from posedemo.outputs.album import Album
+from posedemo.outputs.destination import Interrupted
+from posedemo.update import Update
+
+if TYPE_CHECKING:
+    from posedemo.outputs.share import Share
+
+log = logging.getLogger(__name__)
+
+_SETTLING_S = 1.0  # a gesture that fires so soon after the shot was a pose for it
+
+
+class Booth:
+    """Its clock is the source's. What the screen shows of it is in the presenter's notices."""
+
+    def __init__(self, config: Config, presenter: Presenter, stand_in: bool) -> None:
+        actions = self._config = config.actions
+        assert actions.photo_folder
+        self._presenter, self._notices, self._stand_in = presenter, presenter.notices, stand_in
+        self._album = Album(actions.photo_folder, actions.photo_limit, actions.photo_keep_days)
+        self._share = _open_share(config) if actions.photo_share and actions.takes_photos else None
+        self._path = Path()  # of the photo under review
+        self._shot_s = -math.inf
+        self._trouble: str | None = None  # why no photo can be taken; None until the first frame
+
+    def takes(self, trigger: str, update: Update) -> bool:
+        """Whether the trigger is the gesture that discards the photo on screen, and so means nothing else."""
+        if not (self._notices.reviewed and trigger == self._config.photo_discard):
+            return False
+        if update.frame.time_s - self._shot_s >= _SETTLING_S:
+            self._discard(update)
+        return True
+
+    def start(self, update: Update) -> None:
+        """A new countdown ends a review, unless a phone may still be aiming at its code."""
+        busy = self._notices.photo_s is not None or (self._notices.reviewed and self._share)
+        if busy or update.frame.time_s - self._shot_s < _SETTLING_S:
+            return
+        self._check_room()
+        if not self._trouble:
+            self._notices.reviewed = None
+            self._notices.photo_s = update.frame.time_s + self._config.photo_countdown_s
+        elif not self._stand_in:
+            self._presenter.tell(update.config.look.theme.failed)
+
+    def write(self, update: Update) -> None:
+        """Raises Interrupted for as long as no photo can be taken."""
+        notices, now_s = self._notices, update.frame.time_s
+        if self._trouble is None or any(event.kind == "enter" for event in update.events):
+            self._check_room()
+        if update.lost:
+            notices.photo_s = notices.reviewed = None
+        elif notices.photo_s is not None and now_s >= notices.photo_s:
+            self._shoot(update)
+        elif notices.reviewed and now_s >= notices.reviewed.until_s:
+            notices.reviewed = None
+        if self._trouble:
+            raise Interrupted(self._trouble)
+
+    def close(self) -> None:
+        if self._share:
+            self._share.close()
+        self._album.close()
+
+    def _check_room(self) -> None:
+        self._album.begin()
+        self._trouble = ""
+        try:
+            if self._config.takes_photos:
+                self._album.check_room()
+                self._trouble = "The sample stands in for the camera, so no photo is taken." * self._stand_in
+        except OutputError as error:
+            self._trouble = str(error)
+        self._notices.no_photos = bool(self._trouble)
+
+    def _shoot(self, update: Update) -> None:
+        config, look, now_s = self._config, update.config.look, update.frame.time_s
+        self._notices.photo_s, self._shot_s = None, now_s
+        picture = self._presenter.picture(update, photo=True)
+        try:
+            self._path = self._album.save(picture, config.photo_link_s)
+        except OutputError as error:
+            self._trouble = str(error)
+            self._presenter.tell(look.theme.failed)
+            return
+        log.info("Saved %s", self._path)
+        code = self._share.offer(self._path) if self._share else None
+        if config.review_s:
+            self._notices.reviewed = Reviewed(picture, code, now_s, now_s + config.review_s, look.private)
+        self._presenter.tell("" if config.review_s else look.theme.saved, flash=True)
+        self._check_room()
+
+    def _discard(self, update: Update) -> None:
+        self._notices.reviewed = None
+        if self._share:
+            self._share.withdraw(self._path)
+        try:
+            self._album.delete(self._path)
+        except OutputError as error:
+            log.warning("%s Its visitor discarded it, so delete it by hand.", error)
+            return
+        log.info("Discarded %s", self._path)
+        self._presenter.tell(update.config.look.theme.discarded)
+        self._check_room()
+
+
+def _open_share(config: Config) -> Share:
+    try:
+        from posedemo.outputs.share import Share
+    except ModuleNotFoundError as error:
+        raise OutputError(f'photo-share needs {error.name}. Install it: pip install ".[web]"') from error
+    return Share(config.actions, config.look.theme.expired)

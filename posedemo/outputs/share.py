@@ -1,0 +1,84 @@
+"""`photo-share`: a server that gives one photo to whoever has its link, and nothing else to anybody."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import logging
+import secrets
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import segno
+from aiohttp import web
+
+from posedemo.config.actions import ActionConfig
+from posedemo.geometry import Array
+from posedemo.system.server import Server
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+}
+_GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
+
+
+class Share:
+    def __init__(self, config: ActionConfig, expired: str) -> None:
+        """`expired` is what every other address answers. Raises OutputError."""
+        assert config.photo_share
+        self._config, self._host, self._expired = config, config.photo_share[0], expired
+        self._links: dict[str, tuple[Path, float]] = {}  # by name. Never changed in place: the server's thread reads it.
+        self._server = Server(*config.photo_share, key="photo-share")
+        application = web.Application()
+        application.router.add_get("/{path:.*}", self._answer)
+        self._server.start(application)
+        if not config.photo_url and self._host in ("127.0.0.1", "localhost", "::1"):
+            log.warning('No phone can reach photo-share on this machine alone. Write it as "0.0.0.0:PORT".')
+
+    def offer(self, path: Path) -> Array:
+        """Gives the link as a QR code's modules, True for dark."""
+        name, now_s = f"{secrets.token_urlsafe(16)}.jpg", time.monotonic()
+        links = {other: link for other, link in self._links.items() if link[1] > now_s}
+        self._links = {**links, name: (path, now_s + self._config.photo_link_s)}
+        code = segno.make_qr(f"{self._config.photo_url or self._own_url()}/{name}", error="M")
+        return np.array(list(code.matrix_iter()), bool)
+
+    def withdraw(self, path: Path) -> None:
+        self._links = {name: link for name, link in self._links.items() if link[0] != path}
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _own_url(self) -> str:
+        host = _network_address() if self._host in ("0.0.0.0", "::") else self._host
+        return f"http://{f'[{host}]' if ':' in host else host}:{self._server.port}"
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        """A proxy may leave photo-url's own path in front of the name."""
+        link = self._links.get(request.path.rpartition("/")[2])
+        if link and time.monotonic() < link[1]:
+            with suppress(OSError):  # the operator has deleted it
+                headers = {**_HEADERS, "Content-Disposition": f'inline; filename="{link[0].name}"'}
+                content = await asyncio.to_thread(link[0].read_bytes)
+                return web.Response(body=content, content_type="image/jpeg", headers=headers)
+        return web.Response(status=404, text=self._expired, headers=_HEADERS)
+
+
+def _network_address() -> str:
+    """Of the first interface that has one. It is asked for each photo, as DHCP may come late or change it."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        # Unlike if_nameindex, this needs no netlink socket, which a service's sandbox may forbid.
+        for line in Path("/proc/self/net/dev").read_text().splitlines()[2:]:
+            with suppress(OSError):
+                answer = fcntl.ioctl(probe, _GET_INTERFACE_ADDRESS, line.partition(":")[0].strip().encode().ljust(40, b"\0"))
+                if not (address := socket.inet_ntoa(answer[20:24])).startswith("127."):
+                    return address
+    return socket.gethostname()
