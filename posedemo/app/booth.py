@@ -32,6 +32,7 @@ class Booth:
         self._presenter, self._notices, self._stand_in = presenter, presenter.notices, stand_in
         self._album = Album(actions.photo_folder, actions.photo_limit, actions.photo_keep_days)
         self._share = _open_share(config) if actions.photo_share and actions.takes_photos else None
+        self._album.start_sweeping()  # only now: the port may belong to a run whose links are still good
         self._path = Path()  # of the photo under review
         self._shot_s = -math.inf
         self._trouble: str | None = None  # why no photo can be taken; None until the first frame
@@ -76,7 +77,6 @@ class Booth:
         self._album.close()
 
     def _check_room(self) -> None:
-        self._album.begin()
         self._trouble = ""
         try:
             if self._config.takes_photos:

@@ -74,18 +74,18 @@ class Sinks:
 
     def write(self, update: Update) -> None:
         for sink in self.updates:
-            with self.guarded(sink):
+            with self._guarded(sink):
                 sink.write(update)
 
     def write_picture(self, watchers: list[PictureSink], picture: Array, time_s: float) -> None:
         for sink in watchers:
-            with self.guarded(sink):
+            with self._guarded(sink):
                 sink.write(picture, time_s)
 
     def write_last_picture(self, draw: Callable[[], Array] | None) -> None:
         """For `--screenshot`. None says that no frame came."""
         if self._screenshot and draw:
-            with self.guarded(key="screenshot"):
+            with self._guarded(key="screenshot"):
                 self._screenshot.write(draw())
         elif self._screenshot:
             log.warning("No frame came, so there is no screenshot.")
@@ -116,7 +116,7 @@ class Sinks:
     def remove(self, sink: Sink | PictureSink) -> None:
         self.updates = [other for other in self.updates if other is not sink]
         self.pictures = [other for other in self.pictures if other is not sink]
-        with self.guarded(key=self._keys.pop(id(sink), "")):
+        with self._guarded(key=self._keys.pop(id(sink), "")):
             sink.close()
 
     def close(self) -> None:
@@ -124,7 +124,7 @@ class Sinks:
         for sink in sinks:
             self.remove(sink)
         if self._screenshot:
-            with self.guarded(key="screenshot"):
+            with self._guarded(key="screenshot"):
                 self._screenshot.close()
 
     def report(self, key: str, why: str, then: str = "") -> None:
@@ -136,7 +136,7 @@ class Sinks:
                 log.warning("%s", f"{why} {then}".strip())
 
     @contextmanager
-    def guarded(self, sink: Sink | PictureSink | None = None, key: str = "") -> Iterator[None]:
+    def _guarded(self, sink: Sink | PictureSink | None = None, key: str = "") -> Iterator[None]:
         key = key or self._keys.get(id(sink), "")
         try:
             yield

@@ -34,9 +34,8 @@ class Album:
         self._closed = False
         self._prepare_folder()
 
-    def begin(self) -> None:
-        """Once the run has started, since a failed start must delete nothing."""
-        if self._keep_days is not None and not self._sweeper:
+    def start_sweeping(self) -> None:
+        if self._keep_days is not None:
             self._sweep()
             self._sweeper = threading.Thread(target=self._keep_sweeping, name="album", daemon=True)
             self._sweeper.start()

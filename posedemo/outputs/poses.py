@@ -31,6 +31,8 @@ class PosesFile(Journal[bytes]):
 
     def _resume(self, head: bytes, tail: bytes) -> tuple[int, bytes]:
         first = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
+        if not first and head == tail:
+            return len(tail), b""
         if not (_begins_line(first) or (first.startswith(b"{") and b'"poses"' in first)):
             raise Unreadable("--poses did not write it")
         last = tail.rpartition(b"\n")[2].removeprefix(codecs.BOM_UTF8)
@@ -38,10 +40,6 @@ class PosesFile(Journal[bytes]):
 
     def _encode(self, lines: Sequence[bytes]) -> bytes:
         return b"".join(line + b"\n" for line in lines)
-
-
-def record(update: Update) -> object:
-    return json.loads(encoded(update))
 
 
 def _begins_line(text: bytes) -> bool:

@@ -53,10 +53,6 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="record", daemon=True)
         self._thread.start()
 
-    @property
-    def path(self) -> Path:
-        return Path(str(self.where))
-
     def wants(self) -> bool:
         return True
 

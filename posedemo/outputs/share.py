@@ -35,7 +35,9 @@ class Share:
         """`expired` is what every other address answers. Raises OutputError."""
         assert config.photo_share
         self._config, self._host, self._expired = config, config.photo_share[0], expired
-        self._links: dict[str, tuple[Path, float]] = {}  # by name. Never changed in place: the server's thread reads it.
+        self._links: dict[
+            str, tuple[Path, float]
+        ] = {}  # by name. Never changed in place: the server's thread reads it.
         self._server = Server(*config.photo_share, key="photo-share")
         application = web.Application()
         application.router.add_get("/{path:.*}", self._answer)
@@ -78,7 +80,9 @@ def _network_address() -> str:
         # Unlike if_nameindex, this needs no netlink socket, which a service's sandbox may forbid.
         for line in Path("/proc/self/net/dev").read_text().splitlines()[2:]:
             with suppress(OSError):
-                answer = fcntl.ioctl(probe, _GET_INTERFACE_ADDRESS, line.partition(":")[0].strip().encode().ljust(40, b"\0"))
+                answer = fcntl.ioctl(
+                    probe, _GET_INTERFACE_ADDRESS, line.partition(":")[0].strip().encode().ljust(40, b"\0")
+                )
                 if not (address := socket.inet_ntoa(answer[20:24])).startswith("127."):
                     return address
     return socket.gethostname()

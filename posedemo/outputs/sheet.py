@@ -72,7 +72,8 @@ class CsvFile(Journal[Record]):
         last = tail.rpartition(b"\n")[2]
         if dialect == Dialect(dialect.columns) and self._is_cut(last):
             return len(last), b""
-        return 0, zeroes + dialect.newline.encode(dialect.encoding)
+        quote = '"' * (last.count(b'"') % 2 and len(breaks[0]) == 1)  # an open cell would take in new rows
+        return 0, zeroes + (quote + dialect.newline).encode(dialect.encoding)
 
     def _is_cut(self, last: bytes) -> bool:
         """Whether a last line that lacks its end is the start of a row of ours. An editor may save any row so."""

@@ -6,8 +6,7 @@ import time
 from collections import deque
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import date, datetime
-from pathlib import Path
+from datetime import datetime
 
 from posedemo.config import Config
 from posedemo.errors import OutputError
@@ -15,7 +14,7 @@ from posedemo.outputs.destination import Interrupted
 from posedemo.outputs.sheet import CsvFile, Record, listed, number
 from posedemo.stored.dialect import Unreadable
 from posedemo.stored.files import SHARED
-from posedemo.stored.visits import COLUMNS, stays_in, visit_totals
+from posedemo.stored.visits import COLUMNS, stays_in
 from posedemo.update import Update
 
 _MOST_WAITING = 100_000  # rows, in memory while the disk is full
@@ -103,10 +102,3 @@ class VisitsFile:
             self._book.add(self._waiting, at_once)
             self._waiting.clear()
             self._book.sync()
-
-
-def visits_on(path: Path, day: date) -> int:
-    try:
-        return visit_totals(path, day).today.visits
-    except OutputError:
-        return 0

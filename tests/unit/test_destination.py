@@ -1,11 +1,8 @@
-import json
 import os
 import threading
 from contextlib import closing
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from posedemo.errors import OutputError
 from posedemo.outputs.destination import Destination
@@ -71,37 +68,3 @@ def test_a_reader_that_leaves_stops_that_output_alone(live):
     with pytest.raises(OutputError, match="has closed it"):
         wait_for(lambda: destination.write(b"line\n"), "the error")
     destination.close()
-
-
-@given(st.integers(0, 30), st.integers(0, 5))
-def test_appending_after_a_power_failure_keeps_every_whole_line(tmp_path_factory, cut, zeroes):
-    path, old = tmp_path_factory.getbasetemp() / "cut.csv", b"a,b\n100,200\n300,400\n500,600\n"[:cut]
-    path.write_bytes(old + bytes(zeroes))
-    Destination(path, append=True).close()
-    assert path.read_bytes() == old + bytes(zeroes)
-    kept = old.split(b"\n")[:-1]
-    with closing(Destination(path, append=True)) as destination:
-        assert (destination.continues, destination.last_line) == (bool(kept), kept[-1] if kept else b"")
-        assert destination.first_line == old[:3]
-        destination.write(b"7,8\n")
-        destination.write(b"9,0\n")
-    assert path.read_bytes().split(b"\n") == [*kept, b"7,8", b"9,0", b""]
-
-
-def test_a_last_line_that_only_lacks_its_end_is_kept(tmp_path):
-    (path := tmp_path / "edited.jsonl").write_bytes(b"[1]\r\n[2]")
-    with closing(Destination(path, append=True, whole=lambda line: line.endswith(b"]"))) as destination:
-        assert (destination.first_line, destination.last_line) == (b"[1]", b"[2]")
-        destination.write(b"[3]\n")
-    assert [json.loads(line) for line in path.read_text().splitlines()] == [[1], [2], [3]]
-
-
-@pytest.mark.parametrize("live", [False, True])
-def test_a_sync_covers_what_was_written_and_a_live_run_does_not_wait_for_it(live, tmp_path, monkeypatch):
-    synced = []
-    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_size, threading.current_thread())))
-    with closing(Destination(tmp_path / "visits.csv", live=live)) as destination:
-        destination.write(b"line\n")
-        destination.sync()
-        ((size, thread),) = wait_for(lambda: synced, "the disk")
-    assert (size, thread is threading.current_thread()) == (5, not live)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from posedemo import sample
 from posedemo.errors import OutputError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
+from posedemo.outputs import SINKS
 from posedemo.outputs.poses import PosesFile
 from posedemo.outputs.record import Recorder
 from posedemo.outputs.screenshot import Screenshot
@@ -30,17 +33,18 @@ UPDATE = update_of(sample.truth(0.5), Frame(sample.SIZE, None, 0.5))
 TIMING = Timing(3, 0.1, "gpu (a, b)", dict.fromkeys(PHASES, 1.5), 20, 40, None, 2, 51.25, 30, 12.5, 2)
 PICTURE = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
 OUTPUTS = {
-    "poses.jsonl": (lambda path: PosesFile(config_of("--poses", path)), (UPDATE,)),
-    "timing.csv": (lambda path: TimingFile(config_of("--timing", path)), (update_of(timing=TIMING),)),
-    "shot.png": (Screenshot, (PICTURE,)),
-    "movie.mp4": (lambda path: Recorder(path, live=False), (PICTURE, 0.0)),
+    "poses.jsonl": (lambda path, *flags: PosesFile(config_of("--poses", path, *flags)), (UPDATE,)),
+    "timing.csv": (lambda path, *flags: TimingFile(config_of("--timing", path, *flags)), (update_of(timing=TIMING),)),
+    "shot.png": (lambda path, *flags: Screenshot(path, bool(flags)), (PICTURE,)),
+    "movie.mp4": (lambda path, *flags: Recorder(path, False, bool(flags)), (PICTURE, 0.0)),
+    "table.csv": (lambda path, *flags: TableFile(config_of("--table", path, *flags)), (update_of(),)),
 }
 each_output = pytest.mark.parametrize("name", OUTPUTS)
 
 
-def write_once(name, path):
+def write_once(name, path, *flags):
     make, arguments = OUTPUTS[name]
-    output = make(path)
+    output = make(path, *flags)
     try:
         output.write(*arguments)
     finally:
@@ -77,12 +81,36 @@ def test_a_failed_start_changes_nothing(name, tmp_path):
 
 
 @each_output
-def test_the_first_write_replaces_the_file_behind_a_link(name, tmp_path):
-    (tmp_path / "old").write_bytes(b"yesterday" * 10_000)
+def test_an_old_file_is_kept_under_its_date_unless_overwritten(name, tmp_path, caplog):
+    path, noon_s = tmp_path / name, datetime(2026, 3, 14, 12).timestamp()
+    for old in (b"first", b"second"):
+        path.write_bytes(old)
+        os.utime(path, (noon_s, noon_s))
+        write_once(name, path)
+    kept = {
+        f"{path.stem}-20260314-120000{path.suffix}": b"first",
+        f"{path.stem}-20260314-120000-1{path.suffix}": b"second",
+    }
+    new = path.read_bytes()
+    assert all(each in caplog.text for each in kept) and b"second" not in new
+    path.write_bytes(b"third" * 10_000)
+    write_once(name, path, "--overwrite")
+    assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {**kept, name: new}
+
+
+@each_output
+def test_a_link_stays_a_link(name, tmp_path):
+    (tmp_path / "old").write_bytes(b"yesterday")
     (tmp_path / name).symlink_to("old")
     write_once(name, tmp_path / name)
-    written = (tmp_path / "old").read_bytes()
-    assert written and b"yesterday" not in written
+    assert (tmp_path / name).is_symlink() and (tmp_path / "old").read_bytes() not in (b"", b"yesterday")
+    assert [path.read_bytes() for path in tmp_path.glob("old-*")] == [b"yesterday"]
+
+
+@pytest.mark.parametrize("name", ["poses.jsonl", "table.csv", "shot.png", "movie.mp4"])
+def test_what_shows_people_is_for_its_owner_alone(name, tmp_path):
+    write_once(name, tmp_path / name)
+    assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
 
 
 @each_output
@@ -172,15 +200,15 @@ def test_timing_rows(tmp_path):
 
 def test_a_screenshot_is_replaced_whole_and_keeps_its_mode(tmp_path):
     path = tmp_path / "shot.png"
-    screenshot = Screenshot(path)
+    screenshot = Screenshot(path, overwrite=True)
     screenshot.write(PICTURE)
-    path.chmod(0o600)
+    path.chmod(0o640)
     with path.open("rb") as viewer:
         screenshot.write(PICTURE[::-1])
         assert np.array_equal(Image.open(viewer), PICTURE)
     with Image.open(path) as image:
         assert np.array_equal(image, PICTURE[::-1])
-    assert (list(tmp_path.iterdir()), path.stat().st_mode & 0o777) == ([path], 0o600)
+    assert (list(tmp_path.iterdir()), path.stat().st_mode & 0o777) == ([path], 0o640)
 
 
 def test_the_extension_chooses_jpeg(tmp_path):
@@ -189,6 +217,22 @@ def test_the_extension_chooses_jpeg(tmp_path):
         assert image.format == "JPEG"
 
 
-def test_csv_under_a_workbooks_name_gets_a_warning(tmp_path, caplog):
-    TableFile(config_of("--table", tmp_path / "dance.xlsx")).close()
-    assert "ends in .csv" in caplog.text
+def test_a_png_keeps_straight_alpha_and_a_jpeg_gets_black(tmp_path):
+    picture = np.full((16, 16, 4), (200, 100, 40, 128), np.uint8)
+    for name in ("shot.png", "shot.jpg"):
+        Screenshot(tmp_path / name).write(picture)
+    with Image.open(tmp_path / "shot.png") as png, Image.open(tmp_path / "shot.jpg") as jpeg:
+        assert np.array_equal(png, picture) and jpeg.getpixel((8, 8)) == pytest.approx((100, 50, 20), abs=3)
+
+
+@pytest.mark.parametrize("key", ["table", "timing", "visits"])
+def test_csv_under_a_workbooks_name_is_refused(key, tmp_path):
+    with pytest.raises(OutputError, match=r"End its name in \.csv"):
+        SINKS[key](config_of(f"--{key}", tmp_path / "dance.XLSX"))
+
+
+def test_a_midi_file_is_kept_too_and_append_does_not_change_that(tmp_path):
+    (path := tmp_path / "a.mid").write_bytes(b"yesterday")
+    with closing(SINKS["midi"](config_of("--midi", path, "--append"))) as sink:
+        sink.write(update_of())
+    assert path.read_bytes().startswith(b"MThd") and next(tmp_path.glob("a-*.mid")).read_bytes() == b"yesterday"

@@ -5,7 +5,7 @@ import csv
 import json
 import os
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import datetime
 
 import numpy as np
 import pandas
@@ -14,10 +14,8 @@ import pytest
 from posedemo import sample
 from posedemo.analysis import Analysis
 from posedemo.config.analysis import MEASURES
-from posedemo.errors import OutputError
 from posedemo.frame import Frame
 from posedemo.outputs import SINKS
-from posedemo.outputs.visits import visits_on
 from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
 from posedemo.update import Result, Timing, Update
 from tests.acting import Act, standing
@@ -67,7 +65,7 @@ def test_the_table_has_the_keypoints_of_the_first_person(tmp_path, caplog):
     full = Pose(np.vstack([standing(400).keypoints, np.ones((16, 3))]), 1, 2, ALL_KEYPOINTS)
     run("table", tmp_path / "t.csv", [(0, []), (1, [full]), (2, [standing(400)])])
     assert [row["left_heel_x"] for row in rows(tmp_path / "t.csv")] == ["1.00", ""]
-    run("table", tmp_path / "t.csv", [*ONE, (1, [full]), (2, [full])])
+    run("table", tmp_path / "t.csv", [*ONE, (1, [full]), (2, [full])], "--overwrite")
     assert (len(rows(tmp_path / "t.csv")), len(caplog.records)) == (3, 1)
 
 
@@ -92,17 +90,21 @@ def test_text_stays_text(name, cell, tmp_path):
     assert rows(tmp_path / "table")[0]["file"] == cell
 
 
+def test_a_bar_in_a_name_is_told_from_the_one_between_names(tmp_path):
+    run("visits", tmp_path / "v.csv", ONE, f"--zone=in|out={EVERYWHERE}", f"--zone=b={EVERYWHERE}")
+    assert rows(tmp_path / "v.csv")[0]["zones"] == r"in\|out|b"
+
+
 def test_a_visit_is_one_row(tmp_path):
     act = Act("wave", 0)
     frames = [(5 + time_s, [act.truth(time_s)]) for time_s in act.times_s(10)]
     frames += [(8, [standing(630)]), (8.5, []), (10, [standing(100, who=2)]), (12, [standing(100, who=2)])]
     run("visits", tmp_path / "v.csv", frames, f"--zone=hall={EVERYWHERE}", "--zone=exit=0.9,0,1,0,1,1,0.9,1")
     assert (tmp_path / "v.csv").read_text().splitlines() == [
-        "date,time,duration_s,zones,gestures",
-        "2026-03-14,12:00:05,3.0,hall|exit,wave",
-        "2026-03-14,12:00:10,2.0,hall,",
+        "date,time,duration_s,zones,gestures,source_time_s",
+        "2026-03-14,12:00:05,3.0,hall|exit,wave,",
+        "2026-03-14,12:00:10,2.0,hall,,",
     ]
-    assert [visits_on(tmp_path / "v.csv", day) for day in (NOON.date(), date(2026, 3, 15))] == [2, 0]
 
 
 def test_a_visit_reaches_the_disk_as_it_ends(tmp_path, monkeypatch):
@@ -141,16 +143,20 @@ def test_timing_goes_on_in_the_released_columns(tmp_path, caplog):
     path.write_text("".join(",".join(line.split(",")[:15]) + "\n" for line in path.read_text().splitlines()))
     run("timing", path, ONE, "--append")
     assert pandas.read_csv(path).shape == (2, 15)
-    assert "no column find_ms" in caplog.text
+    assert "no column followed" in caplog.text
 
 
 @pytest.mark.parametrize("key", ["visits", "table", "timing", "poses"])
-@pytest.mark.parametrize("content", [b"date;time;duration_s\n", b"my notes", "date,time".encode("utf-16")])
-def test_another_kind_of_file_is_not_appended_to(key, content, tmp_path):
+@pytest.mark.parametrize(
+    "content", [b"a;b\n", b"my notes", b'{"a": 1}', "date,time".encode("utf-16"), b"\0\0\0 ftyp\xff"]
+)
+def test_another_kind_of_file_is_kept_aside_and_the_run_goes_on(key, content, tmp_path, caplog):
     (tmp_path / "out").write_bytes(content)
-    with pytest.raises(OutputError, match="Cannot append"):
-        run(key, tmp_path / "out", ONE, "--append")
-    assert (tmp_path / "out").read_bytes() == content
+    run(key, tmp_path / "out", ONE, "--append", "--overwrite")
+    run(key, tmp_path / "fresh", ONE)
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "fresh").read_bytes()
+    assert [path.read_bytes() for path in tmp_path.glob("out-*")] == [content]
+    assert "cannot be continued" in caplog.text
 
 
 def test_poses_carry_the_clock_zones_events_and_measures(tmp_path):

@@ -73,7 +73,9 @@ class Photo(Layer):
         assert code is not None
         size = (len(code) * max(int(most_px / len(code)), 2),) * 2
         self._code.update(
-            size, lambda: Image.fromarray(np.uint8(~code * 255)).resize(size, Image.Resampling.NEAREST).convert("RGB"), code
+            size,
+            lambda: Image.fromarray(np.uint8(~code * 255)).resize(size, Image.Resampling.NEAREST).convert("RGB"),
+            code,
         )
         return size[0]
 
