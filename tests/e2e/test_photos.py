@@ -1,0 +1,195 @@
+"""A photo's review, its link and its end. The screen is drawn with GL, and its code is read as a phone would."""
+
+import os
+import time
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
+
+import click
+import cv2
+import numpy as np
+import pytest
+import requests
+import zxingcpp
+
+from posedemo import sample
+from posedemo.app.actions import Actions
+from posedemo.app.display import Display
+from posedemo.app.inbox import Inbox
+from posedemo.app.presenter import Presenter
+from posedemo.app.sinks import Sinks
+from posedemo.frame import Frame
+from posedemo.outputs.album import Album
+from posedemo.remote import Act, Change, Next, State
+from posedemo.update import Event
+from posedemo.windows import open_window
+from tests.configs import config_of, update_of
+from tests.servers import wait_for
+
+SOURCE = SimpleNamespace(live=False, lost=False, paused=False, notice="")
+PICTURE = np.full((480, 640, 3), (200, 40, 40), np.uint8)
+ON = '\n[on]\nboth-hands-up = "photo"\narms-out = "next-look"\n'
+SHARE = 'photo-share = "0"\n'
+
+
+class Kiosk:
+    def __init__(self, config, presenter, sinks, folder):
+        self.config, self.presenter, self.sinks, self.folder = config, presenter, sinks, folder
+
+    def at(self, time_s, *gestures):
+        events = tuple(Event("gesture", 1, 0, name) for name in gestures)
+        update = update_of(sample.truth(0)[:1], Frame.of(PICTURE, time_s), self.config, events=events)
+        self.presenter.next_update(update, SOURCE)
+        self.sinks.write(update)
+        return self.presenter.composer.compose(SOURCE)
+
+    def shoot(self, time_s=0):
+        self.at(time_s, "both-hands-up")
+        assert self.at(time_s + 2.9).countdown_s
+        self.at(time_s + 3)
+        self.at(time_s + 3.5)
+
+    def link(self):
+        return next((code.text for code in zxingcpp.read_barcodes(self.presenter.picture())), None)
+
+    @property
+    def photos(self):
+        return sorted(self.folder.glob("*"))
+
+
+def configured(folder, settings, *flags):
+    (folder / "kiosk.toml").write_text(f'photo-folder = "kept/photos"\n{settings}')
+    return config_of("--config", folder / "kiosk.toml", "--headless", "--hud=off", *flags)
+
+
+@contextmanager
+def kiosk(folder, settings="", size="640x480", stand_in=False):
+    config = configured(folder, settings + ON, "--size", size)
+    inbox, sinks = Inbox(State(config)), Sinks()
+    with (
+        closing(open_window("headless", config.window)) as window,
+        Display(window, sized=True) as display,
+        closing(sinks),
+    ):
+        (presenter := Presenter(inbox, sinks)).display = display
+        sinks.add(Actions(config, inbox, presenter, stand_in), "photo")
+        yield Kiosk(config, presenter, sinks, folder / "kept/photos")
+        assert not list(inbox.take())  # the gesture that discards sets off nothing else
+
+
+def get(url):
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.get(url, timeout=30)
+
+
+@pytest.mark.parametrize("size", ["640x480", "540x960", "320x240"])
+def test_the_code_on_screen_leads_to_that_photo_alone(tmp_path, size):
+    with kiosk(tmp_path, SHARE, size) as booth:
+        booth.shoot()
+        answer, (photo,) = get(link := booth.link()), booth.photos
+        assert answer.content == photo.read_bytes() and answer.headers["Cache-Control"] == "no-store"
+        assert not zxingcpp.read_barcodes(cv2.imread(str(photo)))
+        base, _, name = link.rpartition("/")
+        assert len(name) > 22
+        for path in ("", photo.name, name[:-5] + ".jpg", name.swapcase(), "api/status", "%2e%2e/kiosk.toml"):
+            assert (get(f"{base}/{path}").status_code, get(f"{base}/{path}").text) == (
+                404,
+                "This photo is no longer here.",
+            )
+        assert booth.at(10, "both-hands-up").countdown_s is None  # a phone may still be aiming
+        assert not booth.at(23.1).review and not booth.link()
+        booth.shoot(30)
+        assert booth.link() not in (link, None) and get(link).content == answer.content
+    assert [path.stat().st_mode & 0o777 for path in (photo, photo.parent, photo.parent.parent)] == [0o600, 0o700, 0o700]
+
+
+def test_the_gesture_discards_the_photo_and_its_link_but_a_pose_for_it_does_not(tmp_path):
+    with kiosk(tmp_path, SHARE) as booth:
+        booth.shoot()
+        assert booth.at(3.6, "arms-out").review and booth.photos
+        link = booth.link()
+        shown = booth.at(6, "arms-out")
+        assert (shown.review, shown.notice, booth.photos, get(link).status_code) == (None, "Photo deleted", [], 404)
+
+
+def test_with_no_days_a_photo_goes_when_its_link_expires(tmp_path):
+    with kiosk(tmp_path, f"{SHARE}photo-keep-days = 0\nphoto-link-minutes = 0.01\n") as booth:
+        booth.shoot()
+        link = booth.link()
+        wait_for(lambda: not booth.photos and get(link).status_code == 404, "the link's end")
+    with kiosk(tmp_path, f"{SHARE}photo-keep-days = 0\n") as booth:
+        booth.shoot()
+        assert booth.photos
+    assert not booth.photos
+
+
+def test_photo_url_is_what_the_code_holds(tmp_path):
+    with kiosk(tmp_path, f'{SHARE}photo-url = "https://museum.example/photos/"\n') as booth:
+        booth.shoot()
+        assert booth.link().rpartition("/")[0] == "https://museum.example/photos"
+
+
+def test_a_review_shows_the_photo_but_not_in_a_privacy_view_that_follows(tmp_path):
+    def red():
+        return (np.abs(booth.presenter.picture().astype(int) - PICTURE[0, 0]).max(axis=2) < 20).mean()
+
+    with kiosk(tmp_path) as booth:
+        booth.shoot()
+        assert 0.3 < red() < 0.7 and not booth.link()
+        booth.presenter.composer.configure(booth.config.changed({"view": "skeleton"}))
+        assert not booth.at(4).review and red() < 0.001
+
+
+def test_a_stand_in_takes_no_photo(tmp_path):
+    with kiosk(tmp_path, stand_in=True) as booth:
+        booth.at(0, "both-hands-up")
+        assert not booth.at(4).hinting and not booth.photos and "stands in" in booth.sinks.stopped["photo"]
+
+
+@pytest.mark.parametrize(("keep_days", "left"), [(None, 3), (7, 1), (0, 0)])
+def test_only_our_own_old_photos_are_deleted(tmp_path, keep_days, left):
+    week_ago_s, now = time.time() - 7.1 * 86400, time.strftime("%Y%m%d-%H%M%S")
+    ours = [f"photo-{now}.jpg", f"photo-{now}-1.jpg", "photo-20200101-120000.jpg"]
+    others = ["photo-of-the-director.jpg", "photo-20200101-120000.jpg.txt", "photo-20200101-120000 copy.jpg", "a.jpg"]
+    for name in (*ours, *others):
+        (tmp_path / name).touch()
+        if name not in ours[::2]:
+            os.utime(tmp_path / name, (week_ago_s, week_ago_s))
+    (tmp_path / "photo-20200101-120001.jpg").symlink_to("a.jpg")
+    (tmp_path / "photo-20200101-120002.jpg").mkdir()
+    with closing(Album(tmp_path, 100, keep_days)) as album:
+        album.start_sweeping()
+        names = {path.name for path in tmp_path.iterdir()}
+    assert names == {*ours[:left], *others, "photo-20200101-120001.jpg", "photo-20200101-120002.jpg"}
+
+
+def test_gestures_cue_scenes(tmp_path):
+    on = '[on]\nwave = "Go"\njump = "back"\nsquat = "scene: Act 2"\narms-out = "blackout"\n[scenes."Act 2"]\n'
+    config, wishes = configured(tmp_path, on), []
+    with closing(
+        Actions(
+            config,
+            SimpleNamespace(put=wishes.append),
+            SimpleNamespace(notices=SimpleNamespace(reviewed=None, photo_s=None)),
+        )
+    ) as actions:
+        events = tuple(Event("gesture", 1, 0, name) for name in ("wave", "wave", "jump", "squat", "arms-out"))
+        actions.write(update_of(config=config, events=events))
+    assert wishes == [Act.GO, Act.BACK, Change({"scene": "Act 2"}), Next("blackout")]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ('photo-url = "http://kiosk.local"', "needs a port"),
+        (f'{SHARE}photo-url = "kiosk.local"', "such as http://"),
+        (f"{SHARE}photo-review = 0", "cannot be 0"),
+        ('photo-discard = "arms-up"', "is not one of"),
+        ('[on]\nwave = "scene:finale"\n[scenes.final]', "Did you mean final?"),
+        ('[on]\nwave = "go"', "scenes.opening"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, settings, words):
+    with pytest.raises(click.UsageError, match=words):
+        configured(tmp_path, settings)
