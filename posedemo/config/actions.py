@@ -77,19 +77,44 @@ class _On(Kind):
 @dataclass(frozen=True)
 class ActionConfig:
     on: Mapping[str, str] = option(dict, "From a gesture or zone event to an action.", _On(), flag=False)
-    photo_folder: Path | None = option(None, "Where the photo action saves.", File(), "DIR", flag=False)
-    photo_limit: int = option(1000, "The most photos in that folder.", Whole(1, 100_000), "N", flag=False)
-    photo_countdown_s: float = option(3.0, "Before a photo.", Number(0, 60), "S", key="photo-countdown", flag=False)
+    photo_folder: Path | None = option(None, "The folder in which photos are saved.", File(), "DIR", flag=False)
+    photo_limit: int = option(
+        1000, "The most photos in photo-folder. Default: 1000.", Whole(1, 100_000), "N", flag=False
+    )
+    photo_countdown_s: float = option(
+        3.0, "Seconds before a photo is taken. Default: 3.", Number(0, 60), "S", key="photo-countdown", flag=False
+    )
     photo_review_s: float | None = option(
-        None, "How long a photo is shown.", Number(0, 300), "S", key="photo-review", flag=False
+        None,
+        "Seconds that a photo is shown. Default: 6, or 20 with photo-share.",
+        Number(0, 300),
+        "S",
+        key="photo-review",
+        flag=False,
     )
-    photo_discard: str = option("arms-out", "Deletes the photo that is shown.", _Gesture(), "GESTURE", flag=False)
+    photo_discard: str = option(
+        "arms-out",
+        "The gesture that deletes the photo on screen. Default: arms-out.",
+        _Gesture(),
+        "GESTURE",
+        flag=False,
+    )
     photo_share: tuple[str, int] | None = option(
-        None, "Serve each photo to its QR code.", ListenAddress(), "[HOST:]PORT", flag=False
+        None, "Show a QR code, and serve its photo on this port.", ListenAddress(), "[HOST:]PORT", flag=False
     )
-    photo_url: str | None = option(None, "Where phones reach photo-share.", _BaseUrl(), "URL", flag=False)
-    photo_link_minutes: float = option(10.0, "Until a link expires.", Number(0, 1440, min_open=True), "N", flag=False)
-    photo_keep_days: float | None = option(None, "Delete photos at that age.", Number(0, 36500), "N", flag=False)
+    photo_url: str | None = option(
+        None, "The address at which phones reach photo-share. Default: this machine's.", _BaseUrl(), "URL", flag=False
+    )
+    photo_link_minutes: float = option(
+        10.0, "Minutes until a photo's link expires. Default: 10.", Number(0, 1440, min_open=True), "N", flag=False
+    )
+    photo_keep_days: float | None = option(
+        None,
+        "Delete photos after that many days; 0 when their link expires. Default: never.",
+        Number(0, 36500),
+        "N",
+        flag=False,
+    )
 
     @property
     def review_s(self) -> float:

@@ -53,28 +53,30 @@ class _FileOrStream(File):
 
 @dataclass(frozen=True)
 class OutputConfig:
-    poses: Path | None = option(None, "JSON Lines; - is standard output.", _WRITTEN, "FILE")
-    table: Path | None = option(None, "CSV of each person's keypoints and measures.", _WRITTEN, "FILE")
-    timing: Path | None = option(None, "CSV of each frame's stage times.", _WRITTEN, "FILE")
+    poses: Path | None = option(None, "Write poses as JSON Lines; - is standard output.", _WRITTEN, "FILE")
+    table: Path | None = option(None, "Write CSV of each person's keypoints and measures.", _WRITTEN, "FILE")
+    timing: Path | None = option(None, "Write CSV of each frame's stage times.", _WRITTEN, "FILE")
     append: bool = option(False, "Continue --poses, --table and --timing.", negatable=True)
     overwrite: bool = option(
         False, "Replace an output's old file. Default: keep it under a dated name.", negatable=True
     )
-    visits: Path | None = option(None, "CSV that gains a row for each visit.", _WRITTEN, "FILE")
+    visits: Path | None = option(None, "Add a row of CSV for each visit.", _WRITTEN, "FILE")
     measures: bool = option(False, "Add angles, distances and speeds to --poses and OSC.")
-    screenshot: Path | None = option(None, "PNG of the last frame.", _WRITTEN, "FILE")
+    screenshot: Path | None = option(None, "Save the last frame as PNG or JPEG.", _WRITTEN, "FILE")
     record: Path | StreamAddress | None = option(
-        None, "The picture, to .mp4, .mov, udp://, tcp:// or rtmp://.", _FileOrStream(written=True), "FILE|URL"
+        None, "Record to .mp4, .mov, udp://, tcp:// or rtmp://.", _FileOrStream(written=True), "FILE|URL"
     )
     osc: tuple[Written, ...] = option(
         (), "Send poses as PoseOSC does. Repeatable.", Receiver(), "HOST:PORT[/LAYOUT]", many=tuple
     )
-    osc_layout: str = option("arr", "Default: arr.", Choice(OSC_LAYOUTS))
+    osc_layout: str = option("arr", "The layout of OSC messages. Default: arr.", Choice(OSC_LAYOUTS))
     osc_normalized: bool = option(False, "Send coordinates from 0 to 1.")
     midi: Path | str | None = option(
-        None, "Part of a port's name, virtual, or a file.", PortOrFile(written=True), "PORT|FILE.mid"
+        None, "Play on a MIDI port, on `virtual`, or into a file.", PortOrFile(written=True), "PORT|FILE.mid"
     )
-    midi_map: tuple[MidiRule, ...] = option((), "What plays what.", RuleKind(), many=tuple, flag=False)
+    midi_map: tuple[MidiRule, ...] = option(
+        (), "Which measure, gesture or zone plays what in MIDI.", RuleKind(), many=tuple, flag=False
+    )
     live: bool = False  # follows from the source: nothing may wait for a reader
 
     @property

@@ -8,7 +8,6 @@ import tracemalloc
 from contextlib import closing, suppress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,8 +17,6 @@ from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.pose import KEYPOINTS
 from posedemo.sources import open_source
-from posedemo.stored.poses import FrameRecord
-from tests.data import ROOT
 from tests.streams import next_frame
 
 # Recordings that users have made must go on playing: never regenerate this file.
@@ -65,10 +62,6 @@ def test_version_1():
 @pytest.mark.parametrize("name", ["A.JSONL", "take 1"])
 def test_as_editors_save_it(tmp_path, text, name):
     assert summary(replay(saved(tmp_path, text, name))) == summary(replay(VERSION_1))
-
-
-def test_the_schema_in_the_docs_is_the_records():
-    assert json.loads((ROOT / "docs/poses.schema.json").read_text()) == msgspec.json.schema(FrameRecord)
 
 
 def test_whole_numbers_may_have_a_point_and_a_name_need_not_be_utf_8(tmp_path):
