@@ -1,4 +1,4 @@
-"""A line of `--poses`. What is written, what a replay accepts and docs/schemas/poses.json all come from here."""
+"""A line of `--poses`. What is written, what a replay accepts and docs/schemas/poses.schema.json all come from here."""
 
 from __future__ import annotations
 
