@@ -100,7 +100,7 @@ class Show:
         stack.callback(self.sinks.close)
         self.sinks.open(config, source)
         if config.actions.on or config.actions.photo_folder:
-            self.sinks.add(Actions(config, inbox, presenter), "photo")
+            self.sinks.add(Actions(config, inbox, presenter, source.stand_in), "photo")
         display = presenter.display = _open_display(config, self.sinks, self._progress, stack)
         prepare(config, presenter)
         host = replace(

@@ -10,10 +10,10 @@ import click
 from posedemo import __version__
 from posedemo.cli.bench import bench
 from posedemo.cli.eval import evaluate
+from posedemo.cli.models import models
 from posedemo.cli.options import command, refuse_misspelling, refuse_misspelt_model, settings
 from posedemo.config import Config
 from posedemo.config.edits import cued, looks
-from posedemo.config.kinds import Choice, nearest
 from posedemo.system.board import has_half_floats
 
 _FOLDER = ("model-dir", "offline", "log-file")
@@ -35,7 +35,7 @@ def show(config: Config) -> int:
       posedemo eval ...        How accurate is a model, on labelled pictures?
       posedemo inspect MODEL   What is in a .tflite file, and which delegates take it?
       posedemo doctor          The page to paste into a bug report.
-      posedemo models          List and fetch models.
+      posedemo models          List, fetch and convert models.
     """
     if click.get_current_context().args:
         raise click.UsageError("Give one SOURCE. For several pictures, name their folder.")
@@ -81,25 +81,6 @@ def doctor(config: Config, as_json: bool) -> None:
     from posedemo.commands.doctor import doctor
 
     doctor(config.inference, as_json)
-
-
-@command(
-    click.Argument(["action"], type=Choice(("list", "fetch")), default="list", required=False),
-    click.Argument(["names"], nargs=-1, metavar="[NAME...]"),
-    *settings(_FOLDER),
-)
-def models(config: Config, action: str, names: tuple[str, ...]) -> None:
-    """Lists the models that have names, or fetches some into the cache."""
-    from posedemo.commands.models import fetch_models, list_models
-    from posedemo.networks.catalogue import catalogue
-
-    for name in names:
-        if name not in catalogue():
-            raise click.UsageError(f"There is no model {name!r}.{nearest(name, catalogue())}")
-    if action == "fetch":
-        fetch_models(list(names) or [config.inference.model], config.inference)
-    else:
-        list_models(list(names or catalogue()), config.inference)
 
 
 COMMANDS = {"bench": bench, "eval": evaluate, "inspect": inspect, "doctor": doctor, "models": models}

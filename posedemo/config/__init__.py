@@ -74,7 +74,7 @@ class Config:
         if self.inference.delegate == "external" and not self.inference.library:
             raise click.UsageError("--delegate external needs --delegate-lib PATH.")
         self.analysis.check()
-        self.actions.check(self.analysis.zones)
+        self.actions.check(self.analysis.zones, self.control)
         self.outputs.check(self.analysis)
         self.web.check()
         self.control.check()
