@@ -32,7 +32,6 @@ def picture(tmp_path):
     return path
 
 
-@pytest.mark.inference
 @pytest.mark.parametrize("name", ["posenet", "movenet", "blazepose"])
 def test_every_family_writes_every_output_and_its_recording_replays(name, tmp_path):
     outputs = ["--timing", tmp_path / "t.csv", "--screenshot", tmp_path / "s.png", "--poses", tmp_path / "p.jsonl"]

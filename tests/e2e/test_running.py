@@ -47,7 +47,7 @@ def test_options_that_do_nothing_say_so():
     flags = ["--headless", "--delegate", "cpu", "--frames", 1, "--max-poses", 3]
     said = posedemo(ROOT / "tests/unit/recording_v1.jsonl", *flags, "--threshold", 0.5).stderr
     assert "--max-poses does nothing on a replay" in said and "--threshold leaves nobody out" in said
-    assert "--max-poses does nothing" in posedemo("sample", *flags, "--model", model("movenet")).stderr
+    assert "--max-poses does nothing" in posedemo("sample", *flags, "--model", model("movenet"), "--follow=none").stderr
     assert "--follow-delegate does nothing" in posedemo("sample", *flags, "--follow-delegate", "cpu").stderr
     assert "does nothing" not in posedemo("sample", *flags, "--model", model("posenet")).stderr
 
