@@ -15,7 +15,7 @@ from posedemo.config.guard import refuse_overwriting
 from posedemo.config.inference import NOBODY
 from posedemo.config.kinds import POSITIVE, Choice, File
 
-_OWN = ("delegate", "model", "follow")
+_OWN = ("delegate", "model", "follow", "runtime")
 _Given = TypeVar("_Given", tuple[str, ...], str, Path, None)
 (LOG_FILE,) = settings(["log-file"])
 LOG_FILE.is_eager = True
@@ -63,7 +63,11 @@ JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
         help="Your own clip, pictures or camera. Default: sample.",
     ),
     click.Option(
-        ["--frames"], type=click.IntRange(1, 100_000), metavar="N", default=40, help="For each row. Default: 40."
+        ["--frames"],
+        type=click.IntRange(1, 100_000),
+        metavar="N",
+        default=40,
+        help="For each row; a p99 takes 100. Default: 40.",
     ),
     click.Option(
         ["--seconds"],
@@ -93,8 +97,10 @@ JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
     ),
     click.Option(["--layers"], is_flag=True, help="Time each layer of the built-in delegate."),
     click.Option(["--plot"], type=File(written=True), metavar="FILE", help="Draw a chart: PNG, SVG or PDF."),
+    RUNTIMES,
     JSON,
     *settings(key for key, spec in OPTIONS.items() if spec.section == "inference" and key not in _OWN),
+    *settings(["overwrite"]),
     LOG_FILE,
 )
 def bench(
@@ -110,6 +116,7 @@ def bench(
     require: tuple[str, ...],
     layers: bool,
     plot: Path | None,
+    runtimes: tuple[str, ...],
     as_json: bool,
 ) -> int:
     """Runs the same frames through the CPU and every delegate, and says whether the GPU is worth using."""
@@ -120,6 +127,5 @@ def bench(
     for name in (*models, follow):
         refuse_misspelt_model(name)
     effort = Effort(frames, seconds, only and only + require, layers, sustain)
-    return bench(
-        replace(config.inference, follow=follow), Order(models, source, effort, baseline, require, plot, as_json)
-    )
+    order = Order(models, runtimes, source, effort, baseline, require, plot, config.outputs.overwrite, as_json)
+    return bench(replace(config.inference, follow=follow), order)

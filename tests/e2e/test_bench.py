@@ -6,6 +6,7 @@ from datetime import datetime
 from types import SimpleNamespace
 
 import cv2
+import jsonschema
 import pytest
 
 from posedemo.commands.bench import worker
@@ -13,11 +14,12 @@ from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.graph.writer import write_graph
 from posedemo.update import Result
-from tests.data import model, published
+from tests.data import ROOT, model, published
 from tests.graphs import Builder
 from tests.program import posedemo, refusal
 
 NO_VULKAN = {"VK_ICD_FILENAMES": "/nowhere"}
+SCHEMA = json.loads((ROOT / "docs/schemas/bench.schema.json").read_text())
 
 
 def on_one_core():
@@ -32,7 +34,8 @@ def printed(*arguments, env=None, **options):
 
 def bench(*arguments, **options):
     done = printed("--json", *arguments, **options)
-    return json.loads(done.stdout), done.stderr
+    jsonschema.validate(report := json.loads(done.stdout), SCHEMA)
+    return report, done.stderr
 
 
 def rows_of(report):
@@ -100,9 +103,28 @@ def test_any_models_are_timed_and_sustained_and_then_held_to_that_baseline(class
 
     (earlier := tmp_path / "earlier.json").write_text(json.dumps(whole), "utf-16")  # as PowerShell saves it
     done = printed(*arguments[2:], "--baseline", earlier, status=1)
-    assert "times as slow" in done.stdout
+    assert "Baseline: sums.tflite" in done.stdout
+    assert "times as slow" not in done.stdout
     assert "not of the same work" not in done.stdout + done.stderr
     assert "does not meet --require gles: it takes" in done.stderr
+
+
+def test_runtimes_take_turns_in_one_table_and_one_chart(classifier, tmp_path):
+    (wheel := tmp_path / "tflite_runtime").mkdir()  # a vendor's build has this name and LiteRT's interface
+    (wheel / "__init__.py").write_text("__version__ = '2.99.vendor'")
+    (wheel / "interpreter.py").write_text("from ai_edge_litert.interpreter import *")
+    env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    runtimes = ["--runtime", "auto", "--runtime", "litert", "--runtime", "tflite"]
+    arguments = ["--model", classifier, "--delegate", "cpu", "--frames", 6, "--plot", tmp_path / "chart.svg"]
+    report, _ = bench(*arguments, *runtimes, env=env)
+    rows = rows_of(report)
+    assert [*rows] == ["stock (tflite)", "cpu x1 (tflite)", "stock (litert)", "cpu x1 (litert)"]
+    custom = rows["cpu x1 (tflite)"]
+    assert (custom["runtime"], custom["flags"]) == ("tflite-runtime 2.99.vendor", "--threads 1 --runtime tflite")
+    assert (custom["check"], rows["cpu x1 (litert)"]["check"]) == ("right", "reference")
+    assert custom["span_ms"][0] <= custom["p50_ms"] <= custom["span_ms"][1]
+    assert custom["percentiles"] == ["p50"]
+    assert all(name in (tmp_path / "chart.svg").read_text() for name in rows)
 
 
 def test_require_fails_on_other_poses_in_the_users_clip(fakes):

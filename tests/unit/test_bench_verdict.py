@@ -3,31 +3,45 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from posedemo.commands.bench.baseline import read_baselines, work
+from posedemo.commands.bench.baseline import read_reports, work
 from posedemo.commands.bench.chart import Chart
+from posedemo.commands.bench.noise import mean_span, median_span
 from posedemo.commands.bench.printing import print_report
-from posedemo.commands.bench.results import Baseline, EarlierRow, Machine, Measured, Moment, Report, Row
+from posedemo.commands.bench.results import Machine, Measured, Moment, Report, Row
 from posedemo.commands.bench.verdict import unmet, verdict
 from posedemo.errors import PosedemoError
 
 MACHINE = Machine("1", "2026-01-02T03:04:05+00:00", "Rock 5B", "Cortex-A76", 8, "Linux", None, "LiteRT 2", "2")
-COMPARED = ("right", 40, 0, 40, 0, 0.2, 0.5, None)
-USUAL = Measured("", "fp32", None, False, 1, 32, 32, 1, 40, 50, 55, 60, 51, {}, None, 380, 90, *COMPARED)
+USUAL = Measured(
+    **{"label": "", "precision": "fp32", "renderer": None, "software": False, "startup_s": 1},
+    **{"operators_delegated": 32, "operators": 32, "partitions": 1, "cpu_percent": 380, "peak_memory_mb": 90},
+    **{"frames": 40, "p50_ms": 50, "p95_ms": 55, "p99_ms": 60, "stages_ms": {}, "check": "right"},
+    **{"frames_compared": 40, "frames_with_people": 40, "mean_keypoint_px": 0.2, "worst_keypoint_px": 0.5},
+)
 
 
-def row(name, ms, sustained=(), error=None, **facts):
+def row(name, ms, sustained=(), error=None, runtime="LiteRT 2", **facts):
     stages_ms = {"prepare": ms * 0.05, "inference": ms * 0.85, "decode": ms * 0.1}
-    measured = None if error else replace(USUAL, p50_ms=ms, stages_ms=stages_ms, **facts)
+    facts = {"p50_ms": ms, "stages_ms": stages_ms, "span_ms": (ms * 0.98, ms * 1.02)} | facts
     delegate = "cpu" if name == "stock" else name.split()[0]
     flags = "--threads 4" if delegate == "cpu" else f"--delegate {name}"
-    return Row(name, delegate, 4, flags, None, measured, error, sustained)
+    threads = int(name[5]) if name.startswith("cpu x") else 4
+    return Row(
+        name, delegate, threads, flags, None, None if error else replace(USUAL, **facts), error, sustained, runtime
+    )
 
 
-def report(*rows, baseline=None):
-    model = "posenet (PoseNet 481x353)"
-    return Report(MACHINE, model, "ab", None, None, True, "clips/hall.mp4", "640x480", list(rows), [], baseline)
+def report(*rows, **more):
+    fields = {"source": "clips/hall.mp4", "frame_size": "640x480"} | more
+    return Report(MACHINE, "posenet (PoseNet 481x353)", "ab", list(rows), **fields)
+
+
+def printed(capsys, report):
+    print_report(report, first=True)
+    return " ".join(capsys.readouterr().out.split())
 
 
 def following(name, ms, find_ms):
@@ -46,10 +60,14 @@ def heating(start_s, cold_ms, hot_ms):
 @pytest.mark.parametrize(
     ("gpu", "words"),
     [
-        (row("gles", 20), "The GPU is worth using: --delegate gles takes 20 ms a frame, 2.5 times as fast"),
+        (row("gles", 20), "The GPU is worth using: --delegate gles takes 20 ms a frame. Against the CPU at its best"),
+        (row("gles", 20, precision="fp16"), "it is 2.5 times as fast (2.4 to 2.6), in fp16 against fp32."),
+        (row("gles", 20, span_ms=None), "No verdict on gles against the CPU: that takes --frames 6 or more."),
+        (row("gles", 20, span_ms=(15, 60)), "No verdict on gles against the CPU: their times overlap."),
+        (row("gles", 50, span_ms=(20, 90)), "No verdict on gles against the CPU: their times overlap."),
         (row("external", 5), "The accelerator is worth using"),
         (row("gles", 48, cpu_percent=20), "is no faster, though it leaves the cores free"),
-        (row("gles", 200), "takes 4.0 times as long."),
+        (row("gles", 200), "is 4.0 times as slow (3.8 to 4.2)."),
         (row("gles", 20, check="wrong"), "Use the CPU, at 50 ms a frame with --threads 4: gles gave other poses"),
         (row("gles", 20, check="unchecked"), "Use the CPU, at 50 ms a frame with --threads 4: gles could not be"),
         (row("gles", 20, software=True), "only a software renderer"),
@@ -89,7 +107,7 @@ def test_a_row_shows_what_its_standing_rests_on(capsys):
     [("/home/pi/hall.mp4", "640x480", False), ("hall.mp4", "1920x1080", True), ("sample", None, True)],
 )
 def test_a_baseline_of_other_frames_is_called_that(capsys, source, size, warned):
-    earlier = Baseline("", [EarlierRow("gles", False, 34.4)], source, size)
+    earlier = report(row("gles", 34.4), source=source, frame_size=size)
     print_report(report(row("gles", 20), baseline=earlier), first=True)
     assert ("this run on clips/hall.mp4 at 640x480, so their times are not" in capsys.readouterr().out) == warned
 
@@ -101,7 +119,7 @@ def test_a_gpu_that_throttles_is_judged_hot_and_its_heat_and_clock_are_shown(cap
     print_report(hot, first=True)
     assert "85 C  gpu 1000 to 500 MHz" in capsys.readouterr().out
     Chart(tmp_path / "chart.svg").draw([hot])
-    words = ("frames a second", "hottest zone", "MHz", "30.0  (p99 60.0, sustained 60.0)")
+    words = ("frames a second", "hottest zone", "MHz", "30.0  (fp32, p95 55.0, sustained 60.0)")
     assert all(word in (tmp_path / "chart.svg").read_text() for word in words)
 
 
@@ -113,31 +131,69 @@ def test_a_gpu_that_throttles_is_judged_hot_and_its_heat_and_clock_are_shown(cap
         ("gles", row("gles", 5, check="wrong"), "it gave other poses than the CPU."),
         ("gles", row("gles", 5, check="unchecked"), "it could not be checked, as there was nothing to compare."),
         ("gles", row("gles", 0, error="It hung."), "it failed. It hung."),
+        ("gles", row("gles", 25, span_ms=(19, 40)), None),
+        ("gles", row("gles", 90, precision="fp16"), None),
+        (
+            "gles",
+            row("gles", 25, span_ms=None),
+            "it takes 25.0 ms a frame, and its baseline 20.0. That may mean nothing: too few frames to tell.",
+        ),
         ("external", row("gles", 5), "it is not there. It may need --delegate-lib."),
         ("cpu", row("cpu x8", 43), None),
         ("cpu", row("cpu x8", 45), "it takes 45.0 ms a frame, 12% over its baseline's 40.0."),
     ],
 )
 def test_require(spelling, now, fault):
-    rows = [EarlierRow("stock", True, 10), EarlierRow("cpu x2", True, 40), EarlierRow("gles", False, 20)]
-    earlier = Baseline("", rows, "hall.mp4", "640x480")
+    earlier = report(row("stock", 10), row("cpu x2", 40), row("gles", 20))
     assert next(unmet(report(row("cpu x4", 50), now, baseline=earlier), spelling), None) == fault
 
 
-def test_a_baseline_of_the_first_release_is_matched_by_its_file_and_size(tmp_path):
-    rows = [{"name": "gles", "delegate": "gles", "p50_ms": 9.0}, {"name": "webgpu", "delegate": "webgpu", "error": ""}]
-    earlier = {"model": "a.tflite (PoseNet 481x353)", "model_sha256": "ab", "board": "Pi\x1b[2J", "rows": rows}
-    (path := tmp_path / "earlier.json").write_text(json.dumps(earlier), "utf-8-sig")
-    found = read_baselines(path)
+def test_a_report_is_read_back_whole_and_matched_by_its_file_and_size(tmp_path):
+    written = report(row("gles", 9, heating(0, 9, 9)), row("webgpu", 0, error="It hung."), other_load=0.1)
+    (path := tmp_path / "earlier.json").write_text(json.dumps(written.as_json()), "utf-8-sig")
+    found = read_reports(path)
     assert work("ab", "a.tflite (PoseNet 257x257)", None) not in found
-    baseline = found[work("ab", "posenet (PoseNet 481x353)", None)]
-    assert baseline == Baseline(
-        r"a.tflite (PoseNet 481x353), Pi\x1b[2J", [EarlierRow("gles", False, 9.0)], "sample", None
-    )
+    assert found[work("ab", "a.tflite (PoseNet 481x353)", None)].as_json() == written.as_json()
+
+
+def test_a_row_is_set_only_against_one_of_its_precision(capsys):
+    earlier = report(row("cpu x2", 10, precision="int8"), row("cpu x4", 5, precision="int8"), row("cpu x4 fp32", 25))
+    text = printed(capsys, report(row("cpu x2", 90), row("cpu x4", 50), baseline=earlier))
+    assert "cpu x2 fp32 90.0 - cpu x4 fp32 50.0 25.0 2.0 times as slow (1.9 to 2.1) cpu x2 int8 - 10.0" in text
+
+
+def test_few_frames_give_no_ratio_and_no_tail(capsys):
+    text = printed(capsys, report(row("gles", 360, frames=3, span_ms=None), baseline=report(row("gles", 20))))
+    assert "too few frames to tell" in text
+    assert not any(word in text for word in ("times as", "p95", "p99"))
+    assert "p95 p99" in printed(capsys, report(row("gles", 20, frames=100)))
+
+
+def test_a_busy_machine_gives_no_ratio_and_no_verdict(capsys):
+    text = printed(capsys, report(row("cpu x4", 50), row("gles", 20), baseline=report(row("gles", 5)), other_load=0.6))
+    assert "Other programs took 60% of the cores, so these times are too long. No verdict on gles" in text
+    assert "times as" not in text
+
+
+def test_runtimes_are_compared_in_the_same_form():
+    rows = [row("cpu x4 (litert)", 20, precision="int8"), row("cpu x4 fp32 (litert)", 40)]
+    custom = row("cpu x4 (tflite)", 60, runtime="custom 1")
+    assert "cpu x4 (tflite) against cpu x4 fp32 (litert): 1.5 times as slow" in verdict(report(*rows, custom))
+    wrong = row("cpu x4 (tflite)", 6, runtime="custom 1", check="wrong")
+    assert verdict(report(*rows, wrong)).endswith("custom 1 gave wrong results in cpu x4 (tflite).")
+    assert list(unmet(report(*rows, wrong), "cpu")) == ["cpu x4 (tflite) gave other poses than the CPU."]
+
+
+@pytest.mark.parametrize("count", [6, 9, 17, 40, 200])
+def test_a_spread_holds_the_true_time_19_times_in_20(count):
+    runs = np.random.default_rng(1).lognormal(0, 0.1, (600, count)).tolist()
+    for span, truth in ((median_span, 1), (mean_span, np.exp(0.005))):
+        assert 0.92 <= np.mean([low <= truth <= high for low, high in map(span, runs)]) < 0.999
+        assert span(runs[0][:5]) is None
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"model": "a', '{"models": [1]}', "[" * 10**5, "p50 p95"], ids=range(6))
 def test_a_file_that_is_no_baseline_is_called_that(tmp_path, text):
     (path := tmp_path / "earlier.json").write_text(text)
     with pytest.raises(PosedemoError, match="is not the whole output" if text else "is empty"):
-        read_baselines(path)
+        read_reports(path)

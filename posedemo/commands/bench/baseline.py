@@ -5,17 +5,27 @@ from __future__ import annotations
 import json
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from posedemo.commands.bench.results import Baseline, EarlierRow
-from posedemo.commands.bench.subject import SAMPLE
-from posedemo.config.backends import CPU
+import msgspec
+
+from posedemo.commands.bench.noise import guessed_span
+from posedemo.commands.bench.results import STOCK, Machine, Measured, Report, Row
 from posedemo.errors import PosedemoError
-from posedemo.system.names import printable
 
 _LARGEST_BYTES = 50 * 10**6
 Work = tuple[str, str, str | None]
+_Record = dict[str, Any]
+
+
+class _Several(msgspec.Struct):
+    models: list[_Record] | None = None
+
+
+class _Rows(msgspec.Struct):
+    rows: list[_Record]
 
 
 def work(sha256: str, label: str, follow_sha256: str | None) -> Work:
@@ -24,7 +34,7 @@ def work(sha256: str, label: str, follow_sha256: str | None) -> Work:
     return sha256, size[0] if size else "", follow_sha256
 
 
-def read_baselines(path: Path) -> dict[Work, Baseline]:
+def read_reports(path: Path) -> dict[Work, Report]:
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_BYTES + 1)
@@ -35,28 +45,32 @@ def read_baselines(path: Path) -> dict[Work, Baseline]:
     if not content:
         raise PosedemoError(f"The baseline {path} is empty. A shell empties the file that `>` names before the run.")
     try:
-        whole = json.loads(content)
-        return {
-            work(report["model_sha256"], report["model"], report.get("follow_sha256")): _baseline(report)
-            for report in whole.get("models", [whole])
-        }
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        raise PosedemoError(f"The baseline {path} is not the whole output of `posedemo bench --json`.") from error
+        whole = json.loads(content)  # which knows PowerShell's encodings
+        reports = [_report(each) for each in msgspec.convert(whole, _Several).models or [whole]]
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise PosedemoError(
+            f"The baseline {path} is not the whole output of `posedemo bench --json`: {error}."
+        ) from error
+    return {work(each.model_sha256, each.model, each.follow_sha256): each for each in reports}
 
 
-def _baseline(report: dict[str, Any]) -> Baseline:
-    key = "mean_ms" if report.get("follow") else "p50_ms"
-    rows = [
-        EarlierRow(
-            printable(str(row["name"])), {row["delegate"], row.get("follow_delegate", CPU)} == {CPU}, float(row[key])
-        )
-        for row in report["rows"]
-        if "error" not in row
-    ]
-    if not all(0 < row.ms < math.inf for row in rows):
-        raise ValueError("not a time")
-    facts = [report.get(name) for name in ("model", "board", "processor", "runtime", "source")]
-    facts.append(report.get("date", "")[:10])
-    about = printable(", ".join(fact for fact in facts if fact and fact != "unknown"))
-    source, size = report.get("source", SAMPLE), report.get("frame_size")  # the first release had only the sample
-    return Baseline(about, rows, printable(source), printable(size) if size else None)
+def _report(record: _Record) -> Report:
+    """In JSON, the machine's fields stand among the report's, and what was measured among the row's."""
+    machine = msgspec.convert(record, Machine)
+    report = msgspec.convert(record | {"machine": machine, "rows": [], "baseline": None}, Report)
+    return replace(report, rows=[_row(each, machine) for each in msgspec.convert(record, _Rows).rows])
+
+
+def _row(record: _Record, machine: Machine) -> Row:
+    row = msgspec.convert({"runtime": machine.runtime} | record, Row)
+    if row.error is not None:
+        return row
+    row = replace(row, measured=(measured := msgspec.convert(record, Measured)))
+    if not all(0 < ms < math.inf for ms in (row.ms, *(measured.span_ms or ()))):
+        raise ValueError(f"the row {row.name!r} has no time")
+    if "span_ms" not in record:  # before 0.3
+        measured = replace(measured, span_ms=guessed_span(row.ms, measured.p95_ms - measured.p50_ms, measured.frames))
+    if "precision" not in record:  # 0.1 gave it only in the label
+        forms = "+".join(dict.fromkeys(re.findall("fp32|fp16|8-bit", measured.label))).replace("8-bit", "int8")
+        measured = replace(measured, precision=forms if forms and row.name != STOCK else "stored")
+    return replace(row, measured=measured)

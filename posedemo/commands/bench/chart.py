@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from posedemo.commands.bench.comparing import cautions, like
 from posedemo.commands.bench.results import STAGES, Report, Row, figure
 from posedemo.commands.bench.verdict import verdict
 from posedemo.errors import OutputError
@@ -26,7 +27,7 @@ _WIDTH_IN, _HEADING_IN, _ROW_IN, _CURVE_IN = 9.0, 1.1, 0.45, 1.6
 class Chart:
     """Made before the run, so that a missing package or a bad path is told at once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
         self._format = path.suffix.lower().lstrip(".") or "png"
         if self._format not in ("png", "svg", "pdf"):
             raise OutputError(f"Cannot write {path}: a chart's name ends in .png, .svg or .pdf.")
@@ -38,7 +39,7 @@ class Chart:
         # Names come from users and from files, and a dollar in one is no formula.
         matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
         self._figure = Figure(dpi=130, layout="constrained")
-        self._destination = Destination(path)
+        self._destination = Destination(path, overwrite=overwrite)
 
     def draw(self, reports: Sequence[Report]) -> None:
         heights_in = [_HEADING_IN + sum(_heights_in(report)) for report in reports]
@@ -75,7 +76,7 @@ def _draw_report(part: SubFigure, report: Report) -> None:
     where = ", ".join(fact for fact in (machine.board, machine.processor, machine.runtime) if fact != "unknown")
     lines = [f"{report.subject}, on {report.footage}", f"{where}, {machine.date[:10]}"]
     lines += [f"Baseline: {report.baseline.about}"] if report.baseline else []
-    lines += [report.unlike_baseline] if report.unlike_baseline else []
+    lines += cautions(report)
     bars.set_title("\n".join(textwrap.fill(line, 115) for line in lines), size=8.5, loc="left")
     _draw_bars(bars, report)
     if others:
@@ -86,7 +87,8 @@ def _label(row: Row) -> str:
     if not row.measured:
         return "failed"
     fault = {"wrong": "  WRONG", "unchecked": "  not checked"}.get(row.measured.check, "")
-    notes = [f"p99 {figure(row.measured.p99_ms)}"]
+    tails = [f"{name} {figure(ms)}" for name, ms in row.measured.percentiles.items() if name != "p50"]
+    notes = [row.measured.precision, *(tails[-1:] or [f"{row.measured.frames} frames"])]
     notes += [f"sustained {figure(row.lasting_ms)}"] if row.sustained else []
     notes += [f"finder {figure(row.measured.find_ms)}"] if row.measured.find_ms else []
     return f"{figure(row.ms)}  ({', '.join(notes)}){fault}"
@@ -97,20 +99,25 @@ def _draw_bars(axes: Axes, report: Report) -> None:
     ends_ms = [0.0] * len(rows)
     for stage, colour in _COLOURS.items():
         stage_ms = [row.measured.stages_ms[stage] if row.measured else 0.0 for row in rows]
-        bars = axes.barh(range(len(rows)), stage_ms, height, ends_ms, color=colour, label=stage)
+        axes.barh(range(len(rows)), stage_ms, height, ends_ms, color=colour, label=stage)
         ends_ms = [end + ms for end, ms in zip(ends_ms, stage_ms, strict=True)]
     labels = [_label(row) for row in rows]
-    axes.bar_label(bars, labels, padding=6)
+    for at, (row, label) in enumerate(zip(rows, labels, strict=True)):
+        if span_ms := row.measured and row.measured.span_ms:
+            axes.plot(span_ms, (at, at), "|-", color="black", linewidth=1, markersize=7)
+            ends_ms[at] = max(ends_ms[at], span_ms[1])
+        axes.annotate(label, (ends_ms[at], at), (6, 0), textcoords="offset points", va="center")
     if report.baseline:
-        known_ms = {row.name: row.ms for row in report.baseline.rows}
-        before_ms = [known_ms.get(row.name, 0.0) for row in rows]
+        before_ms = [earlier.ms if (earlier := like(row, report.baseline.rows)) else 0.0 for row in rows]
         bars = axes.barh([at + 0.38 for at in range(len(rows))], before_ms, 0.22, color=_GREY, label="baseline")
         axes.bar_label(bars, [figure(ms) if ms else "" for ms in before_ms], padding=6, size=8, color="#60646b")
         ends_ms += before_ms
     axes.set_yticks(range(len(rows)), [row.title for row in rows])
     axes.invert_yaxis()
     axes.set_xlim(0, (max(ends_ms) or 1) / max(0.3, 0.97 - _LETTER_SHARE * max(map(len, labels))))
-    axes.set_xlabel(f"{'mean' if report.follow else 'median'} ms a frame: shorter is better")
+    axes.set_xlabel(
+        f"{'mean' if report.follow else 'median'} ms a frame: shorter is better. A line spans its 95% interval."
+    )
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from posedemo.commands.bench.noise import mean_span, median_span
 from posedemo.commands.bench.results import STAGES, STOCK, Facts, Measured, Moment, Row, Standing
 from posedemo.commands.bench.worker import Cost
 from posedemo.config import InferenceConfig
@@ -31,7 +32,10 @@ class Entrant:
     flags: str
     following: InferenceConfig | None = None  # the follower's settings
     error: str | None = None
+    runtime: str = ""  # its label
+    tag: str = ""  # its name, where several are measured
     child: Child | None = None  # from its start until it fails
+    processor_s: float = 0.0  # that its process had taken, when last asked
     facts: Facts | None = None
     costs: list[Cost] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
@@ -41,6 +45,10 @@ class Entrant:
     @property
     def delegates(self) -> set[str]:
         return {self.settings.delegate, (self.following or self.settings).delegate}
+
+    @property
+    def title(self) -> str:
+        return self.name + f" ({self.tag})" * bool(self.tag)
 
     @contextmanager
     def guarded(self) -> Iterator[Child]:
@@ -53,7 +61,8 @@ class Entrant:
 
     def row(self) -> Row:
         follows = self.following.delegate if self.following else None
-        row = Row(self.name, self.settings.delegate, self.settings.threads, self.flags, follows)
+        flags = self.flags + f" --runtime {self.tag}" * bool(self.tag)
+        row = Row(self.title, self.settings.delegate, self.settings.threads, flags, follows, runtime=self.runtime)
         if self.error:
             return replace(row, error=shown(self.error))
         return replace(row, measured=self._measured(), sustained=self.sustained)
@@ -75,6 +84,7 @@ class Entrant:
             p95_ms=p95_ms,
             p99_ms=p99_ms,
             mean_ms=float(np.mean(times_ms)),
+            span_ms=(mean_span if self.following else median_span)(times_ms),
             stages_ms={name: typical(cost.stages_ms[name] for cost in self.costs) for name in STAGES},
             find_ms=_median(cost.find_ms for cost in self.costs),
             cpu_percent=100 * sum(cost.processor_ms for cost in self.costs) / sum(cost.clock_ms for cost in self.costs),
@@ -149,6 +159,5 @@ def other_form(entrant: Entrant, is_last_on_cpu: bool) -> Entrant | None:
     else:
         return None
     following = entrant.following and replace(entrant.following, precision=form)
-    return Entrant(
-        f"{entrant.name} {form}", replace(settings, precision=form), f"{entrant.flags} --precision {form}", following
-    )
+    name, flags = f"{entrant.name} {form}", f"{entrant.flags} --precision {form}"
+    return Entrant(name, replace(settings, precision=form), flags, following, runtime=entrant.runtime, tag=entrant.tag)

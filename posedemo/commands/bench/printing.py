@@ -6,7 +6,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from posedemo.commands.bench.results import EVEN, STAGES, Baseline, Measured, Report, Row, figure
+from posedemo.commands.bench.comparing import cautions, doubt, like, ratio
+from posedemo.commands.bench.noise import EVEN, FRAMES_FOR
+from posedemo.commands.bench.results import STAGES, Measured, Report, Row, figure
 from posedemo.commands.bench.verdict import verdict
 from posedemo.system.terminal import console, table
 
@@ -31,9 +33,12 @@ def print_report(report: Report, first: bool) -> None:
         _print_layers(report.layers)
     ran = [(row, row.measured) for row in rows if row.measured]
     longest_ms = max((row.ms for row, _ in ran), default=1)
-    bar_cells = min(max(out.width - 72, 4), 24)
-    headings: Sequence[str] = ("ms a frame", "mean" if report.follow else "p50", "p95", "p99", *STAGES, "")
-    out.print(table(headings, (_times(row, longest_ms, bar_cells) for row in rows), range(1, 7)), "")
+    tails = [name for name in FRAMES_FOR if name != "p50" and any(name in each.percentiles for _, each in ran)]
+    bar_cells = min(max(out.width - 86, 4), 24)
+    typical = "mean" if report.follow else "p50"
+    headings: Sequence[str] = ("ms a frame", "", typical, "spread", *tails, *STAGES, "")
+    lines = (_times(row, tails, longest_ms, bar_cells) for row in rows)
+    out.print(table(headings, lines, range(2, len(headings) - 1)), "")
     if report.follow:
         out.print("While anyone is followed, no row counts the wait for its finder, whose own time is below.\n")
     if ran:
@@ -45,10 +50,10 @@ def print_report(report: Report, first: bool) -> None:
         headings = ("sustained", "first ms", "last ms", "ms over time", "hottest", "clock fell")
         out.print(table(headings, sustained, (1, 2, 4)), "")
     if report.baseline:
-        _print_baseline(rows, report.baseline)
-    if report.unlike_baseline:
-        out.print(f"{report.unlike_baseline}\n", style="bold")
+        _print_baseline(report, report.baseline)
     out.print(table(("", ""), ((row.name, _about(row)) for row in rows)), "")
+    for caution in cautions(report):
+        out.print(caution, style="bold")
     out.print(verdict(report), style="bold", soft_wrap=not out.is_terminal)
 
 
@@ -57,11 +62,18 @@ def _bar(share: float, width: int) -> str:
     return "\u2588" * whole + (chr(0x2590 - part) if part else "")
 
 
-def _times(row: Row, longest_ms: float, bar_cells: int) -> list[str]:
+def _times(row: Row, tails: list[str], longest_ms: float, bar_cells: int) -> list[str]:
     if not (measured := row.measured):
-        return [row.name, *["-"] * 6, "failed"]
-    values_ms = (row.ms, measured.p95_ms, measured.p99_ms, *measured.stages_ms.values())
-    return [row.title, *map(figure, values_ms), _bar(row.ms / longest_ms, bar_cells)]
+        return [row.name, "", *["-"] * (2 + len(tails) + len(STAGES)), "failed"]
+    return [
+        row.title,
+        measured.precision,
+        figure(row.ms),
+        "-".join(map(figure, measured.span_ms)) if measured.span_ms else "unknown",
+        *(figure(measured.percentiles[name]) if name in measured.percentiles else "-" for name in tails),
+        *map(figure, measured.stages_ms.values()),
+        _bar(row.ms / longest_ms, bar_cells),
+    ]
 
 
 def _costs(row: Row, measured: Measured) -> list[str]:
@@ -125,16 +137,16 @@ def _sustained(row: Row) -> list[str]:
     ]
 
 
-def _print_baseline(rows: list[Row], baseline: Baseline) -> None:
-    now_ms, before_ms = {row.name: row.ms for row in rows if row.measured}, {row.name: row.ms for row in baseline.rows}
-    lines = []
-    for name in now_ms | before_ms:
-        now, before, change = now_ms.get(name), before_ms.get(name), ""
-        if now and before:
-            ratio = max(now, before) / min(now, before)
-            change = "the same" if ratio <= EVEN else f"{ratio:.2f} times as {'slow' if now > before else 'fast'}"
-        lines.append((name, figure(now) if now else "-", figure(before) if before else "-", change))
-    console().print(f"Baseline: {baseline.about}", table(("ms a frame", "now", "baseline", ""), lines, (1, 2)), "")
+def _print_baseline(report: Report, baseline: Report) -> None:
+    lines, left = [], [row for row in baseline.rows if row.measured]
+    for row in report.rows:
+        if row.measured:
+            earlier = like(row, baseline.rows)
+            change = (figure(earlier.ms), doubt(report) or str(ratio(row, earlier))) if earlier else ("-", "")
+            lines.append((row.name, row.measured.precision, figure(row.ms), *change))
+            left = [each for each in left if each is not earlier]
+    lines += [(row.name, row.measured.precision, "-", figure(row.ms), "") for row in left if row.measured]
+    console().print(f"Baseline: {baseline.about}", table(("ms a frame", "", "now", "baseline", ""), lines, (2, 3)), "")
 
 
 def _print_layers(layers: list[dict[str, Any]]) -> None:

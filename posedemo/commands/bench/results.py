@@ -1,19 +1,20 @@
-"""What `bench` found. The fields' names are the keys of its JSON."""
+"""What `bench` found. The fields' names are the keys of its JSON; a default stands for what older reports lack."""
 
 from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import PurePath
 from typing import Any, Literal
 
+from posedemo.commands.bench.noise import BUSY, EVEN, FEWEST_FRAMES, FRAMES_FOR, Span
 from posedemo.config.backends import CPU
+from posedemo.system.names import printable
 
 # The reference is what the others were compared with; in frames with nobody, 8-bit rows have one of their own.
 # Of an unchecked row, nothing could be compared.
 Standing = Literal["reference", "8-bit reference", "right", "wrong", "unchecked"]
-EVEN = 1.1  # times that are closer than this are noise
+SAMPLE = "sample"
 STOCK = "stock"  # the row of the file as it is
 STAGES = ("prepare", "inference", "decode")
 
@@ -22,10 +23,10 @@ def figure(ms: float) -> str:
     return f"{ms:.{1 if ms >= 1 else 2}f}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     label: str
-    precision: str
+    precision: str = ""
     renderer: str | None
     software: bool
     startup_s: float
@@ -34,25 +35,33 @@ class Facts:
     partitions: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Measured(Facts):
+    """A percentile means something only if `percentiles` names it. `span_ms` is the 95% interval of the row's time."""
+
     frames: int
     p50_ms: float
     p95_ms: float
     p99_ms: float
-    mean_ms: float
+    mean_ms: float = 0.0
+    span_ms: Span | None = None
     stages_ms: dict[str, float]
-    find_ms: float | None  # with --follow, the median of the finder's runs
+    find_ms: float | None = None  # with --follow, the median of the finder's runs
     cpu_percent: float
     peak_memory_mb: float
-    check: Standing
-    frames_compared: int
-    frames_failed: int
-    frames_with_people: int
-    frames_with_people_failed: int
-    mean_keypoint_px: float | None  # the mean of the frames' means
+    check: Standing = "unchecked"
+    frames_compared: int = 0
+    frames_failed: int = 0
+    frames_with_people: int = 0
+    frames_with_people_failed: int = 0
+    mean_keypoint_px: float | None = None  # the mean of the frames' means
     worst_keypoint_px: float | None
-    output_error: float | None  # the median, over the frames that had no keypoint to compare
+    output_error: float | None = None  # the median, over the frames that had no keypoint to compare
+
+    @property
+    def percentiles(self) -> dict[str, float]:
+        """Those that so many frames can carry."""
+        return {name: getattr(self, f"{name}_ms") for name, least in FRAMES_FOR.items() if self.frames >= least}
 
     @property
     def agrees(self) -> bool:
@@ -72,11 +81,16 @@ class Row:
     name: str
     delegate: str
     threads: int
-    flags: str  # that choose it
+    flags: str = ""  # that choose it
     follow_delegate: str | None = None
     measured: Measured | None = None
     error: str | None = None  # where it was not measured
     sustained: Sequence[Moment] = ()
+    runtime: str = ""
+
+    @property
+    def is_stock(self) -> bool:
+        return self.name.partition(" ")[0] == STOCK
 
     @property
     def device(self) -> str:
@@ -103,63 +117,57 @@ class Row:
 
         `stock` takes one more flag, so it has to win by more than noise.
         """
-        return not self.sustained, self.lasting_ms * (EVEN if self.name == STOCK else 1)
+        return not self.sustained, self.lasting_ms * (EVEN if self.is_stock else 1)
+
+    @property
+    def cold_and_hot(self) -> tuple[list[float], list[float]]:
+        """The times of the first and the last tenth of the sustained run; of a short one, enough for a spread."""
+        times_ms = [moment.ms for moment in self.sustained]
+        count = max(len(times_ms) // 10, min(FEWEST_FRAMES, len(times_ms) // 2), 1)
+        return times_ms[:count], times_ms[-count:]
 
     @property
     def cold_and_hot_ms(self) -> tuple[float, float]:
-        """In the first and the last tenth of the sustained run."""
-        times_ms, tenth = [moment.ms for moment in self.sustained], max(1, len(self.sustained) // 10)
-        return statistics.median(times_ms[:tenth]), statistics.median(times_ms[-tenth:])
+        cold, hot = self.cold_and_hot
+        return statistics.median(cold), statistics.median(hot)
 
     def as_json(self) -> dict[str, object]:
         fields = asdict(self)
-        measured = self.measured and fields.pop("measured") | {"agrees": self.measured.agrees}
-        return {key: value for key, value in fields.items() if value} | (measured or {})
+        measured = fields.pop("measured") or {}
+        if self.measured:
+            measured |= {"agrees": self.measured.agrees, "percentiles": [*self.measured.percentiles]}
+        return {key: value for key, value in fields.items() if value} | measured
 
 
 @dataclass(frozen=True)
 class Machine:
-    posedemo: str
-    date: str
-    board: str
-    processor: str
-    cores: int
-    system: str
-    driver: str | None
-    runtime: str
-    numpy: str
-
-
-@dataclass(frozen=True)
-class EarlierRow:
-    name: str
-    on_cpu: bool
-    ms: float
-
-
-@dataclass(frozen=True)
-class Baseline:
-    about: str
-    rows: list[EarlierRow]
-    source: str
-    frame_size: str | None  # which the first release does not give
+    posedemo: str = ""
+    date: str = ""
+    board: str = ""
+    processor: str = ""
+    cores: int = 0
+    system: str = ""
+    driver: str | None = None
+    runtime: str = ""
+    numpy: str = ""
 
 
 @dataclass(frozen=True)
 class Report:
-    """Of one model."""
+    """Of one model. `other_load` is the share of the cores that other programs took meanwhile."""
 
     machine: Machine
     model: str
     model_sha256: str
-    follow: str | None
-    follow_sha256: str | None
-    finds_poses: bool
-    source: str
-    frame_size: str  # the first frame's
     rows: list[Row]
+    follow: str | None = None
+    follow_sha256: str | None = None
+    finds_poses: bool = True
+    source: str = SAMPLE
+    frame_size: str | None = None  # the first frame's
+    other_load: float | None = None
     layers: list[dict[str, Any]] = field(default_factory=list)
-    baseline: Baseline | None = None
+    baseline: Report | None = None
 
     @property
     def subject(self) -> str:
@@ -167,31 +175,46 @@ class Report:
 
     @property
     def footage(self) -> str:
-        return f"{self.source} at {self.frame_size}"
+        return printable(" at ".join(filter(None, (self.source, self.frame_size))))
 
     @property
-    def unlike_baseline(self) -> str | None:
-        """A warning, where it saw other frames. On another board, the same clip may lie in another folder."""
-        if not (earlier := self.baseline):
-            return None
-        names = {source if "://" in source else PurePath(source).name for source in (earlier.source, self.source)}
-        if len(names) == 1 and earlier.frame_size in (None, self.frame_size):
-            return None
-        footage = " at ".join(filter(None, (earlier.source, earlier.frame_size)))
-        return (
-            f"The baseline ran on {footage}, and this run on {self.footage}, so their times are not of the same work."
-        )
+    def about(self) -> str:
+        machine = self.machine
+        facts = (self.model, machine.board, machine.processor, machine.runtime, self.source, machine.date[:10])
+        return printable(", ".join(fact for fact in facts if fact and fact != "unknown"))
+
+    @property
+    def busy(self) -> bool:
+        return (self.other_load or 0) > BUSY
 
     def as_json(self) -> dict[str, object]:
+        own = ("model", "model_sha256", "follow", "follow_sha256", "source", "frame_size", "other_load")
         return {
             **asdict(self.machine),
-            "model": self.model,
-            "model_sha256": self.model_sha256,
-            "follow": self.follow,
-            "follow_sha256": self.follow_sha256,
-            "source": self.source,
-            "frame_size": self.frame_size,
+            **{name: getattr(self, name) for name in own},
             **({"layers": self.layers} if self.layers else {}),
             "rows": [row.as_json() for row in self.rows],
-            **({"baseline": asdict(self.baseline) | {"warning": self.unlike_baseline}} if self.baseline else {}),
         }
+
+
+@dataclass(frozen=True)
+class EarlierRow:
+    """`compared_with` names this run's rows that did the same work."""
+
+    name: str
+    on_cpu: bool
+    ms: float
+    precision: str
+    span_ms: Span | None
+    compared_with: list[str]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a report's JSON keeps of the earlier one."""
+
+    about: str
+    rows: list[EarlierRow]
+    source: str
+    frame_size: str | None
+    warning: str | None

@@ -6,7 +6,7 @@ import json
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -14,17 +14,19 @@ import numpy as np
 
 from posedemo import __version__
 from posedemo.commands.bench import worker
-from posedemo.commands.bench.baseline import read_baselines, work
+from posedemo.commands.bench.baseline import read_reports, work
 from posedemo.commands.bench.chart import Chart
+from posedemo.commands.bench.comparing import cautions, like, other_frames
 from posedemo.commands.bench.measuring import Effort, measure
 from posedemo.commands.bench.printing import print_report
-from posedemo.commands.bench.results import Baseline, Machine, Report
-from posedemo.commands.bench.subject import SAMPLE, Subject
+from posedemo.commands.bench.results import SAMPLE, Baseline, EarlierRow, Machine, Report
+from posedemo.commands.bench.subject import Subject, with_named_follower
 from posedemo.commands.bench.verdict import unmet, verdict
 from posedemo.config import InferenceConfig, SourceConfig
+from posedemo.config.backends import CPU
 from posedemo.config.guard import refuse_overwriting
 from posedemo.config.inference import processors
-from posedemo.delegates.runtime import load_runtime
+from posedemo.delegates.runtime import installed_runtimes
 from posedemo.errors import PosedemoError, SourceError
 from posedemo.networks.loading import model_paths
 from posedemo.sources import open_source
@@ -39,18 +41,23 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Order:
     models: Sequence[str]
+    runtimes: Sequence[str]
     source: str | None
     effort: Effort
     baseline: Path | None
     required: Sequence[str]
     plot: Path | None
+    overwrite: bool
     as_json: bool
 
 
 def bench(settings: InferenceConfig, order: Order) -> int:
-    runtime, source = load_runtime(settings.runtime), order.source or SAMPLE
+    runtimes, source = _runtimes(order.runtimes), order.source or SAMPLE
     with closing(ProgressBar()) as bar, ExitStack() as stack:
-        subjects = [Subject.load(replace(settings, model=name), source, bar.update) for name in order.models]
+        subjects = [
+            Subject.load(with_named_follower(replace(settings, model=name)), source, bar.update)
+            for name in order.models
+        ]
         baselines = _baselines(order.baseline, subjects)
         with closing(open_source(source, SourceConfig())) as opened:
             if opened.replay:
@@ -59,11 +66,11 @@ def bench(settings: InferenceConfig, order: Order) -> int:
             refuse_overwriting(
                 {"--plot": order.plot}, [*opened.paths, *files, order.baseline, settings.library, settings.follow]
             )
-        chart = stack.enter_context(closing(Chart(order.plot))) if order.plot else None
+        chart = stack.enter_context(closing(Chart(order.plot, order.overwrite))) if order.plot else None
 
-        machine, reports = _machine(runtime.label, order.as_json), []
+        machine, reports = _machine(" and ".join(runtimes.values()), order.as_json), []
         for subject, baseline in zip(subjects, baselines, strict=True):
-            rows, layers, frame_size = measure(subject, order.effort, bar.update)
+            found = measure(subject, runtimes, order.effort, bar.update)
             report = Report(
                 machine,
                 model=printable(subject.model.label),
@@ -72,9 +79,10 @@ def bench(settings: InferenceConfig, order: Order) -> int:
                 follow_sha256=subject.follower.sha256 if subject.follower else None,
                 finds_poses=subject.finds_poses,
                 source=shown(opened.name),
-                frame_size=str(frame_size),
-                rows=rows,
-                layers=layers,
+                frame_size=str(found.frame_size),
+                other_load=found.other_load,
+                rows=found.rows,
+                layers=found.layers,
                 baseline=baseline,
             )
             reports.append(report)
@@ -88,23 +96,54 @@ def bench(settings: InferenceConfig, order: Order) -> int:
             for report in reports
         ]
         if order.as_json:
-            each = [r.as_json() | {"verdict": verdict(r), "unmet": f} for r, f in zip(reports, faults, strict=True)]
+            each = [_as_json(report) | {"unmet": its} for report, its in zip(reports, faults, strict=True)]
             with suppress(BrokenPipeError):
                 print(json.dumps(each[0] if len(each) == 1 else {"models": each}, indent=2), flush=True)
         if chart:
             chart.draw(reports)
     for report, its_faults in zip(reports, faults, strict=True):
-        if report.unlike_baseline:
-            log.warning("%s", report.unlike_baseline)
+        for caution in cautions(report) if order.as_json else ():
+            log.warning("%s", caution)
         for fault in its_faults:
             log.error("posedemo: %s does not meet %s", report.model, fault)
     return int(any(faults) or not all(any(row.measured for row in report.rows) for report in reports))
 
 
-def _baselines(path: Path | None, subjects: list[Subject]) -> list[Baseline | None]:
+def _runtimes(asked: Sequence[str]) -> dict[str, str]:
+    """The label of each, by its name. Two do not load into one process."""
+    usual = next(iter(installed_runtimes()), "auto")
+    first, *others = dict.fromkeys(usual if name == "auto" else name for name in asked)
+    labels = {first: worker.runtime_label(first)}
+    for name in others:
+        with closing(Child(f"--runtime {name}")) as child:
+            labels[name] = child.call(worker.runtime_label, name)
+    return labels
+
+
+def _as_json(report: Report) -> dict[str, object]:
+    record = report.as_json() | {"verdict": verdict(report), "cautions": cautions(report)}
+    if earlier := report.baseline:
+        rows = [
+            EarlierRow(
+                printable(row.name),
+                row.device == CPU,
+                row.ms,
+                row.measured.precision,
+                row.measured.span_ms,
+                [each.name for each in report.rows if like(each, earlier.rows) is row],
+            )
+            for row in earlier.rows
+            if row.measured
+        ]
+        baseline = Baseline(earlier.about, rows, printable(earlier.source), earlier.frame_size, other_frames(report))
+        record["baseline"] = asdict(baseline)
+    return record
+
+
+def _baselines(path: Path | None, subjects: list[Subject]) -> list[Report | None]:
     if path is None:
         return [None] * len(subjects)
-    earlier = read_baselines(path)
+    earlier = read_reports(path)
     found = [
         earlier.get(work(each.model.sha256, each.model.label, each.follower.sha256 if each.follower else None))
         for each in subjects

@@ -10,19 +10,22 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from posedemo import sample
+from posedemo.commands.bench.results import SAMPLE
 from posedemo.config import InferenceConfig, SourceConfig
+from posedemo.config.inference import NOBODY
 from posedemo.errors import ModelError, SourceError
 from posedemo.frame import Frame
 from posedemo.graph.reader import read_file
 from posedemo.inference.agreement import sample_dancers
-from posedemo.inference.placement import load_follower
+from posedemo.inference.engines import Engines
+from posedemo.inference.lineup import follower_of, wanted
+from posedemo.networks.base import Role
 from posedemo.networks.catalogue import Progress
-from posedemo.networks.loading import Model, graphs_in, load_model, model_paths
+from posedemo.networks.loading import Model, graphs_in, model_paths
 from posedemo.networks.plain import Plain
 from posedemo.pose import Pose
 from posedemo.sources import open_source
 
-SAMPLE = "sample"
 _PATIENCE_S = 20.0  # with a camera or a stream
 
 
@@ -34,6 +37,11 @@ class _PlainModel(Model):
         return f"{self.name} (input {', '.join(shapes)})"
 
 
+def with_named_follower(settings: InferenceConfig) -> InferenceConfig:
+    """So that one that cannot be had is an error: a report must not go on without it."""
+    return replace(settings, follow=follower_of(settings) or NOBODY)
+
+
 @dataclass(frozen=True)
 class Subject:
     settings: InferenceConfig
@@ -43,11 +51,13 @@ class Subject:
 
     @staticmethod
     def load(settings: InferenceConfig, source: str, progress: Progress) -> Subject:
-        paths, follower = model_paths(settings, progress), load_follower(settings, progress)
+        lineup = wanted(settings)
+        paths = model_paths(settings, progress)
         try:
-            return Subject(settings, load_model(settings), source, follower)
+            models = Engines(live=False).load(lineup, progress)
+            return Subject(settings, models[Role.FINDER], source, models.get(Role.FOLLOWER))
         except ModelError:
-            if len(paths) > 1 or settings.input_size or follower:
+            if len(paths) > 1 or settings.input_size or settings.follower:
                 raise
         content = read_file(paths[0])
         network = Plain([graphs[0] for graphs in graphs_in(content, str(paths[0]))])

@@ -2,26 +2,53 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Iterator
 
-from posedemo.commands.bench.results import EVEN, STOCK, Measured, Report, Row
+from posedemo.commands.bench.comparing import doubt, like, ratio
+from posedemo.commands.bench.noise import EVEN, FEWEST_FRAMES, Ratio, Span, median_span
+from posedemo.commands.bench.results import Measured, Report, Row
 from posedemo.config.backends import BACKENDS, CPU, spelt
-from posedemo.inference.placement import SLOWEST_FIND_MS
+from posedemo.inference.lineup import SLOWEST_FIND_MS
 
 log = logging.getLogger(__name__)
 
 
 def verdict(report: Report) -> str:
     ran = [(row, row.measured) for row in report.rows if row.measured]
-    sentences = [_advice(ran, report.rows)]
+    sentences = [_advice(ran, report), *_of_runtimes(report)]
     for row, _ in ran:
-        cold_ms, hot_ms = row.cold_and_hot_ms if row.sustained else (0, 0)
-        if hot_ms > cold_ms * EVEN:
-            sentences.append(f"Under sustained load {row.name} became {hot_ms / cold_ms - 1:.0%} slower.")
+        if row.sustained and not report.busy and (heat := _heat(row)).slower:
+            sentences.append(f"Under sustained load {row.name} became {heat.value - 1:.0%} slower.")
     if ran and report.finds_poses and all(measured.worst_keypoint_px is None for _, measured in ran):
         sentences.append("Nobody was found clearly, so no keypoint was compared.")
     return " ".join(sentences)
+
+
+def _heat(row: Row) -> Ratio:
+    (cold_ms, hot_ms), (cold, hot) = row.cold_and_hot_ms, row.cold_and_hot
+    return Ratio.of(hot_ms, median_span(hot), cold_ms, median_span(cold))
+
+
+def _lasting(row: Row, measured: Measured) -> tuple[float, Span | None]:
+    return row.lasting_ms, median_span(row.cold_and_hot[1]) if row.sustained else measured.span_ms
+
+
+def _of_runtimes(report: Report) -> Iterator[str]:
+    """On each device, the first runtime's fastest row that another runtime has too."""
+    right = [row for row in report.rows if row.measured and row.measured.agrees and not row.measured.software]
+    runtimes = list(dict.fromkeys(row.runtime for row in report.rows))
+    for runtime, device in itertools.product(runtimes[1:], dict.fromkeys(row.device for row in right)):
+        others = [row for row in right if row.runtime == runtime]
+        firsts = sorted((r for r in right if (r.runtime, r.device) == (runtimes[0], device)), key=lambda r: r.ms)
+        for row, other in itertools.islice(((r, o) for r in firsts if (o := like(r, others))), 1):
+            if not report.busy:
+                yield f"{other.name} against {row.name}: {ratio(other, row)}."
+    for runtime in runtimes if runtimes[1:] else ():
+        wrong = [r.name for r in report.rows if r.runtime == runtime and r.measured and r.measured.check == "wrong"]
+        if wrong:
+            yield f"{runtime} gave wrong results in {', '.join(wrong)}."
 
 
 def _ms(row: Row) -> str:
@@ -35,7 +62,7 @@ def _finding(*ran: tuple[Row, Measured]) -> str:
     return f" Beside that, finding takes {' and '.join(times)}." if times else ""
 
 
-def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
+def _advice(ran: list[tuple[Row, Measured]], report: Report) -> str:
     finds_ms = (measured.find_ms for _, measured in ran if measured.find_ms and measured.agrees)
     slowest_ms = max(SLOWEST_FIND_MS, min(finds_ms, default=0) * EVEN)
 
@@ -55,19 +82,30 @@ def _advice(ran: list[tuple[Row, Measured]], rows: list[Row]) -> str:
         return "Nothing ran on the CPU, and there is no GPU here." if ran else "Nothing ran."
     use_cpu = f"Use the CPU, at {_ms(cpu)} with {cpu.flags}"
     if not (best and on_best):
-        return f"{use_cpu}: {_why_no_other(real, bool(others), rows)}.{_finding((cpu, on_cpu))}"
-    ratio, finding = best.lasting_ms / cpu.lasting_ms, _finding((best, on_best), (cpu, on_cpu))
+        return f"{use_cpu}: {_why_no_other(real, bool(others), report.rows)}.{_finding((cpu, on_cpu))}"
+    times, finding = (
+        Ratio.of(*_lasting(best, on_best), *_lasting(cpu, on_cpu)),
+        _finding((best, on_best), (cpu, on_cpu)),
+    )
+    if report.busy:
+        return f"No verdict on {best.name} against the CPU: other programs were busy. Run it again without them."
+    if times.span is None:
+        more = "a longer --sustain" if best.sustained else f"--frames {FEWEST_FRAMES} or more"
+        return f"No verdict on {best.name} against the CPU: that takes {more}."
+    forms = f", in {on_best.precision} against {on_cpu.precision}" * (on_best.precision != on_cpu.precision)
     device = "GPU" if BACKENDS[best.device].gpu else "accelerator"
     worth = f"The {device} is worth using: {best.flags} takes {_ms(best)}"
     if best.follow_delegate == best.delegate:
         finding += f" Its followers share the {device} with the finder, and may queue behind it."
     if finds_late(on_best) and not finds_late(on_cpu):
         return f"{use_cpu}: the best other delegate, {best.name}, finds newcomers too late.{finding}"
-    if ratio * EVEN < 1:
-        return f"{worth}, {1 / ratio:.1f} times as fast as the CPU at its best.{finding}"
+    if times.faster:
+        return f"{worth}. Against the CPU at its best it is {times}{forms}.{finding}"
     if finds_late(on_cpu) and not finds_late(on_best):
         return f"{worth}, and the CPU, at {_ms(cpu)}, finds newcomers too late.{finding}"
-    how = f"takes {ratio:.1f} times as long" if ratio > EVEN else "is no faster"
+    if not (times.slower or times.even):
+        return f"No verdict on {best.name} against the CPU: their times overlap. Try more --frames.{finding}"
+    how = f"is {times}{forms}" if times.slower else "is no faster"
     frees = ", though it leaves the cores free" * (on_best.cpu_percent < on_cpu.cpu_percent / 2)
     return f"{use_cpu}: the best other delegate, {best.name}, {how}{frees}.{finding}"
 
@@ -91,29 +129,42 @@ def _fault(measured: Measured) -> str:
     return f"gave other {'poses' if measured.output_error is None else 'outputs'} than the CPU"
 
 
-def required_row(report: Report, spelling: str) -> Row | None:
-    """The delegate as that spelling runs it; of the CPU's rows, the fastest."""
+def required_rows(report: Report, spelling: str) -> list[Row]:
+    """For each runtime, the delegate as that spelling runs it; of the CPU's rows, the fastest."""
     for name in spelt(spelling):
-        rows = [row for row in report.rows if row.device == name and row.name != STOCK]
+        rows = [row for row in report.rows if row.device == name and not row.is_stock]
         if name == CPU:
             rows.sort(key=lambda row: row.ms if row.measured else float("inf"))
         if rows:
-            return rows[0]
-    return None
+            return list({row.runtime: row for row in reversed(rows)}.values())
+    return []
 
 
 def unmet(report: Report, spelling: str) -> Iterator[str]:
-    row = required_row(report, spelling)
-    if row is None:
+    if not (rows := required_rows(report, spelling)):
         yield "it is not there. It may need --delegate-lib."
-    elif not row.measured:
-        yield f"it failed. {row.error}"
-    elif not row.measured.agrees:
-        yield f"it {_fault(row.measured)}."
-    elif report.baseline:
-        earlier = (each for each in report.baseline.rows if each.name != STOCK)
-        same = (each.ms for each in earlier if (each.on_cpu if row.device == CPU else each.name == row.name))
-        if (before_ms := min(same, default=None)) is None:
-            log.warning("The baseline has no time for %s, so --require does not hold it to one.", row.name)
-        elif row.ms > before_ms * EVEN:
-            yield f"it takes {row.ms:.1f} ms a frame, {row.ms / before_ms - 1:.0%} over its baseline's {before_ms:.1f}."
+    for row in rows:
+        it = row.name if rows[1:] else "it"
+        if not row.measured:
+            yield f"{it} failed. {row.error}"
+        elif not row.measured.agrees:
+            yield f"{it} {_fault(row.measured)}."
+        elif report.baseline and (fault := _slowed(row, report, report.baseline)):
+            yield f"{it} {fault}"
+
+
+def _slowed(row: Row, report: Report, baseline: Report) -> str | None:
+    """A longer time passes only where the spread shows that it may be noise."""
+    if not (earlier := like(row, baseline.rows, any_threads=True)):
+        log.warning("The baseline has no row like %s, so --require does not hold it to a time.", row.name)
+        return None
+    times, why = ratio(row, earlier), doubt(report)
+    if times.value <= EVEN:
+        return None
+    took = f"takes {row.ms:.1f} ms a frame"
+    if why or times.span is None:
+        return f"{took}, and its baseline {earlier.ms:.1f}. That may mean nothing: {why or times}."
+    if times.slower:
+        return f"{took}, {times.value - 1:.0%} over its baseline's {earlier.ms:.1f}."
+    log.warning("%s %s, and its baseline %.1f, but their times overlap. Try more --frames.", row.name, took, earlier.ms)
+    return None

@@ -14,12 +14,12 @@ from posedemo import sample
 from posedemo.commands.bench.results import STAGES, Facts
 from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS
+from posedemo.delegates.runtime import load_runtime
 from posedemo.frame import Frame
 from posedemo.inference.agreement import Answer
 from posedemo.inference.engine import Engine
 from posedemo.inference.following import Following
 from posedemo.inference.forms import settled
-from posedemo.inference.placement import Lane
 from posedemo.inference.trial import own_host
 from posedemo.networks.loading import Model
 from posedemo.system.board import clocks_mhz, memory_mb, temperature_c
@@ -43,8 +43,12 @@ class _Held:
     """For the life of the process."""
 
     engines: list[Engine]  # with --follow, the finder and the follower
-    lane: Lane
+    lane: Engine | Following
     round_and_round: Iterator[Frame]
+
+
+def runtime_label(name: str) -> str:
+    return load_runtime(name).label
 
 
 def driver() -> str:

@@ -163,7 +163,7 @@ def _order(names: list[str]) -> list[int | None]:
     if len(names) == len(KEYPOINTS) and len({*plain}) == 1:  # they have only numbers
         log.warning("The keypoints have no names, so they are taken to be in COCO's order.")
         return list(range(len(KEYPOINTS)))
-    spellings = {}
+    spellings: dict[str, int] = {}
     for at, name in enumerate(KEYPOINTS):
         side, _, part = name.rpartition("_")
         spellings |= dict.fromkeys((side + part, part + side, side[:1] + part, part + side[:1]), at)

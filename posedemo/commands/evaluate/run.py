@@ -12,15 +12,18 @@ from pathlib import Path
 import msgspec
 
 from posedemo import __version__
+from posedemo.commands.bench.subject import with_named_follower
 from posedemo.commands.evaluate import worker
 from posedemo.commands.evaluate.labels import LabelledPicture, read_labels
 from posedemo.commands.evaluate.scoring import Scores, score
 from posedemo.config import InferenceConfig
 from posedemo.errors import PosedemoError, SourceError
 from posedemo.frame import Frame
-from posedemo.inference.placement import load_follower
+from posedemo.inference.engines import Engines
+from posedemo.inference.lineup import wanted
+from posedemo.networks.base import Role
 from posedemo.networks.catalogue import Progress
-from posedemo.networks.loading import Model, load_model
+from posedemo.networks.loading import Model
 from posedemo.pose import Pose
 from posedemo.system.child import Child
 from posedemo.system.names import printable
@@ -62,8 +65,9 @@ def evaluate(labels: Path, folder: Path, asked: Sequence[InferenceConfig], as_js
     pictures, missing = read_labels(labels, folder)
     with closing(ProgressBar()) as bar:
         # First of all, so that a wrong name is not found after an hour.
-        pairs = [(load_model(settings, bar.update), load_follower(settings, bar.update)) for settings in asked]
-        rows = [_row(*pair, settings, pictures, bar.update) for pair, settings in zip(pairs, asked, strict=True)]
+        asked, engines = [with_named_follower(settings) for settings in asked], Engines(live=False)
+        loaded = [engines.load(wanted(settings), bar.update) for settings in asked]
+        rows = [_row(models, settings, pictures, bar.update) for models, settings in zip(loaded, asked, strict=True)]
     people = sum(person.scored for picture in pictures for person in picture.people)
     limits = asked[0].threshold, asked[0].max_poses
     whole = Evaluation(__version__, printable(labels), len(pictures), missing, people, *limits, rows)
@@ -78,8 +82,9 @@ def evaluate(labels: Path, folder: Path, asked: Sequence[InferenceConfig], as_js
 
 
 def _row(
-    model: Model, follower: Model | None, settings: InferenceConfig, pictures: list[LabelledPicture], progress: Progress
+    models: dict[Role, Model], settings: InferenceConfig, pictures: list[LabelledPicture], progress: Progress
 ) -> ScoredRow:
+    model, follower = models[Role.FINDER], models.get(Role.FOLLOWER)
     row = ScoredRow(
         model=printable(model.label),
         model_sha256=model.sha256,
@@ -93,12 +98,12 @@ def _row(
     with closing(Child(settings.delegate, model=model.name)) as child:
         try:
             progress(f"Starting {what}", None)
-            row = msgspec.structs.replace(row, **child.call(worker.start, model, follower, settings, compiling=True))
+            row = msgspec.structs.replace(row, **child.call(worker.start, settings, compiling=True))
             for number, picture in enumerate(pictures):
                 progress(what, number / len(pictures))
                 frame = replace(Frame.of(read_picture(picture.path)), file=str(number))
                 scale = _scale(picture, frame)
-                found.append([_scaled(pose, scale) for pose in child.call(worker.poses, frame)])
+                found.append([_scaled(pose, scale) for pose in child.call(worker.poses, frame, settings)])
         except SourceError:
             raise
         except PosedemoError as error:

@@ -8,20 +8,22 @@ from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS, spelt
 from posedemo.delegates.runtime import load_runtime
 from posedemo.frame import Frame
-from posedemo.inference.placement import Lane, engines_of, open_lane
+from posedemo.inference.engines import Engines
+from posedemo.inference.lineup import wanted
+from posedemo.inference.team import Team
 from posedemo.inference.trial import own_host
-from posedemo.networks.loading import Model
 from posedemo.pose import Pose
+from posedemo.update import Ask
 
-_lanes: list[Lane] = []  # one, for the life of the process
+_teams: list[Team] = []  # one, for the life of the process
 
 
-def start(model: Model, follower: Model | None, settings: InferenceConfig) -> dict[str, str]:
+def start(settings: InferenceConfig) -> dict[str, str]:
     """Returns what the settings came to."""
     cv2.setNumThreads(1)
     host = own_host(*(name for spelling in settings.delegates for name in spelt(spelling) or BACKENDS))
-    _lanes.append(open_lane(model, settings, host, follower))
-    engines = [engine for engine in engines_of(_lanes[0]) if engine]
+    _teams.append(Team(Engines(live=False).open(wanted(settings), host), host, live=False))
+    engines = _teams[0].engines.values()
     forms = (each.settings.precision.replace("auto", BACKENDS[each.name].precision) for each in engines)
     return {
         "runtime": load_runtime(settings.runtime).label,
@@ -30,5 +32,5 @@ def start(model: Model, follower: Model | None, settings: InferenceConfig) -> di
     }
 
 
-def poses(frame: Frame) -> list[Pose]:
-    return _lanes[0].run(frame).poses
+def poses(frame: Frame, settings: InferenceConfig) -> list[Pose]:
+    return _teams[0].run(frame, Ask(settings)).poses
