@@ -74,7 +74,7 @@ class Isf:
     pictures: Mapping[str, str]  # the type of each input that is a texture
     imported: Mapping[str, Path]
     passes: tuple[Pass, ...]
-    in_pixels: frozenset[str]  # the points that do not range over 0 to 1
+    in_pixels: frozenset[str]  # the points with a wide range, or with none and divided by RENDERSIZE
     former: frozenset[str] = frozenset()  # parameters that an edit has removed, and a config may still name
 
     @property
@@ -172,7 +172,9 @@ def _declared(path: Path, text: str, vertex: str | None, header: Mapping[str, An
         for side in (step.width, step.height):
             size_of(side, dict.fromkeys(("WIDTH", "HEIGHT", *parameters), 1.0))
     points = (name for name, parameter in parameters.items() if parameter.type == "point2D")
-    in_pixels = frozenset(name for name in points if max(inputs[name].get("MAX") or [1]) > 2)
+    ranges = {name: inputs[name].get("MAX") for name in points}
+    divided = re.findall(r"(\w+)(?:\.xy)?\s*/\s*RENDERSIZE", text + (vertex or ""))
+    in_pixels = frozenset(name for name, most in ranges.items() if (max(most) > 2 if most else name in divided))
     return Isf(path, text, vertex, parameters, pictures, imported, passes, in_pixels)
 
 

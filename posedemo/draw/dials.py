@@ -51,6 +51,8 @@ class Dials:
             return self._joint(key, name, parameter, in_pixels)
         if parameter.type == "float" and name in MEASURES:
             return self._measure(key, name, parameter, spanning=False)
+        if in_pixels and isinstance(point := parameter.default, tuple) and max(point) <= 1:  # it knew no size
+            return point[0] * self._size.width, point[1] * self._size.height
         return parameter.default
 
     def _joint(self, key: str, name: str, parameter: Parameter, in_pixels: bool) -> Constant:
