@@ -36,6 +36,9 @@ _EXTRAS = {  # package: the option that needs it, and the extra that brings it
     "matplotlib": ("bench --plot", "plot"),
     "aiohttp": ("--web", "web"),
     "prometheus-client": ("--web", "web"),
+    "segno": ("photo-share", "web"),
+    "openvino": ("models convert", "convert"),
+    "pycocotools": ("eval", "eval"),
     "mido": ("--midi", "midi"),
     "python-rtmidi": ("--midi PORT", "midi"),
 }
@@ -56,6 +59,7 @@ class Finding:
     remedy: str | None = None  # only a fault has one
 
 
+DoctorReport = dict[str, list[Finding]]  # by section, as --json prints it
 Check = Callable[[InferenceConfig], Iterator[Finding]]
 
 
@@ -155,6 +159,8 @@ def _displays(settings: InferenceConfig) -> Iterator[Finding]:
     from posedemo.windows import display_fault, open_window
 
     faults = {system: display_fault(system) for system in ("wayland", "x11")}
+    if all(faults.values()):  # under a display server the card is taken, and that is no fault
+        faults["kms"] = display_fault("kms")
     for system, fault in faults.items():
         if fault:
             yield Finding(system, fault, "Start a display, or use --headless." if all(faults.values()) else None)
@@ -226,7 +232,7 @@ def _run_check(section: str, settings: InferenceConfig) -> list[Finding]:
 
 
 def doctor(settings: InferenceConfig, as_json: bool) -> None:
-    sections: dict[str, list[Finding]] = {}
+    sections: DoctorReport = {}
     with closing(ProgressBar()) as bar:
         for section, (_, remedy) in _CHECKS.items():
             bar.update(f"Checking {section.replace('_', ' ')}", None)

@@ -21,10 +21,15 @@ class _FourCC(Kind):
 @dataclass(frozen=True)
 class SourceConfig:
     spec: str | None = option(None, "The command's SOURCE.", NameOrFile(), "SOURCE", key="source", flag=False)
-    camera_size: Size | None = option(None, "Default: 640x480, or the nearest.", SizeUpTo(16384), "WxH")
-    camera_fps: float | None = option(None, "Default: 30, or the nearest.", POSITIVE, "N")
+    camera_size: Size | None = option(
+        None, "The camera's frame size. Default: the nearest to 640x480.", SizeUpTo(16384), "WxH"
+    )
+    camera_fps: float | None = option(None, "The camera's frames a second. Default: the nearest to 30.", POSITIVE, "N")
     camera_format: str | None = option(
-        None, "Such as MJPG or YUYV. Default: one that reaches the rate.", _FourCC(), "FOURCC"
+        None,
+        "The camera's pixel format, such as MJPG or YUYV. Default: one that reaches the rate.",
+        _FourCC(),
+        "FOURCC",
     )
     camera_rotate: int = option(
         0, "Turn any source clockwise before inference, for a camera on its side.", Choice((0, 90, 180, 270))

@@ -8,19 +8,20 @@ from posedemo.config.fields import option
 from posedemo.config.kinds import SizeUpTo
 from posedemo.size import Size
 
-SYSTEMS = ("wayland", "x11", "headless")
+SYSTEMS = ("wayland", "x11", "kms", "headless")
 
 
 @dataclass(frozen=True)
 class WindowConfig:
     # In the desktop's units, which HiDPI scales.
-    size: Size = option(Size(640, 480), "Of the window. Default: the frame's.", SizeUpTo(8192), "WxH")
+    size: Size = option(Size(640, 480), "The window's size. Default: the frame's.", SizeUpTo(8192), "WxH")
     fullscreen: bool = option(False, "Fill the screen.", negatable=True, live=True)
     kiosk: bool = option(
         False, "Fullscreen and mirrored, and waits for camera and display. Only Ctrl+Q quits.", negatable=True
     )
-    wayland: bool = option(False, "Use Wayland. With none of these three, the environment decides.")
+    wayland: bool = option(False, "Use Wayland. With none of these four, the environment decides.")
     x11: bool = option(False, "Use X11.")
+    kms: bool = option(False, "Draw straight to the screen, on a board with no desktop.")
     headless: bool = option(False, "Open no window, and process files once, as fast as possible.")
     title: str = "posedemo"
     visible: bool = True  # False gives a context and never shows a window

@@ -126,7 +126,9 @@ class Fence:
 class EglDisplay:
     """An initialised EGL display. EGL gives everybody the same one for the same native handle."""
 
-    def __init__(self, platform: str, native: int | None = None) -> None:
+    def __init__(self, platform: str, native: int | None = None, visual: int | None = None) -> None:
+        """`visual` is the pixel format that its windows must have."""
+        self._visual = visual
         if platform in egl_platforms():
             get = _extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
             self.handle: int = get(_PLATFORMS[platform], native, None)
@@ -145,6 +147,8 @@ class EglDisplay:
         _lib().eglChooseConfig(self.handle, wanted, found, _MAX_CONFIGS, byref(count))
         # EGL's sizes are minimums, and it would sort ten bits first.
         rgb8 = [config for config in filter(None, found) if self._values(config, colour) == [8, 8, 8]]
+        if self._visual:
+            rgb8 = [config for config in rgb8 if self._values(config, (egl.EGL_NATIVE_VISUAL_ID,)) == [self._visual]]
         return min(rgb8, key=lambda config: self._values(config, extras), default=None)
 
     def _values(self, config: int, names: tuple[int, ...]) -> list[int]:

@@ -73,7 +73,7 @@ def _is_cut(decoder: Decoder, path: Path) -> bool:
         with _Watched(path) as file, av.open(file, "r", buffer_size=4096, **ANY_TITLE) as container:
             with suppress(av.FFmpegError):
                 container.seek(0)  # fetches the index, which is usually at the end
-            return max(file.furthest, _indexed_bytes(container)) > size_bytes
+            return bool(max(file.furthest, _indexed_bytes(container)) > size_bytes)
     return "mp4" in kinds and _indexed_bytes(decoder.container) > size_bytes
 
 

@@ -1,4 +1,4 @@
-"""Wayland, X11 and headless windows. Each one's libraries are loaded only when it is opened."""
+"""Wayland, X11, KMS and headless windows. Each one's libraries are loaded only when it is opened."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ __all__ = ["Window", "choose_system", "display_fault", "open_offscreen", "open_w
 
 
 def display_fault(system: str) -> str | None:
-    """Why the "wayland" or "x11" display of the environment cannot be reached, or None if it can."""
+    """Why the "wayland", "x11" or "kms" display of the environment cannot be reached, or None if it can."""
+    if system == "kms":
+        return _card_fault()
     variable = "WAYLAND_DISPLAY" if system == "wayland" else "DISPLAY"
     name = os.environ.get(variable)
     if system == "wayland" and os.environ.get("WAYLAND_SOCKET"):  # a connection handed down by the compositor
@@ -40,8 +42,18 @@ def _x_server_answers() -> bool:
     return server_answers()
 
 
+def _card_fault() -> str | None:
+    try:
+        from posedemo.windows.kms.card import Card
+
+        Card.with_a_screen().close()
+    except DisplayError as error:
+        return str(error)
+    return None
+
+
 def choose_system(forced: str | None) -> tuple[str, str]:
-    """Returns "wayland", "x11" or "headless", and the reason. A forced choice never falls back."""
+    """Returns "wayland", "x11", "kms" or "headless", and the reason. A forced choice never falls back."""
     if forced:
         return forced, f"--{forced} was given"
     wayland_fault = display_fault("wayland")
@@ -50,7 +62,8 @@ def choose_system(forced: str | None) -> tuple[str, str]:
     x11_fault = display_fault("x11")
     if not x11_fault:
         return "x11", f"an X server is running, and {wayland_fault}"
-    raise DisplayError(f"There is no display: {wayland_fault}, and {x11_fault}. Start one, or add --headless.")
+    remedy = "Start one" if display_fault("kms") else "A screen is free: add --kms to draw straight to it"
+    raise DisplayError(f"There is no display: {wayland_fault}, and {x11_fault}. {remedy}, or add --headless.")
 
 
 def open_window(system: str, options: WindowConfig) -> Window:
@@ -63,11 +76,15 @@ def open_window(system: str, options: WindowConfig) -> Window:
         from posedemo.windows.x11 import X11Window
 
         return X11Window(options)
+    if system == "kms":
+        from posedemo.windows.kms.window import KmsWindow
+
+        return KmsWindow(options)
     if system == "headless":
         from posedemo.windows.headless import HeadlessWindow
 
         return HeadlessWindow(options)
-    raise DisplayError(f"There is no window system called {system!r}: choose wayland, x11 or headless.")
+    raise DisplayError(f"There is no window system called {system!r}: choose wayland, x11, kms or headless.")
 
 
 def open_offscreen() -> Window:

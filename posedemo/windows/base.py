@@ -16,7 +16,7 @@ class NoScreen(DisplayError):
 
 
 class Window(Protocol):
-    name: str  # "wayland", "x11" or "headless"
+    name: str  # "wayland", "x11", "kms" or "headless"
     size: Size  # of framebuffer 0, in pixels; changes only in poll(), and in resize() when headless
     scale: float  # pixels to one of the desktop's units
     fullscreen: bool

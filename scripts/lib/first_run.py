@@ -14,7 +14,7 @@ from posedemo.config import Config
 from posedemo.errors import DisplayError, ModelError
 from posedemo.networks.catalogue import at_hand, catalogue, download_dir, obtain
 from posedemo.system.terminal import ProgressBar
-from posedemo.windows import choose_system
+from posedemo.windows import choose_system, display_fault
 
 SETUP = Path(__file__).with_name("setup.sh")
 POSEDEMO = [sys.executable, "-m", "posedemo"]
@@ -80,6 +80,8 @@ def main(arguments: list[str]) -> int:
     if name or not config or config.window.system or config.window.kiosk or has_display():
         os.execv(sys.executable, POSEDEMO + arguments)
 
+    if not display_fault("kms"):
+        print("A screen is free: `scripts/demo --kms` draws straight to it.", file=sys.stderr)
     picture = config.outputs.screenshot or Path("posedemo-picture.png")
     arguments += ["--headless", "--screenshot", str(picture)]
     if not config.source.spec:

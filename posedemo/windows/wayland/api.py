@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 from types import SimpleNamespace
 from typing import Any
 
 from posedemo.errors import DisplayError
-
-
-def load(name: str, package: str, **signatures: tuple[Any, ...]) -> ctypes.CDLL:
-    """Loads a system library. Each signature is a function's result, then its arguments."""
-    try:
-        library = ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-    except OSError as error:
-        raise DisplayError(f"Wayland needs {name}. On Debian or Ubuntu: apt install {package}") from error
-    for function, (result, *arguments) in signatures.items():
-        getattr(library, function).restype = result
-        getattr(library, function).argtypes = arguments
-    return library
-
+from posedemo.windows.libraries import load
 
 # pywayland's wheel brings a libwayland of its own, which crashes beside the driver's unless this one wins.
 load("libwayland-client.so.0", "libwayland-client0")

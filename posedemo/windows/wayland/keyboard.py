@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from posedemo.windows.keys import MODIFIERS, NAMED_KEYS, key_name
-from posedemo.windows.wayland.api import load
+from posedemo.windows.libraries import load
 
 _XKB_V1 = 1
 _PRESSED = 1

@@ -9,7 +9,8 @@ from ctypes import POINTER, c_char_p, c_int, c_uint32, c_void_p
 from typing import Any
 
 from posedemo.geometry import Size
-from posedemo.windows.wayland.api import address, borrowed, core, load
+from posedemo.windows.libraries import load
+from posedemo.windows.wayland.api import address, borrowed, core
 from posedemo.windows.wayland.connection import Connection
 
 _BORDER = 10  # in the desktop's units

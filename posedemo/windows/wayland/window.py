@@ -12,8 +12,9 @@ from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl.egl import Context, EglDisplay
 from posedemo.windows.base import SCREEN_SHARE, NoScreen, fit
+from posedemo.windows.libraries import load
 from posedemo.windows.wayland import seat
-from posedemo.windows.wayland.api import address, core, idle_inhibit, load
+from posedemo.windows.wayland.api import address, core, idle_inhibit
 from posedemo.windows.wayland.connection import Connection
 from posedemo.windows.wayland.keyboard import xkbcommon
 from posedemo.windows.wayland.pointer import Cursors, Pointer, edges_at

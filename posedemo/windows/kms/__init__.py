@@ -1,0 +1,1 @@
+"""Straight to the screen through the kernel's mode setting, with no display server."""

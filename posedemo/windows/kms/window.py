@@ -1,0 +1,172 @@
+"""The KMS window: a whole screen, paced by its page flips."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import os
+import select
+import time
+from contextlib import ExitStack
+from ctypes import c_int, c_long, c_void_p
+
+from posedemo.config import WindowConfig
+from posedemo.errors import DisplayError
+from posedemo.geometry import Size
+from posedemo.gl.egl import Context, EglDisplay
+from posedemo.windows.base import NoScreen
+from posedemo.windows.kms.buffers import XRGB8888, SwapChain, gbm
+from posedemo.windows.kms.card import Card, Monitor
+from posedemo.windows.kms.console import Console
+from posedemo.windows.libraries import load
+
+log = logging.getLogger(__name__)
+
+_TICK_NS = 250_000_000  # plugs and consoles give no event, so they are looked at this often
+_FLIP_LIMIT_S = 30.0
+_libc = load("libc.so.6", "libc6", timerfd_settime=(c_int, c_int, c_int, c_void_p, c_void_p))
+
+
+class KmsWindow:
+    name = "kms"
+    scale = 1.0
+    fullscreen = True
+    closed = False
+
+    def __init__(self, options: WindowConfig) -> None:
+        self.latency_ms: float | None = None
+        self._mode_is_set = False
+        self._flip: tuple[float, float | None] | None = None  # when it was asked for, and its picture captured
+        with ExitStack() as stack:
+            card = self._card = Card.with_a_screen()
+            stack.callback(card.close)
+            self._connections, self._monitor = card.connections(), card.monitor()
+            if not self._monitor:
+                raise NoScreen("The screen was unplugged. Plug it in again.")
+            self.size = self._monitor.size
+            self._open_context(stack)
+            self._console = Console(options.kiosk)
+            stack.callback(self._console.close)
+            self._master = True
+            stack.callback(self._give_back)
+            self._watch(stack)
+            self._follow_console()
+            self._cleanup = stack.pop_all()
+
+    def _open_context(self, stack: ExitStack) -> None:
+        self._device = gbm.gbm_create_device(self._card.descriptor)
+        if not self._device:
+            raise DisplayError(f"No GBM driver serves {self._card.path}. Use a compositor, and --wayland.")
+        stack.callback(gbm.gbm_device_destroy, self._device)
+        display = EglDisplay("gbm", self._device, XRGB8888)
+        stack.callback(display.close)
+        self._chain = SwapChain(self._card, self._device, self.size)
+        stack.callback(lambda: self._chain.close())  # a new screen brings a new one
+        self._context = Context(display, self._chain.native)
+        stack.callback(self._context.close)
+        stack.callback(lambda: self._chain.let_go())
+
+    def _watch(self, stack: ExitStack) -> None:
+        self._news = stack.enter_context(select.epoll())
+        self._ticks = _libc.timerfd_create(time.CLOCK_MONOTONIC, os.O_NONBLOCK | os.O_CLOEXEC)
+        stack.callback(os.close, self._ticks)
+        _libc.timerfd_settime(self._ticks, 0, (c_long * 4)(0, _TICK_NS, 0, _TICK_NS), None)
+        for descriptor in (self._ticks, self._card.descriptor):
+            self._news.register(descriptor, select.EPOLLIN)
+        if self._console.descriptor is not None:  # by its edges, or one that has hung up would wake us for ever
+            self._news.register(self._console.descriptor, select.EPOLLIN | select.EPOLLET)
+
+    def poll(self) -> list[str]:
+        news = dict(self._news.poll(0))
+        self._note_flip()
+        if self._ticks in news:
+            os.read(self._ticks, 8)
+            self._follow_console()
+            if self._master and not self._flip and self._card.connections() != self._connections:
+                self._follow_screen()
+        if self._flip and time.monotonic() - self._flip[0] > _FLIP_LIMIT_S:
+            raise DisplayError(f"The graphics card {self._card.path} has shown nothing for {_FLIP_LIMIT_S:g} s.")
+        return self._console.keys()
+
+    def _note_flip(self) -> None:
+        if (shown_s := self._card.flipped_s()) is not None and self._flip:
+            if (captured_s := self._flip[1]) is not None and shown_s > captured_s:
+                self.latency_ms = (shown_s - captured_s) * 1000
+            self._flip = None
+            self._chain.settle(shown=True)
+
+    def _follow_console(self) -> None:
+        if self._console.leaving or not self._console.in_front:
+            self._give_back()
+            if self._console.leaving:
+                self._console.leave()
+        elif not self._master and self._card.take():
+            self._master = True
+            self._follow_screen()
+
+    def _give_back(self) -> None:
+        if self._master:
+            if self._flip:
+                select.select([self._card.descriptor], [], [], 1)
+                self._note_flip()
+            self._card.give_back()
+            self._master = self._mode_is_set = False
+
+    def _follow_screen(self) -> None:
+        had, self._monitor, self._mode_is_set = self._monitor, self._card.monitor(), False
+        self._connections = self._card.connections()
+        if not self._monitor:
+            if had:
+                log.warning("The screen was unplugged. The show goes on without it until it is back.")
+            return
+        if not had:
+            log.info("The screen is back.")
+        if self._monitor.size != self.size:
+            old, self._chain = self._chain, SwapChain(self._card, self._device, self._monitor.size)
+            old.let_go()
+            self._context.attach(self._chain.native)
+            old.close()
+            self.size = self._monitor.size
+
+    def fileno(self) -> int:
+        return self._news.fileno()
+
+    def ready(self) -> bool:
+        if self._flip:  # it may have ended since poll(), during inference
+            self._note_flip()
+        return bool(self._master and self._monitor and not self._flip)
+
+    def present(self, captured_s: float | None = None) -> None:
+        if not (self.ready() and self._monitor):
+            return
+        self._context.swap()
+        try:
+            self._show(self._monitor, self._chain.hold_newest(), captured_s)
+        except OSError as error:
+            self._chain.settle(shown=False)
+            if error.errno == errno.EBUSY:
+                return
+            if not self._mode_is_set and self._card.connections() == self._connections:
+                raise DisplayError(f"{self._card.path} refuses to show the picture: {error.strerror}.") from None
+            self._mode_is_set = False  # a screen that was off for a moment needs its mode again
+
+    def _show(self, monitor: Monitor, buffer: int, captured_s: float | None) -> None:
+        if self._mode_is_set:
+            self._card.flip(monitor, buffer)
+            self._flip = time.monotonic(), captured_s
+        else:
+            self._card.set_mode(monitor, buffer)
+            self._mode_is_set = True
+            self._chain.settle(shown=True)
+
+    def resize(self, size: Size) -> None:
+        """It always fills the screen."""
+
+    def set_fullscreen(self, fullscreen: bool) -> None:
+        """It always fills the screen."""
+
+    def make_current(self) -> None:
+        self._context.make_current()
+
+    def close(self) -> None:
+        self._cleanup.close()
