@@ -8,6 +8,7 @@ still until the watcher has told, and then dies of its own signal.
 from __future__ import annotations
 
 import faulthandler
+import math
 import os
 import pickle
 import signal
@@ -37,6 +38,7 @@ class Facts:
     in_use: list[tuple[str, str]] = field(default_factory=list)  # models, each with its delegate
     log_file: str | None = None
     logged_bytes: int = 0  # of the native text
+    starved_s: float = math.inf  # when systemd's watchdog strikes unless it is fed, by time.monotonic()
     secrets: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -146,7 +148,8 @@ def _message(signal_name: str, facts: Facts, native: list[str]) -> str:
         advice = "It was killed, perhaps for lack of memory, or a library ended it."
     if signal_name and not facts.in_use:
         advice = "Please report it, with a --log-file and the output of `posedemo doctor`."
-    if signal_name == "Aborted" and "WATCHDOG_USEC" in os.environ:
-        advice += " systemd's watchdog also aborts a run that hangs."
+    if signal_name == "Aborted" and time.monotonic() > facts.starved_s:
+        how = f"Made no progress, and was ended by systemd's watchdog, {using}."
+        advice = "A display, a driver or a delegate stopped answering, or the machine is overloaded."
     last = "".join(f"  {line[:300]}\n" for line in native[-_LAST_LINES:])
     return f"posedemo: {how}\n{advice}\n" + (f"Native code last said:\n{last}" if last else "")

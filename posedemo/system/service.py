@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from posedemo.system.crash import Watcher
 from posedemo.system.logs import leave
 
 _GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
@@ -31,6 +32,7 @@ class Service:
         self._fed_s = self._trimmed_s = 0.0
         self._ready = False
         self._address = os.environ.pop("NOTIFY_SOCKET", "")  # children must not speak for us
+        self._watchdog_s = int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6
         wake, woken = os.pipe()
         os.set_blocking(woken, False)
         signal.set_wakeup_fd(woken, warn_on_full_buffer=False)
@@ -48,6 +50,9 @@ class Service:
         if time.monotonic() - self._fed_s > 0.25:
             self._fed_s = time.monotonic()
             self._notify("WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}")
+            if self._watchdog_s and (watcher := Watcher.current):
+                watcher.facts.starved_s = self._fed_s + self._watchdog_s - 1
+                watcher.publish()
 
         if time.monotonic() - self._trimmed_s > _TRIM_EVERY_S:
             self._trimmed_s = time.monotonic()

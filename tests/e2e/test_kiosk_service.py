@@ -3,7 +3,11 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
 
 import pytest
 import tomli
@@ -11,8 +15,6 @@ import tomli
 from tests.data import ROOT
 from tests.e2e.window_probe import Child
 from tests.servers import SCREEN, compositor, need
-
-UNITS = ("posedemo.service", "posedemo-display.service")
 
 
 def make_checkout(folder, program=True):
@@ -36,7 +38,7 @@ def settings(root, unit):
 
 def verify(root):
     need("systemd-analyze")
-    command = ["systemd-analyze", "verify", *(root / "etc/systemd/system" / unit for unit in UNITS)]
+    command = ["systemd-analyze", "verify", *(root / "etc/systemd/system").iterdir()]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return done.returncode, [line for line in done.stderr.splitlines() if "posedemo" in line]
 
@@ -56,10 +58,32 @@ def test_systemd_accepts_the_units_and_finds_the_program_at_an_odd_path(tmp_path
     assert verify(root)[0] != 0  # so it was this very file that systemd found
 
 
+def test_with_no_compositor_there_is_one_unit_and_it_is_sandboxed(tmp_path):
+    checkout, root = make_checkout(tmp_path / "checkout"), tmp_path / "root"
+    for name in ("weston", "none"):
+        assert install(checkout, root, "--compositor", name).returncode == 0
+    (unit,) = (root / "etc/systemd/system").iterdir()
+    assert verify(root) == (0, [])
+    assert "--kiosk --kms " in settings(root, unit.name)["ExecStart"]
+    assert settings(root, unit.name)["UMask"] == "0077"
+    done = subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=40", unit], text=True)
+    assert done.returncode == 0
+
+
+@pytest.mark.parametrize(("setting", "advised"), [("", True), ('model-dir = "empty"', False)])
+def test_model_dir_is_advised_only_where_it_is_not_set(tmp_path, setting, advised):
+    (tmp_path / "kiosk.toml").write_text(setting)
+    command = [sys.executable, ROOT / "scripts/kiosk/fetch_models.py", tmp_path / "kiosk.toml"]
+    env = os.environ | {"POSEDEMO_MODEL_DIR": "", "POSEDEMO_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, "posenet is not at hand" in done.stderr) == (1, True)
+    assert ("set model-dir" in done.stderr) == advised
+
+
 def test_settings_are_written_once(tmp_path):
     checkout, config = make_checkout(tmp_path / "checkout"), tmp_path / "etc/posedemo/kiosk.toml"
     assert install(checkout, tmp_path).returncode == 0
-    assert tomli.loads(config.read_text()) == {"follow": "movenet", "append": True}
+    assert tomli.loads(config.read_text()) == {"append": True}
     config.write_text("rotate = 90\n")
     assert install(checkout, tmp_path, "--compositor", "cage").returncode == 0
     assert config.read_text() == "rotate = 90\n"
@@ -69,7 +93,7 @@ def test_settings_are_written_once(tmp_path):
 @pytest.mark.parametrize(
     ("folder", "options", "cause"),
     [
-        ("checkout", ["--compositor", "sway"], "weston or cage"),
+        ("checkout", ["--compositor", "sway"], "weston, cage or none"),
         ("checkout", ["--user", "two words"], "not a user's name"),
         ("checkout", ["--user"], "needs a value"),
         ("checkout", ["--kiosk"], "no option"),
@@ -90,8 +114,8 @@ def test_a_path_that_is_not_utf_8_is_refused(tmp_path):
     assert (done.returncode, "UTF-8" in done.stderr, (tmp_path / "root").exists()) == (1, True, False)
 
 
-@pytest.mark.parametrize("name", ["weston", "cage"])
-def test_the_units_compositor_shows_a_kiosk_window_with_no_input_device_and_ends_when_told(tmp_path, name):
+@contextmanager
+def units_compositor(tmp_path, name):
     """The unit's own command line, on a back end that needs no screen."""
     need(*(["cage", "Xwayland"] if name == "cage" else [name]))
     assert install(make_checkout(tmp_path / "checkout"), tmp_path, "--compositor", name).returncode == 0
@@ -104,10 +128,30 @@ def test_the_units_compositor_shows_a_kiosk_window_with_no_input_device_and_ends
     if name == "weston":
         command += ["--backend=headless-backend.so", "--use-gl", "--debug"]
         command += [f"--width={SCREEN[0]}", f"--height={SCREEN[1]}"]
-    with compositor(command=command, wlroots=name == "cage") as server:
+    with tempfile.TemporaryDirectory() as folder:  # which cage's user, who is not root, can read
+        os.chmod(folder, 0o755)
+        shutil.copy(tmp_path / "usr/local/lib/posedemo/watch-compositor", folder)
+        command = [word.replace("/usr/local/lib/posedemo", folder) for word in command]
+        with compositor(command=command, wlroots=name == "cage") as server:
+            yield server
+
+
+@pytest.mark.parametrize("name", ["weston", "cage"])
+def test_the_units_compositor_shows_a_kiosk_window_with_no_input_device_and_ends_when_told(tmp_path, name):
+    with units_compositor(tmp_path, name) as server:
         with Child(server, "wayland", fullscreen=True, kiosk=True) as child:
             child.runs_on("shown", 2)
             height, width, _ = server.screenshot().shape
             assert child.shows((width, height)) == (0, 0)
         server.process.terminate()
         server.process.wait(20)
+
+
+@pytest.mark.parametrize("name", ["weston", "cage"])
+def test_a_compositor_that_hangs_is_killed(tmp_path, name, monkeypatch):
+    monkeypatch.setenv("POSEDEMO_COMPOSITOR_SECONDS", "3")
+    with units_compositor(tmp_path, name) as server:
+        server.screenshot()
+        server.process.send_signal(signal.SIGSTOP)
+        assert server.process.wait(60) == -signal.SIGKILL
+        assert "has not answered" in (server.folder / "log").read_text()
