@@ -95,6 +95,7 @@ class Update:
     awaited: frozenset[int] = frozenset()  # ids that were not seen in this frame, and have not left: missed, or hidden
     scenery: frozenset[int] = frozenset()  # ids of figures that have never moved, such as portraits: no zone, no visit
     zones: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the ids in each zone, by its name
+    sway: Mapping[int, complex] = field(default_factory=dict)  # by id: how far the camera's own motion has moved them
     measures: Mapping[int, Mapping[str, float]] = field(default_factory=dict)  # by id, of `people`
     holds: Mapping[int, Hold] = field(default_factory=dict)  # by id, of those who are at a gesture
     gestures: Mapping[int, frozenset[str]] = field(default_factory=dict)  # by id: fired, and not yet let go
