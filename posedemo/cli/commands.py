@@ -67,7 +67,7 @@ def show(config: Config) -> int:
         return run.run()
 
 
-@command(click.Argument(["model"]), _JSON, *settings((*_LIBRARY, *_FOLDER)))
+@command(click.Argument(["model"]), _JSON, *settings((*_LIBRARY, "precision", *_FOLDER)))
 def inspect(config: Config, as_json: bool) -> None:
     """Lists a .tflite file's tensors and operators, whether it loads, and what each delegate would not take."""
     from posedemo.commands.inspect import inspect
