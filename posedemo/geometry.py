@@ -94,6 +94,12 @@ class Transform:
         return np.array([[a, b, x + (a + b - 1) / 2], [c, d, y + (c + d - 1) / 2]])
 
     @property
+    def as_complex(self) -> tuple[complex, complex]:
+        """For one that only turns, zooms and shifts: x + iy is multiplied by the first, and the second is added."""
+        (a, _, x), (c, _, y), _ = self.matrix.tolist()
+        return complex(a, c), complex(x, y)
+
+    @property
     def scale(self) -> float:
         (a, b, _), (c, d, _), _ = self.matrix.tolist()
         return math.sqrt(abs(a * d - b * c))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +91,15 @@ class Session:
     def invoke(self) -> list[Array]:
         """The graph's outputs, as real values in float32."""
         raise NotImplementedError
+
+    def invoke_into(self, outputs: Sequence[Array]) -> None:
+        """The same, into arrays that the caller keeps."""
+        for output, values in zip(outputs, self.invoke(), strict=True):
+            output[...] = values
+
+    def twins(self) -> Sequence[Session]:
+        """Sessions that share its cores among them, each to take another crop. None where that gains nothing."""
+        return ()
 
     def layers(self) -> list[dict[str, Any]]:
         """Each one's time, as `bench --json` gives it. Only where the table of delegates says so."""

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
+import numpy as np
+
 from posedemo.config import InferenceConfig
-from posedemo.delegates.base import Host, InterpreterSession, in_form
+from posedemo.delegates.base import Host, InterpreterSession, Session, in_form
+from posedemo.delegates.runtime import runtime_errors
+from posedemo.frame import Frame
+from posedemo.geometry import Array, Transform
 from posedemo.graph.requantize import is_unsigned
 from posedemo.networks.base import Stage
+from posedemo.networks.plain import GivenStage
 from posedemo.system.board import has_half_floats, processor_features
 
 _SIGNED_8_BIT = {"asimd", "neon", "avx_vnni", "avx512_vnni"}
@@ -23,8 +30,42 @@ class CpuSession(InterpreterSession):
         if settings.precision == "fp16" and has_half_floats():
             formed, form = replace(formed, graph=replace(formed.graph, metadata=_ALLOW_HALF)), "fp16"
         super().__init__(formed, settings)
+        self._settings, self._twins = settings, list[CpuSession]()
+        self._scratch = np.empty((*formed.size[::-1], 3), np.uint8)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
         self.label = f"{kernels}, {form}, {settings.threads} thread{'s' * (settings.threads > 1)}"
+
+    def prepare(self, frame: Frame, to_input: Transform) -> None:
+        if isinstance(self.stage, GivenStage):
+            return super().prepare(frame, to_input)
+        tensor = self._interpreter.tensor(self.stage.graph.inputs[0])()[0]
+        return self.stage.fill(tensor, frame, to_input, self._scratch)
+
+    def invoke_into(self, outputs: Sequence[Array]) -> None:
+        with runtime_errors("Inference failed"):
+            self._interpreter.invoke()
+        for index, output in zip(self.stage.graph.outputs, outputs, strict=True):
+            tensor, stored = self.stage.graph.tensors[index], self._interpreter.tensor(index)()
+            if tensor.quantization and stored.itemsize == 1:  # in one pass, where Tensor.real takes three
+                scale, zero, stored = (
+                    tensor.quantization.scale.item(0),
+                    tensor.quantization.zero.item(0),
+                    stored.reshape(1, -1),
+                )
+                cv2.addWeighted(stored, scale, stored, 0, -zero * scale, output.reshape(1, -1), cv2.CV_32F)
+            else:
+                output[...] = tensor.real(stored) if tensor.quantized else stored
+
+    def twins(self) -> Sequence[Session]:
+        """One thread for each crop wastes less than all of them on one, and one's Python overlaps another's invoke."""
+        if self._settings.threads > 1 and not self._twins:
+            alone = replace(self._settings, threads=1, precision="stored")
+            self._twins = [CpuSession(self.stage, alone, Host()) for _ in range(self._settings.threads)]
+        return self._twins
+
+    def close(self) -> None:
+        super().close()
+        self._twins = []
 
 
 def rival_forms(stages: Sequence[Stage]) -> list[str]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent import futures
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -28,6 +30,7 @@ from posedemo.update import Ask, Heatmaps, Result
 
 _SPARE_POSES = 8
 _Value = TypeVar("_Value")
+_Job = tuple[Transform, list[Array]]  # a crop, and where its outputs go
 
 
 def open_session(stage: Stage, settings: InferenceConfig, host: Host) -> Session:
@@ -45,11 +48,15 @@ class Engine:
         self.model, self.settings, self.name = model, settings, settings.delegate
         self.in_context = BACKENDS[self.name].in_context
         self.outputs: dict[int, list[Array]] = {}  # of the last frame, by stage
+        self._buffers: dict[int, list[Array]] = {}
         self._hint: Transform | None = None
         self._shot: Hashable = None
         self._handover = host.handover
         with ExitStack() as stack:
             stack.enter_context(in_use(model.name, self.name))
+            self.helpers = stack.enter_context(
+                futures.ThreadPoolExecutor(settings.threads, "follower")
+            )  # started on use
             self.sessions: list[Session] = []
             for stage in model.network.stages:
                 self.sessions.append(session := self._at_home(partial(open_session, stage, settings, host)))
@@ -84,6 +91,7 @@ class Engine:
         """On any one thread at a time."""
         ask = ask or Ask(self.settings)
         passes = Passes(self._handover, ask.keep_input)
+        self._buffers = {}  # checks keep a frame's outputs
         hint = self._hint if frame.shot == self._shot and not frame.still else None
         estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, with_spare_poses(ask.config))
         self._hint, self._shot = estimate.hint, frame.shot
@@ -97,6 +105,13 @@ class Engine:
         assert isinstance(network, Finder)
         return network.finds(Passes(self._handover, False).of(self, frame), frame.size, self.settings).finds
 
+    def buffers(self, stage: int, crops: int) -> list[Array]:
+        """Room for a stage's outputs, which is used again from frame to frame."""
+        if stage not in self._buffers or len(self._buffers[stage][0]) < crops:
+            graph = self.sessions[stage].stage.graph
+            self._buffers[stage] = [np.empty((crops, *graph.tensors[i].shape[1:]), np.float32) for i in graph.outputs]
+        return [buffer[:crops] for buffer in self._buffers[stage]]
+
     def forget(self) -> None:
         """The next frame does not follow from the last."""
         self._shot = None
@@ -108,7 +123,8 @@ class Engine:
 class Passes:
     """Runs stages, and adds up their times. Time that GL work spends waiting for the context's thread is left out."""
 
-    def __init__(self, handover: Handover, keep_input: bool) -> None:
+    def __init__(self, handover: Handover, keep_input: bool, keep_heatmaps: bool = True) -> None:
+        self._keep_heatmaps = keep_heatmaps
         self._watch, self._keep_input = Stopwatch(lambda: handover.waited_ms), keep_input
         self._prepare_ms = self._inference_ms = self._decode_ms = 0.0
         self._picture: Array | None = None
@@ -116,22 +132,46 @@ class Passes:
 
     def of(self, engine: Engine, frame: Frame) -> Run:
         engine.outputs = {}
-        return _Passing(self, engine, frame)
+        return _Passing(self, engine, frame, self._keep_heatmaps)
 
     def once(self, engine: Engine, number: int, frame: Frame, to_input: Transform) -> list[Array]:
         session = engine.sessions[number]
         self._decode_ms += self._watch.lap_ms()
-        session.prepare(frame, to_input)
-        self._picture = session.stage.as_picture(session.input_values()) if self._keep_input else None
-        self._to_input = to_input
-        self._prepare_ms += self._watch.lap_ms()
+        self._prepare(session, frame, to_input)
         engine.outputs[number] = session.invoke()
         self._inference_ms += self._watch.lap_ms()
         return engine.outputs[number]
 
     def each(self, engine: Engine, number: int, frame: Frame, crops: Sequence[Transform]) -> list[Array]:
-        outputs = [self.once(engine, number, frame, to_input) for to_input in crops]
-        return [np.concatenate(same) for same in zip(*outputs, strict=True)]
+        session, threads = engine.sessions[number], engine.settings.threads
+        outputs = engine.outputs[number] = engine.buffers(number, len(crops))
+        jobs = deque((to_input, [output[at : at + 1] for output in outputs]) for at, to_input in enumerate(crops))
+        self._decode_ms += self._watch.lap_ms()
+        if len(jobs) >= threads and not self._keep_input and (twins := session.twins()):
+            # Crops too few to give every twin one are left to the session that has all the threads.
+            shared = deque(jobs.pop() for _ in range(len(jobs) - len(jobs) % threads))
+            helping = [engine.helpers.submit(_work_off, twin, frame, shared) for twin in twins[1:]]
+            try:
+                self._in_turn(twins[0], frame, shared)
+            finally:
+                futures.wait(helping)
+            for task in helping:
+                task.result()
+            self._inference_ms += self._watch.lap_ms()
+        self._in_turn(session, frame, jobs)
+        return outputs
+
+    def _in_turn(self, session: Session, frame: Frame, jobs: deque[_Job]) -> None:
+        for to_input, outputs in _taken(jobs):
+            self._prepare(session, frame, to_input)
+            session.invoke_into(outputs)
+            self._inference_ms += self._watch.lap_ms()
+
+    def _prepare(self, session: Session, frame: Frame, to_input: Transform) -> None:
+        session.prepare(frame, to_input)
+        self._picture = session.stage.as_picture(session.input_values()) if self._keep_input else None
+        self._to_input = to_input
+        self._prepare_ms += self._watch.lap_ms()
 
     def wait(self, until: Callable[[], object]) -> float:
         """For another thread's inference. Returns how long that took, in ms."""
@@ -145,11 +185,25 @@ class Passes:
         return Result(frame, poses, heatmaps, self._picture, self._to_input, *times_ms)
 
 
-@dataclass(frozen=True)
+def _taken(jobs: deque[_Job]) -> Iterator[_Job]:
+    """Last to first, so that the first crop is the one that the input view shows. Several threads may take."""
+    with suppress(IndexError):
+        while True:
+            yield jobs.pop()
+
+
+def _work_off(session: Session, frame: Frame, jobs: deque[_Job]) -> None:
+    for to_input, outputs in _taken(jobs):
+        session.prepare(frame, to_input)
+        session.invoke_into(outputs)
+
+
+@dataclass
 class _Passing:
     passes: Passes
     engine: Engine
     frame: Frame
+    keeps_heatmaps: bool
 
     def __call__(self, stage: int, to_input: Transform, /) -> list[Array]:
         return self.passes.once(self.engine, stage, self.frame, to_input)

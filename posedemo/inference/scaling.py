@@ -67,6 +67,8 @@ def fit_to_sample(network: Network, settings: InferenceConfig) -> float:
 
 
 class _Plainly:
+    keeps_heatmaps = False
+
     def __init__(self, session: InterpreterSession, frame: Frame) -> None:
         self._session, self._frame = session, frame
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -14,7 +15,7 @@ import numpy as np
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
 from posedemo.frame import Frame
-from posedemo.geometry import Array, Box, Size, Transform, taken_box
+from posedemo.geometry import Array, Box, Excerpt, Size, Transform
 from posedemo.graph import Graph, Tensor
 from posedemo.networks.body import box
 from posedemo.pose import Mask, Pose, Skeleton
@@ -33,7 +34,7 @@ class Stage:
     smear: bool = False  # beyond the frame, its edge goes on in place of black
     scaling_known: bool = True  # or else black and white are a guess, until an engine has tried them on the sample
 
-    @property
+    @cached_property
     def size(self) -> Size:
         return self.graph.input.size
 
@@ -41,19 +42,31 @@ class Stage:
     def _levels(self) -> Array:
         return self.graph.input.stored(np.linspace(self.black, self.white, 256))
 
-    def fill(self, tensor: Array, frame: Frame, to_input: Transform) -> None:
-        """The CPU's twin of shaders/compute/prepare.comp."""
+    @cached_property
+    def _bytes_flip(self) -> int | None:
+        """Where the stored bytes are the pixels' own, or those with the sign's bit flipped: the bits to flip."""
+        if self._levels.itemsize != 1:
+            return None
+        first, *others = set((self._levels.view(np.uint8) ^ np.arange(256)).tolist())
+        return None if others else int(first)
+
+    def fill(self, tensor: Array, frame: Frame, to_input: Transform, scratch: Array | None = None) -> None:
+        """The CPU's twin of shaders/compute/prepare.comp. `scratch` is uint8, in the tensor's shape."""
         image = frame.image
         assert image is not None
-        left, top, right, bottom = taken_box(to_input, frame.size)
-        image, to_input = image[top:bottom, left:right], Transform.shift(left, top).then(to_input)
+        if isinstance(to_input, Excerpt):
+            left, top, right, bottom = to_input.box
+            image, to_input = image[top:bottom, left:right], Transform.shift(left, top).then(to_input)
         if (step := max(frame.size) // _LONGEST_WARP_PX + 1) > 1:
             image, to_input = image[::step, ::step], Transform.zoom(step, step).then(to_input)
-        border = cv2.BORDER_REPLICATE if self.smear else cv2.BORDER_CONSTANT
-        pixels = cv2.warpAffine(image, to_input.by_index, self.size, borderMode=border)
-        if tensor.dtype == np.float32:  # the same as the table, in a third of the time
+        border, flip = cv2.BORDER_REPLICATE if self.smear else cv2.BORDER_CONSTANT, self._bytes_flip
+        into = scratch if flip is None else tensor.view(np.uint8)
+        pixels = cv2.warpAffine(image, to_input.by_index, self.size, into, borderMode=border)
+        if flip:
+            np.bitwise_xor(pixels, np.uint8(flip), out=pixels)
+        elif tensor.dtype == np.float32:  # the same as the table, in a third of the time
             cv2.addWeighted(pixels, (self.white - self.black) / 255, pixels, 0, self.black, tensor, cv2.CV_32F)
-        else:
+        elif flip is None:
             cv2.LUT(pixels, self._levels, tensor)
 
     def as_picture(self, values: Array) -> Array:
@@ -64,6 +77,8 @@ class Stage:
 
 class Run(Protocol):
     """Runs a stage, by its number, on the frame as a transform maps it, and gives the graph's outputs."""
+
+    keeps_heatmaps: bool  # somebody looks at them
 
     def __call__(self, stage: int, to_input: Transform, /) -> list[Array]: ...
 
@@ -86,7 +101,9 @@ class Thresholds(NamedTuple):
     sure: float  # from here on it needs no second opinion
 
     def evidence(self, score: float, scale: Thresholds) -> float:
-        return score if self == scale else float(np.interp(score, (0, *self, 1), (0, *scale, 1)))
+        marks, values = (0, *self, 1), (0, *scale, 1)
+        at = bisect.bisect(self, score)
+        return values[at] + (values[at + 1] - values[at]) * (score - marks[at]) / (marks[at + 1] - marks[at])
 
 
 FINDER_SCALE, FOLLOWER_SCALE = Thresholds(0.3, 0.74, 0.85), Thresholds(0.3, 0.46, 0.6)

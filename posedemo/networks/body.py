@@ -75,9 +75,9 @@ def _next_to(name: str) -> int:
     return 0 if side == "mouth" else KEYPOINTS.index(f"{side}_{joint}")
 
 
-def evidence(scores: Array) -> float:
+def evidence(scores: Array | list[float]) -> float:
     """The mean of the best seven, so that head and shoulders alone count as much as a whole body."""
-    return float(sum(sorted(scores.tolist())[-_BUST:])) / _BUST
+    return float(sum(sorted(scores if isinstance(scores, list) else scores.tolist())[-_BUST:])) / _BUST
 
 
 def likeness(a: Pose, b: Pose) -> float:

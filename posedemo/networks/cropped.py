@@ -22,8 +22,8 @@ from posedemo.networks.base import (
     found_in,
 )
 from posedemo.networks.body import evidence
-from posedemo.networks.crops import closeup_crop
-from posedemo.pose import COCO, Pose
+from posedemo.networks.crops import closeup_crop, seen_in_crop
+from posedemo.pose import COCO
 from posedemo.update import Heatmaps
 
 _MOST_STRIPS = 4
@@ -36,14 +36,14 @@ class Cropped(Finder, Follower):
     margin: float  # of its crops, over a person's box
 
     def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
-        return self._read(run, [self._crop(aim, size) for aim in aims], aims) if aims else []
+        return self._read(run, [self._crop(aim, size) for aim in aims]) if aims else []
 
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
         return found_in([self._search(run, size)], config)
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         least = max(config.threshold, FOLLOWER_SCALE.ghost)  # it always answers, also in an empty room
-        seen = self._read(run, [hint], [Aim(Box(0, 0, *size))])[0] if hint else None
+        seen = self._read(run, [hint])[0] if hint else None
         if not seen or not seen.evidence >= least:
             seen = self._search(run, size)
         if not (seen.evidence >= least and seen.pose.score >= config.threshold):
@@ -62,19 +62,18 @@ class Cropped(Finder, Follower):
     def _crop(self, aim: Aim, size: Size) -> Transform:
         return closeup_crop(aim, size, self.stages[0].size, self.margin)
 
-    def _read(self, run: Run, crops: Sequence[Transform], aims: Sequence[Aim]) -> list[Closeup]:
+    def _read(self, run: Run, crops: Sequence[Transform]) -> list[Closeup]:
         outputs = run.each(0, crops)
-        people = self._joints(outputs, crops, aims)
-        people[..., 2] = np.fmin(np.fmax(people[..., 2], 0), 1)
-        heatmaps, closeups = self._heatmaps(outputs, crops[0]), list[Closeup]()
-        for joints, to_input in zip(people, crops, strict=True):
-            joints[:, :2] = to_input.inverse().apply(joints[:, :2])
-            sureness = self.thresholds.evidence(evidence(joints[:, 2]), FOLLOWER_SCALE)
-            closeups.append(Closeup(Pose(joints, float(joints[:, 2].mean())), sureness, None if closeups else heatmaps))
+        places, scores = self._joints(outputs)
+        heatmaps, closeups = self._heatmaps(outputs, crops[0]) if run.keeps_heatmaps else None, list[Closeup]()
+        for points, sure, to_input in zip(places.tolist(), scores.tolist(), crops, strict=True):
+            sure = [min(score, 1.0) if score > 0 else 0.0 for score in sure]
+            sureness = self.thresholds.evidence(evidence(sure), FOLLOWER_SCALE)
+            closeups.append(Closeup(seen_in_crop(points, sure, to_input), sureness, None if closeups else heatmaps))
         return closeups
 
-    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
-        """[person, joint, (x, y, score)], in the input's pixels."""
+    def _joints(self, outputs: list[Array]) -> tuple[Array, Array]:
+        """Places, as x + iy in the input's pixels, and scores. Both are [person, joint]."""
         raise NotImplementedError
 
     def _heatmaps(self, outputs: list[Array], to_input: Transform) -> Heatmaps | None:

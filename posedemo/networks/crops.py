@@ -1,13 +1,16 @@
-"""What a follower is shown of someone who is followed."""
+"""What a follower is shown of someone who is followed, and the way back from there to the frame."""
 
 from __future__ import annotations
 
 import cmath
 import math
 
+import numpy as np
+
 from posedemo.geometry import Box, Excerpt, Size, Transform, crop
 from posedemo.networks.base import Aim
 from posedemo.networks.body import SEEN, box
+from posedemo.pose import Pose
 
 _BOX_OVER_JOINTS = 1.18  # a person's box, against the extent of their joints
 _ROOM = 0.1  # of the crop's height: kept beyond the joints, also next to someone else
@@ -42,9 +45,12 @@ def closeup_crop(aim: Aim, size: Size, input_size: Size, margin: float) -> Trans
 
 def set_apart(to_input: Transform, aim: Aim, size: Size, input_size: Size) -> Transform:
     """The sides where others stand are black, or the network would answer for them."""
-    height_px = input_size.height / to_input.scale
-    square = Box.around([box(aim.expected).centre]).grown(height_px / 2)
-    if not (near := [other for other in map(box, aim.others) if other.shared(square).area]):
+    if not aim.others:
+        return to_input
+    height_px, (x, y) = input_size.height / to_input.scale, box(aim.expected).centre
+    left, top, right, bottom = x - height_px / 2, y - height_px / 2, x + height_px / 2, y + height_px / 2
+    near = [b for b in map(box, aim.others) if b.left < right and left < b.right and b.top < bottom and top < b.bottom]
+    if not near:
         return to_input
     room, whole = box(aim.expected).grown(_ROOM * height_px), Box(0, 0, *size)
     theirs = Box.around([corner for other in near for corner in (other[:2], other[2:])])
@@ -67,3 +73,11 @@ def _turn_rad(points: list[complex], scores: list[float]) -> float:
         return 0.0
     lean_rad = cmath.phase(1j * (shoulders - (hips + knees) / 2))
     return lean_rad * min(max(abs(lean_rad) / _LEANING_RAD - 1, 0), 1)
+
+
+def seen_in_crop(points: list[complex], scores: list[float], to_input: Transform) -> Pose:
+    """The pose in the frame, from its joints in a crop's pixels. For so few, plain Python is quicker than NumPy."""
+    turn, shift = to_input.as_complex
+    places = [(point - shift) / turn for point in points]
+    joints = [(place.real, place.imag, score) for place, score in zip(places, scores, strict=True)]
+    return Pose(np.array(joints), sum(scores) / len(scores))

@@ -10,7 +10,7 @@ from posedemo.config import InferenceConfig
 from posedemo.geometry import Array, Transform
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Aim, Stage, Thresholds, refuse_input_size
+from posedemo.networks.base import Stage, Thresholds, refuse_input_size
 from posedemo.networks.cropped import Cropped
 from posedemo.networks.grids import Grid, grids
 from posedemo.networks.pixels import stage_of
@@ -50,7 +50,7 @@ class HeatmapFollower(Cropped):
         refuse_input_size(settings, "A heatmap follower")
         return HeatmapFollower(graph, maps[0])
 
-    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
+    def _joints(self, outputs: list[Array]) -> tuple[Array, Array]:
         heat = self._grid.rows(outputs[0])
         peaks = heat.argmax(axis=1)
         around = heat[np.arange(len(heat))[:, None, None], self._neighbours[peaks], _JOINTS[:, None]]
@@ -59,8 +59,7 @@ class HeatmapFollower(Cropped):
         before, after, middle = logs[..., :2], logs[..., 2:4], logs[..., 4:]
         within = ((after - before) / np.fmax(2 * (2 * middle - before - after), 1e-6)).clip(-1, 1)
         # A cell lies on the first pixel of its stride.
-        points = (self._places[peaks] + within) * self._grid.stride + 0.5
-        return np.concatenate([points, around[..., 12:13]], axis=2)
+        return ((self._places[peaks] + within) * self._grid.stride + 0.5) @ (1, 1j), around[..., 12]
 
     def _heatmaps(self, outputs: list[Array], to_input: Transform) -> Heatmaps:
         stride = self._grid.stride

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from posedemo.config import InferenceConfig
-from posedemo.geometry import Array, Excerpt, Size, Transform, crop, letterbox
+from posedemo.geometry import Array, Box, Excerpt, Size, Transform, crop, letterbox
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import (
@@ -27,10 +27,9 @@ from posedemo.networks.base import (
     refuse_input_size,
 )
 from posedemo.networks.body import evidence
-from posedemo.networks.crops import closeup_crop, set_apart
+from posedemo.networks.crops import closeup_crop, seen_in_crop, set_apart
 from posedemo.networks.movenet_heads import split_heads
 from posedemo.pose import COCO, KEYPOINTS, Pose
-from posedemo.update import Heatmaps
 
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
@@ -69,7 +68,8 @@ class SinglePose(Finder, Follower):
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
         input_size = self.stages[0].size
         whole = letterbox(size, input_size)
-        pose, heatmaps = self._read(run, hint or whole)
+        seen = self._whole(run, hint or whole)
+        pose, heatmaps = seen.pose, seen.heatmaps
         if not pose.score >= config.threshold:  # it always answers, also in an empty room
             return Estimate([], heatmaps)
         closer = _around(pose, input_size)
@@ -83,36 +83,53 @@ class SinglePose(Finder, Follower):
         return follower
 
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
-        pose, heatmaps = self._read(run, letterbox(size, self.stages[0].size))
-        pose = replace(pose, score=evidence(pose.keypoints[:, 2]))
-        return Estimate([pose] if pose.score >= config.threshold else [], heatmaps)
+        seen = self._whole(run, letterbox(size, self.stages[0].size))
+        pose = replace(seen.pose, score=seen.evidence)
+        return Estimate([pose] if pose.score >= config.threshold else [], seen.heatmaps)
 
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
-        pose, heatmaps = self._read(run, letterbox(size, self.stages[0].size))
-        return found_in([Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)], config)
+        return found_in([self._whole(run, letterbox(size, self.stages[0].size))], config)
 
     def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
-        return [self._closeup(run, size, aim) for aim in aims]
-
-    def _closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
         input_size = self.stages[0].size
-        to_input = set_apart(closeup_crop(aim, size, input_size, _MARGIN), aim, size, input_size)
-        expected = aim.expected if isinstance(aim.expected, Pose) else None
-        if expected and isinstance(
-            to_input, Excerpt
-        ):  # in company, a joint that jumps has most likely gone to someone else
-            expected = replace(expected, keypoints=np.minimum(expected.keypoints * (1, 1, 3), (np.inf, np.inf, 1)))
-        pose, heatmaps = self._read(run, to_input, expected)
-        return Closeup(pose, evidence(pose.keypoints[:, 2]), heatmaps)
+        crops = [set_apart(closeup_crop(aim, size, input_size, _MARGIN), aim, size, input_size) for aim in aims]
+        return self._read(run.each(0, crops), crops, [aim.expected for aim in aims], run.keeps_heatmaps) if aims else []
 
-    def _read(self, run: Run, to_input: Transform, expected: Pose | None = None) -> tuple[Pose, Heatmaps | None]:
-        size, outputs = self.stages[0].size, run(0, to_input)
-        rows = outputs[0]
+    def _whole(self, run: Run, to_input: Transform) -> Closeup:
+        return self._read(run(0, to_input), [to_input], [None], True)[0]
+
+    def _read(
+        self, outputs: list[Array], crops: Sequence[Transform], expected: Sequence[Pose | Box | None], keep: bool
+    ) -> list[Closeup]:
+        size = self.stages[0].size
         if self._heads:
-            prior = expected.mapped(to_input).keypoints[:17, [1, 0, 2]] / (*size[::-1], 1) if expected else None
-            rows = self._heads.decode(outputs, prior)
-        heatmaps = heatmaps_over(outputs[1][0], KEYPOINTS, size, to_input) if outputs[1:] else None
-        return _pose(rows, rows[..., 2].mean(), size, to_input), heatmaps
+            unit_px = size.width / self._heads.grid.width
+            priors = [_prior(place, to_input, unit_px) for place, to_input in zip(expected, crops, strict=True)]
+            places, trust = (
+                np.array([each[0] for each in priors], np.complex64),
+                np.array([each[1] for each in priors], np.float32),
+            )
+            places, scores = self._heads.decode(outputs, places, trust)
+        else:
+            rows = outputs[0].reshape(-1, 17, 3)
+            places, scores, unit_px = rows[..., 1] * size.width + rows[..., 0] * size.height * 1j, rows[..., 2], 1
+        heatmaps = heatmaps_over(outputs[1][0].copy(), KEYPOINTS, size, crops[0]) if keep and outputs[1:] else None
+        closeups = list[Closeup]()
+        for points, sure, to_input in zip(places.tolist(), scores.tolist(), crops, strict=True):
+            pose = seen_in_crop([point * unit_px for point in points], sure, to_input)
+            closeups.append(Closeup(pose, evidence(sure), None if closeups else heatmaps))
+        return closeups
+
+
+def _prior(expected: Pose | Box | None, to_input: Transform, cell_px: float) -> tuple[list[complex], list[float]]:
+    """Where each joint is expected, in cells, and how much that counts."""
+    if not isinstance(expected, Pose):
+        return [0j] * 17, [0.0] * 17
+    (turn, shift), joints = to_input.as_complex, expected.keypoints[:17].tolist()
+    # In company, a joint that jumps has most likely gone to someone else.
+    firmness = 3 if isinstance(to_input, Excerpt) else 1
+    places = [(complex(x, y) * turn + shift) / cell_px for x, y, _ in joints]
+    return places, [min(score * firmness, 1) for _, _, score in joints]
 
 
 def _around(pose: Pose, size: Size) -> Transform | None:

@@ -20,6 +20,7 @@ from posedemo.networks.base import Stage, sigmoid
 _JOINTS = np.arange(17)
 _NEAR_CELLS = 1.8  # a score is divided by this plus its distance from where it is expected, as in the graph
 _COLD = -4.0  # as a logit
+_COLD_SCORE = float(sigmoid(np.array(_COLD)))
 _MOST_CENTRES = 6
 # How far each joint may well be from where it is expected, as a share of the input; and what is left of a score beyond.
 _LEEWAY, _UNEXPECTED = np.array([3] * 7 + [5, 5, 8, 8, 3, 3, 4, 4, 6, 6]) / 48, 0.01
@@ -31,26 +32,35 @@ _AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
 
 
 @dataclass(frozen=True, eq=False)
-class _Layer:
-    weights: Array  # [9, channels] for the depthwise one, then [in, out]
-    bias: Array
-    limits: tuple[float, float]
+class _Head:
+    """A 3x3 depthwise convolution, a pointwise one with a ReLU, and another without."""
+
+    window: Array  # [9, channels]
+    widening: Array
+    bias: Array  # of those two together
+    ceiling: float
+    narrowing: Array
+    last_bias: Array
 
 
 class Heads:
-    """`stage` gives the logits of the centres and of the joints, and the features that all four heads read."""
+    """`stage` gives the logits of the centres and of the joints, and the features that all four heads read.
 
-    def __init__(self, stage: Stage, ways: list[_Layer], offsets: list[_Layer]) -> None:
+    A place is the complex number x + iy, in cells. A network leaves the processor's caches cold, and each NumPy call
+    then costs far more than its arithmetic. So there are few of them, and each serves all the people.
+    """
+
+    def __init__(self, stage: Stage, ways: _Head, offsets: _Head) -> None:
         self.stage, self._ways, self._offsets = stage, ways, offsets
-        self._grid = grid = stage.graph.tensors[stage.graph.outputs[0]].shape[1:3]
-        self._last = np.tile(np.subtract(grid, 1), 17)
-        # Cells are counted row by row, and a place is the complex number y + ix, in cells.
-        cells = np.mgrid[: grid[0], : grid[1]].reshape(2, -1, 1)
-        self._places = (cells[0] + 1j * cells[1]).ravel().astype(np.complex64)
+        self.grid = grid = stage.graph.tensors[stage.graph.outputs[0]].size
+        cells = np.mgrid[: grid.height, : grid.width].reshape(2, -1, 1)
+        self._places = (cells[1] + 1j * cells[0]).ravel().astype(np.complex64)
         self._from_middle = abs(self._places - complex(*grid) / 2) + _NEAR_CELLS
         around = cells + _AROUND
-        self._neighbours = np.ravel_multi_index(tuple(around), grid, mode="clip")
-        self._inside = np.float32(1) * (self._places[self._neighbours] == around[0] + 1j * around[1])[..., None]
+        self._neighbours = np.ravel_multi_index(tuple(around), grid[::-1], mode="clip")
+        self._inside = np.float32(1) * (self._places[self._neighbours] == around[1] + 1j * around[0])
+        self._leeway = (_LEEWAY * grid.height * np.sqrt(2)).astype(np.float32)
+        self._last = np.tile(np.subtract(grid, 1), 17)
 
     def narrowed(self) -> Heads:
         """With an input that is one of its coarsest cells narrower. A person seldom needs a whole square."""
@@ -70,44 +80,57 @@ class Heads:
                 tensors[op.inputs[1]] = replace(tensors[op.inputs[1]], data=size)
         return Heads(replace(self.stage, graph=replace(graph, tensors=tensors)), self._ways, self._offsets)
 
-    def decode(self, outputs: list[Array], expected: Array | None = None) -> Array:
-        """Rows of y, x and score, in fractions of the input: of the person in the middle, or most like `expected`."""
-        centres, logits, (rows, columns) = outputs[0], outputs[1].ravel(), self._grid
-        features = outputs[2].reshape(rows * columns, -1)
-        prior = None if expected is None else (expected[:, :2] @ (rows, columns * 1j), expected[:, 2])
-        guess = self._guess(centres.reshape(self._grid), features, prior)
+    def decode(self, outputs: list[Array], expected: Array, trust: Array) -> tuple[Array, Array]:
+        """Each joint's place and score, [person, joint], of whoever is most like `expected`.
+
+        `trust` says how much each expected place counts, from 0 to 1. With none, it is the person in the middle.
+        """
+        count, size = len(expected), len(self._places)
+        logits, features = outputs[1].ravel(), outputs[2].reshape(count * size, -1)
+        firsts = np.arange(0, count * size, size)[:, None]
+        guess = self._guess(outputs[0].reshape(count, size), features, firsts, expected, trust)
         # Few cells are warm at all. The guessed ones go in too, so that each joint has one.
         guessed = np.fmin(np.fmax(guess.view(np.float32) + 0.5, 0), self._last).astype(int)
-        warm = np.concatenate([(logits > _COLD).nonzero()[0], (guessed[::2] * columns + guessed[1::2]) * 17 + _JOINTS])
-        (cells, joints), heat = np.divmod(warm, 17), sigmoid(logits[warm])
-        places = self._places[cells]
-        weighed = heat / (abs(places - guess[joints]) + _NEAR_CELLS)
-        if prior:
-            apart = abs(places - prior[0][joints]) * (prior[1] / (_LEEWAY * rows))[joints]
-            weighed *= np.exp(apart * apart / -2) + _UNEXPECTED
-        best = np.where(joints == _JOINTS[:, None], weighed, -1).argmax(axis=1)
-        points = places[best] + self._at(self._offsets, features, cells[best]).diagonal()
-        return np.array([points.real / rows, points.imag / columns, heat[best]], float).T
+        guessed = (firsts + guessed[:, 1::2] * self.grid.width + guessed[:, ::2]) * 17 + _JOINTS
+        warm = np.concatenate([(logits > _COLD).nonzero()[0], guessed.ravel()])
+        cells, joints = np.divmod(warm, 17)
+        people, cells = np.divmod(cells, size)
+        owners, places, heat = people * 17 + joints, self._places.take(cells), sigmoid(logits.take(warm))
+        apart = abs(places - expected.take(owners)) * (trust / self._leeway).take(owners)
+        weighed = heat * (np.exp(-apart * apart) + _UNEXPECTED) / (abs(places - guess.take(owners)) + _NEAR_CELLS)
+        # Sorted by owner and then by weight, which is under 1, each owner's last is its best.
+        best = (owners + np.fmax(weighed, 0)).argsort().take(np.bincount(owners).cumsum() - 1).reshape(count, 17)
+        offsets = self._at(self._offsets, features, firsts, cells.take(best)).diagonal(0, 1, 2)
+        return places.take(best) + offsets, heat.take(best)
 
-    def _guess(self, logits: Array, features: Array, prior: tuple[Array, Array] | None) -> Array:
-        """Roughly where the chosen person's joints are."""
+    def _guess(self, logits: Array, features: Array, firsts: Array, expected: Array, trust: Array) -> Array:
+        """Roughly where the chosen people's joints are."""
         centres = sigmoid(logits)
-        cells = (centres.ravel() / self._from_middle).argmax(keepdims=True)
-        if prior:
-            peaks = ((centres >= cv2.dilate(centres, _SQUARE)) & (logits > _COLD)).ravel().nonzero()[0]
-            cells = np.concatenate([cells, peaks[centres.take(peaks).argsort()[-_MOST_CENTRES:]]])
-        guesses = self._places[cells, None] + self._at(self._ways, features, cells)
-        alike = np.exp((abs(guesses - prior[0]) / (0.08 * self._grid[0])) ** 2 / -2) @ prior[1] if prior else 1
-        guess: Array = guesses[(alike**2 * centres.take(cells)).argmax()]
-        return guess
+        cells = (centres / self._from_middle).argmax(axis=1, keepdims=True)
+        rivals = [_rivals(grid) for grid in centres.reshape(-1, self.grid.height, self.grid.width)]
+        if most := max(map(len, rivals)):
+            cells = cells.repeat(1 + most, axis=1)
+            for row, peaks in zip(cells, rivals, strict=True):
+                row[1 : 1 + len(peaks)] = peaks
+        guesses: Array = self._places.take(cells)[..., None] + self._at(self._ways, features, firsts, cells)
+        if not most:
+            return guesses[:, 0]
+        alike = np.exp((abs(guesses - expected[:, None]) / (0.08 * self.grid.height)) ** 2 / -2) @ trust[..., None]
+        chosen: Array = (alike[..., 0] ** 2 * centres.take(firsts + cells)).argmax(axis=1)
+        return guesses[np.arange(len(chosen)), chosen]
 
-    def _at(self, head: list[_Layer], features: Array, cells: Array) -> Array:
-        """[cell, joint]"""
-        values: Array = features[self._neighbours[cells]] * self._inside[cells]
-        for layer in head:
-            values = (values * layer.weights).sum(axis=1) if values.ndim == 3 else values @ layer.weights
-            values = np.minimum(np.maximum(values + layer.bias, layer.limits[0]), layer.limits[1])
-        return values.astype(np.float32, copy=False).view(np.complex64)
+    def _at(self, head: _Head, features: Array, firsts: Array, cells: Array) -> Array:
+        """[person, cell, joint]"""
+        around = features.take(self._neighbours.take(cells, axis=0) + firsts[..., None], axis=0) * head.window
+        wide = (self._inside.take(cells, axis=0)[..., None, :] @ around)[..., 0, :] @ head.widening + head.bias
+        values: Array = np.minimum(np.maximum(wide, 0), head.ceiling) @ head.narrowing + head.last_bias
+        return values.view(np.complex64)
+
+
+def _rivals(centres: Array) -> Array:
+    """The surest peaks' cells, where there are several."""
+    peaks = (centres >= np.maximum(cv2.dilate(centres, _SQUARE), _COLD_SCORE)).ravel().nonzero()[0]
+    return peaks[centres.take(peaks).argsort()[-_MOST_CENTRES:]] if len(peaks) > 1 else peaks[:0]
 
 
 def split_heads(graph: Graph) -> Heads | None:
@@ -132,22 +155,27 @@ def split_heads(graph: Graph) -> Heads | None:
     return Heads(_without_scaling(with_outputs(graph, [logits[1,], logits[17,], ways[0]])), ways[1], offsets[1])
 
 
-def _head(graph: Graph, makers: dict[int, Operator], tensor: int) -> tuple[int, list[_Layer]] | None:
-    """The tensor that it reads, and its layers: a 3x3 depthwise convolution, then pointwise ones."""
-    layers: list[_Layer] = []
-    while (op := makers.get(tensor)) and op.name in CONVOLUTIONS and min(op.inputs) >= 0:
+def _head(graph: Graph, makers: dict[int, Operator], tensor: int) -> tuple[int, _Head] | None:
+    """The tensor that it reads, and its weights."""
+    layers, limits = [], []
+    for name, side in (("CONV_2D", 1), ("CONV_2D", 1), ("DEPTHWISE_CONV_2D", 3)):
+        if not (op := makers.get(tensor)) or op.name != name or min(op.inputs) < 0:
+            return None
         weights, bias = (_value(graph, index) for index in op.inputs[1:])
-        limits, pointwise = _RANGES.get(op.options["FusedActivationFunction"]), op.name == "CONV_2D"
         plain = all(op.options[name] == 1 for name in ("StrideW", "StrideH", "DilationWFactor", "DilationHFactor"))
-        if not (plain and limits and weights.shape[1:3] == ((1, 1) if pointwise else (3, 3))):
-            break
+        plain = plain and weights.shape[1:3] == (side, side) and (side == 1 or op.options["Padding"] == SAME)
+        if not (plain and (activation := _RANGES.get(op.options["FusedActivationFunction"]))):
+            return None
         low, high = graph.tensors[tensor].range  # which stands in for an activation that a converter dropped
-        weights = weights[:, 0, 0].T.copy() if pointwise else weights.reshape(9, -1)
-        layers.insert(0, _Layer(weights, bias, (max(low, limits[0]), min(high, limits[1]))))
+        limits.append((max(low, activation[0]), min(high, activation[1])))
+        layers.append((weights[:, 0, 0].T if side == 1 else weights.reshape(9, -1), bias))
         tensor = op.inputs[0]
-        if not pointwise:
-            return (tensor, layers) if op.options["Padding"] == SAME else None
-    return None
+    (narrowing, last_bias), (widening, bias), (window, first_bias) = layers
+    if [low == 0 for low, _ in limits] != [False, True, False]:
+        return None
+    x_first = np.arange(34) ^ 1
+    bias = first_bias @ widening + bias
+    return tensor, _Head(window, widening.copy(), bias, limits[1][1], narrowing[:, x_first].copy(), last_bias[x_first])
 
 
 def _without_scaling(graph: Graph) -> Stage:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from posedemo.config import InferenceConfig
-from posedemo.geometry import Array, Transform
+from posedemo.geometry import Array
 from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
-from posedemo.networks.base import Aim, Stage, Thresholds, refuse_input_size
+from posedemo.networks.base import Stage, Thresholds, refuse_input_size
 from posedemo.networks.cropped import Cropped
 from posedemo.networks.pixels import stage_of
 from posedemo.pose import KEYPOINTS
@@ -44,6 +42,6 @@ class SimCC(Cropped):
                     return SimCC(with_outputs(graph, outputs), axis, x[axis] / width)
         return None
 
-    def _joints(self, outputs: list[Array], crops: Sequence[Transform], aims: Sequence[Aim]) -> Array:
+    def _joints(self, outputs: list[Array]) -> tuple[Array, Array]:
         x, y = (scores.argmax(axis=self._axis) / self._bins_per_px + 0.5 for scores in outputs)
-        return np.stack([x, y, sum(scores.max(axis=self._axis) for scores in outputs) / 2], axis=2)
+        return x + 1j * y, (outputs[0].max(axis=self._axis) + outputs[1].max(axis=self._axis)) / 2

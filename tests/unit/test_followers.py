@@ -1,5 +1,7 @@
 """The one-person networks' own parts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,8 @@ def test_movenet_is_decoded_as_its_own_graph_does():
         session.prepare(frame, letterbox(frame.size, stage.size))
         outputs.append(session.invoke())
     assert outputs[0][0][..., 2].mean() > 0.4
-    errors = abs(heads.decode(outputs[1]) - outputs[0][0][0, 0])
+    (places,), (scores,) = heads.decode(outputs[1], np.zeros((1, 17), np.complex64), np.zeros((1, 17), np.float32))
+    errors = abs(np.column_stack([places.imag / 48, places.real / 48, scores]) - outputs[0][0][0, 0])
     assert errors[:, :2].max() < 0.5 / 48  # half a cell
     assert np.median(errors) < 1e-5  # the graph's distances are rounded to 8 bits, which may favour the next cell
     assert heads.narrowed().stage.size == (160, 192)
@@ -39,12 +42,13 @@ def test_movenet_is_decoded_as_its_own_graph_does():
 def test_a_movenet_of_another_structure_follows_by_its_own_decoding():
     network, (truth,) = recognise([shaped((1, 256, 256, 3), (1, 1, 17, 3))], InferenceConfig()), sample.truth(0, 1)
 
-    def run(_, to_input):
-        points = to_input.apply(truth.keypoints[:, :2]) / 256
+    def each(_, crops):
+        points = crops[0].apply(truth.keypoints[:, :2]) / 256
         assert 0.7 < np.ptp(points[:, 1]) < 0.8
         return [np.column_stack([points[:, ::-1], np.full(17, 0.8)])[None, None]]
 
-    closeup = network.as_follower().closeup(run, sample.SIZE, Aim(truth))
+    run = SimpleNamespace(each=each, keeps_heatmaps=True)
+    (closeup,) = network.as_follower().closeups(run, sample.SIZE, [Aim(truth)])
     np.testing.assert_allclose(closeup.pose.keypoints[:, :2], truth.keypoints[:, :2])
 
 
