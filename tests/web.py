@@ -43,7 +43,7 @@ class Site:
         return np.array(Image.open(io.BytesIO(self.ask("/snapshot.jpg").content)))
 
     def metric(self, name):
-        return float(re.search(rf"^posedemo_{name} (\S+)$", self.ask("/metrics").text, re.MULTILINE)[1])
+        return float(re.search(rf"^posedemo_{re.escape(name)} (\S+)$", self.ask("/metrics").text, re.MULTILINE)[1])
 
 
 @contextmanager

@@ -87,9 +87,10 @@ def assemble(flags: Values, stored: Values) -> Config:
         given["param"] = {**stored["param"], **flags["param"]}  # type: ignore[dict-item]
     config = Config(flags=flags, stored=stored).changed((_KIOSK if given.get("kiosk") else {}) | given)
     config.check()
+    live = not config.window.headless or bool(config.web.address) or config.control.steered
     source = replace(
         config.source,
-        paced=config.source.paced if "loop" in given else not config.window.headless or bool(config.web.address),
+        paced=config.source.paced if "loop" in given else live,
         wait=config.window.kiosk,
         pace_replay=config.outputs.heard_live,
     )

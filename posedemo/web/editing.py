@@ -12,7 +12,7 @@ from posedemo.config.fields import Edits
 from posedemo.config.loading import put
 from posedemo.config.saved import locate
 
-_GONE = "a table that is gone"
+_GONE = "\0"  # after a heading that is to go. No TOML has one.
 
 
 def with_edits(text: str, edits: Edits) -> str:
@@ -26,7 +26,7 @@ def with_edits(text: str, edits: Edits) -> str:
             _set_items(old, value)
         elif old is not None or value is None or (home is document and "." in name) or not _follow(home, {name: value}):
             put(document, key, value)
-        text = tomlkit.dumps(document).replace(f"[[{_GONE}]]", "")
+        text = tomlkit.dumps(document).replace(f"[[{name}]]{_GONE}", "")
     return text
 
 
@@ -60,7 +60,7 @@ def _set_tables(tables: AoT, name: str, values: list[dict[str, Any]]) -> None:
     for table in tables:
         if len(kept) > len(values) and table.get("name") not in names:
             kept = [other for other in kept if other is not table]
-            table.display_name = _GONE
+            table.trivia.comment_ws, table.trivia.comment, table.trivia.trail = "", "", _GONE
             for key in list(table):
                 del table[key]
     for table, value in zip(kept, values, strict=False):

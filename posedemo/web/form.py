@@ -31,7 +31,7 @@ def values(config: Config) -> dict[str, object]:
             found.setdefault(table, {})[name] = value  # type: ignore[index]
         else:
             found[key] = value
-    return found
+    return found | {"param": config.look.param}
 
 
 def with_folders(edits: Edits, state: State) -> Edits:

@@ -39,9 +39,10 @@ class Receipt(NamedTuple):
 
 def written(config: Config) -> dict[str, object]:
     """Whatever can be saved, by key, as a file in any folder would give it."""
-    values = {key: value for key, (_, value) in offered(config).items()}
-    for key in [key for key in values if key in OPTIONS and isinstance(config[key], Mapping)]:
-        values |= {f"{key}.{name}": item for entry in values.pop(key) for name, item in entry.items()}  # type: ignore[attr-defined]
+    values = {key: value for key, (_, value) in offered(config).items() if key != "param"}
+    values |= {
+        f"param.{key}": list(item) if isinstance(item, tuple) else item for key, item in config.look.param.items()
+    }
     names = {key: str(config[key]) for key in SWITCHES}
     return values | {key: os.path.abspath(name) if os.path.isfile(name) else name for key, name in names.items()}
 

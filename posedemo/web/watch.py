@@ -65,7 +65,7 @@ class Watch:
         for event in update.events:
             self.events.append((time.time(), event))
             self.counts[event.kind] += 1
-            if event.kind == "enter":
+            if event.kind == "enter" and not state.stand_in:
                 self._visits = Counter({date.today(): self.visits_today + 1})
         self._inferred_s = -math.inf if update.lost else time.monotonic()
         if update.lost:

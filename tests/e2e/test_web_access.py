@@ -12,6 +12,7 @@ from datetime import date
 import pytest
 from PIL import Image
 
+from tests.configs import config_of
 from tests.web import LIGHT, serving
 
 aiohttp = pytest.importorskip("aiohttp")
@@ -19,7 +20,8 @@ parser = pytest.importorskip("prometheus_client.parser")
 TOKEN = "tok-4f1c9a77"
 SKETCH = "http://localhost:8000"
 ROUTES = ("/", "/page/main.js", "/stream.mjpg", "/snapshot.jpg", "/metrics", "/nothing")
-ROUTES += tuple(f"/api/{name}" for name in ("settings", "form", "status", "poses", "save"))
+ROUTES += tuple(f"/api/{name}" for name in ("settings", "form", "status", "poses", "save", "go", "record/start"))
+ROUTES += ("/api/visits", "/api/visits.csv")
 
 
 @pytest.fixture(scope="module")
@@ -64,15 +66,48 @@ def test_a_player_gives_the_token_as_a_password(site):
     assert site.ask("/", headers={"Authorization": None}).headers["WWW-Authenticate"] == "Bearer"
 
 
-def test_wrong_tokens_lock_out_their_address_alone(site):
+def logged_in(site):
+    answer = site.ask("/login", "POST", {"Authorization": None}, data={"token": TOKEN}, allow_redirects=False)
+    return {"Authorization": None, "Cookie": answer.headers["Set-Cookie"].partition(";")[0]}
+
+
+def test_wrong_tokens_lock_out_their_address_alone_and_nobody_who_is_in(site):
     def status(headers):
         with closing(http.client.HTTPConnection("127.0.0.1", site.port, source_address=("127.0.0.2", 0))) as link:
             link.request("GET", "/api/status", headers=headers)
             return link.getresponse().status
 
-    guesses = [{"Authorization": "Bearer wrông"}, {"Cookie": f"posedemo{site.port}=99999999999-00"}] * 5
-    assert [status(headers) for headers in [*guesses, guesses[0], site.headers]] == [401] * 10 + [429] * 2
+    cookie, guess = {"Cookie": logged_in(site)["Cookie"]}, {"Authorization": "Bearer wrông"}
+    assert [status(headers) for headers in [*[guess] * 11, site.headers, cookie]] == [401] * 10 + [429, 429, 200]
     assert site.ask("/api/status").ok
+
+
+def test_logging_out_ends_that_login_alone(site):
+    mine, theirs = logged_in(site), logged_in(site)
+    assert site.ask("/login", headers=mine, allow_redirects=False).headers["Location"] == "/"
+    site.ask("/logout", "POST", mine, allow_redirects=False)
+    assert [site.ask("/api/status", headers=headers).status_code for headers in (mine, theirs)] == [401, 200]
+
+
+def test_logins_and_logouts_outlast_a_restart_but_not_a_new_token(tmp_path):
+    from posedemo.web.sessions import Logins
+
+    logins = Logins(tmp_path / "logins", b"token")
+    stays, left = logins.begin(), logins.begin()
+    logins.end(left)
+    assert [cookie in Logins(tmp_path / "logins", b"token") for cookie in (stays, left, "")] == [True, False, False]
+    assert stays not in Logins(tmp_path / "logins", b"another")
+
+
+def test_an_empty_token_in_the_file_leaves_the_environments(tmp_path, monkeypatch):
+    monkeypatch.setenv("POSEDEMO_WEB_TOKEN", TOKEN)
+    (tmp_path / "show.toml").write_text('web-token = ""')
+    assert config_of("--config", tmp_path / "show.toml").web.token == TOKEN
+
+
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded; charset=nope", "multipart/form-data"])
+def test_a_login_that_is_no_form_is_refused(site, kind):
+    assert site.ask("/login", "POST", {"Content-Type": kind}, data=b"token=\xff").status_code == 400
 
 
 @pytest.mark.parametrize(
@@ -119,7 +154,6 @@ def test_the_websocket_gives_the_poses_records_to_those_who_belong(site):
         {"osc": "127.0.0.1:9"},
         {"web-camera": True},
         {"threshold": float("inf")},
-        {"view": None},
         {"theme": "dark"},
         {"only-in": "nowhere"},
         {"theme": {"title": "\ud800"}},
@@ -158,3 +192,6 @@ def test_names_stay_text_in_metrics_and_visits_go_on_from_the_file(site):
     assert [sample.labels for sample in families["posedemo_zone_people"].samples] == [{"zone": name}]
     assert all(name.startswith("posedemo_") for name in families)
     assert 502 <= site.json("/api/status")["visits_today"] < 600
+    totals = site.json("/api/visits")
+    assert (totals["hours"][0]["visits"], totals["hours"][0]["median_stay_s"]) == (500, 1)
+    assert f"hour,{date.today()},0,500,1.0" in site.ask("/api/visits.csv").text.splitlines()

@@ -18,6 +18,7 @@ expect = pytest.importorskip("playwright.sync_api").expect
 TOKEN = "sésame, ouvre-toi"
 SLOW = (*LIGHT, "--headless", "--max-fps=3")
 PICTURE = "document.querySelector('canvas').toDataURL()"
+PAINTED = "document.querySelector('canvas').getContext('2d').getImageData(0, 0, 320, 240).data.some(Boolean)"
 expect.set_options(timeout=60_000)
 
 
@@ -89,9 +90,8 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         page.get_by_label("background", exact=True).fill("blak")
         page.keyboard.press("Enter")
         expect(page.locator(".error:not(:empty)")).to_contain_text("Did you mean black?")
+        expect(page.get_by_label("background", exact=True)).to_have_value("")  # when the error has faded
         page.get_by_text("theme", exact=True).click()
-        page.get_by_label("title", exact=True).fill("Entrez")
-        page.keyboard.press("Enter")
         page.evaluate("scrollTo(0, 0)")
 
         draw_zone(page, (0.03, 0.4), (0.97, 0.4), (0.97, 0.98), (0.03, 0.98))
@@ -99,17 +99,21 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         expect(page.locator("#handles .label")).to_have_text(f"{name} · 2")
         page.get_by_role("button", name="Add a box").press("Enter")
         page.get_by_label("Remove zone 2").press("Enter")
-        expect(page.locator("#unsaved")).to_have_text("5 unsaved changes")
+        page.get_by_label("title", exact=True).fill("Entrez")  # and no Enter
+        expect(page.locator("#unsaved")).to_have_text("5 unsaved")
         page.get_by_role("button", name="Save").click()
         expect(page.locator("#toast")).to_have_text("Saved in the config file.")
         expect(page.locator("#unsaved")).to_be_empty()
+        page.get_by_role("switch", name="faces").check()
+        expect(page.locator("#unsaved")).to_have_text("1 unsaved")
     expect(page.locator("#veil")).to_contain_text("not answering")
+    assert not page.evaluate(PAINTED)  # the next run may be a private one
     assert file.read_text().startswith(f'# The hall\nweb-token = "{TOKEN}"  # ask Ann\n')
 
     with serving(tmp_path, "sample", *SLOW, "--config", file, port=site.port):
         expect(page.locator("#veil")).to_be_hidden()
-        last = page.evaluate(PICTURE)
-        until(page, lambda: page.evaluate(PICTURE) != last, "the picture to come back")
+        expect(page.locator("#pinned")).to_contain_text("restarted, which undid the unsaved changes to faces.")
+        until(page, lambda: page.evaluate(PAINTED), "the picture to come back")
         page.set_viewport_size({"width": 360, "height": 740})
         page.reload()
         for role, label in (("radio", "heatmap"), ("checkbox", "glow"), ("switch", "mirror")):
@@ -117,6 +121,11 @@ def test_an_operator_logs_in_steers_saves_and_finds_it_all_after_a_restart(page,
         expect(page.get_by_label("title", exact=True)).to_have_value("Entrez")
         expect(page.locator("#handles .label")).to_have_text(f"{name} · 2")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.get_by_role("switch", name="mirror").click()
+        expect(page.locator("#unsaved")).to_have_text("1 unsaved")
+        expect(page.locator("#unsaved")).to_be_in_viewport()
+        page.locator("#facts").scroll_into_view_if_needed()
+        expect(page.locator("#video")).to_be_in_viewport(ratio=1)
         page.get_by_role("button", name="Log out").click()
         expect(page.get_by_label("Token")).to_be_visible()
 
@@ -153,6 +162,87 @@ def test_a_zone_lies_where_it_is_drawn_under_mirror_rotation_and_cover(page, tmp
         until(page, lambda: corners_are((0.6, 0.25), (0.9, 0.4), (0.7, 0.8)), "a corner to move by keyboard")
 
 
+def test_another_persons_edits_are_neither_undone_nor_hit_by_mistake(page, tmp_path, tiny_model):
+    zones = [f"--zone={name}=0.{at}1,0.2,0.{at}9,0.2,0.{at}9,0.8" for at, name in zip("1357", "abcd", strict=True)]
+    with serving(tmp_path, "sample", *SLOW, f"--model={tiny_model}", "--threshold=1", *zones) as site:
+
+        def names_are(*names):
+            until(page, lambda: tuple(zone["name"] for zone in site.json("/api/settings")["zone"]) == names, names)
+
+        def x_of(at):
+            return site.json("/api/settings")["zone"][at]["points"][0][0]
+
+        page.goto(site.url)
+        page.get_by_label("Name of zone 3").fill("stage")
+        site.change({"zone.a": None})
+        expect(page.locator("#zones li")).to_have_count(3)
+        page.keyboard.press("Enter")
+        names_are("b", "stage", "d")
+
+        page.get_by_label("Move zone 3").focus()
+        site.change({"zone.b": {"name": "door"}})
+        page.keyboard.press("ArrowRight")
+        until(page, lambda: x_of(2) == 0.72, "the nudge")
+        names_are("door", "stage", "d")
+
+        page.get_by_label("Name of zone 3").fill("stage")  # which is taken
+        page.get_by_label("Move zone 3").press("ArrowRight")
+        until(page, lambda: x_of(2) == 0.73, "a nudge after a refused name")
+        expect(page.get_by_label("Name of zone 3")).to_have_value("d")
+
+        page.get_by_label("Remove zone 1").dblclick(delay=150)
+        expect(page.locator("#toast")).to_contain_text("Removed door.")
+        names_are("stage", "d")
+        page.get_by_role("button", name="Undo").click()
+        names_are("stage", "d", "door")
+
+        page.get_by_role("button", name="Draw a zone").click()
+        page.mouse.click(*at(page, 0.5, 0.1))
+        page.get_by_label("Corner 1 of zone 4").press("ArrowLeft")
+        page.keyboard.press("Escape")
+
+        page.get_by_text("theme", exact=True).click()
+        page.get_by_label("hint", exact=True).fill("mine")
+        page.keyboard.press("Enter")
+        until(page, lambda: site.json("/api/settings")["theme"]["hint"] == "mine", "the hint")
+        site.change({"theme.hint": "theirs"})
+        page.get_by_role("button", name="Save").dblclick()
+        expect(page.locator("#pinned")).to_contain_text("zone will not hold: flags win. Start it without --zone.")
+        assert site.json("/api/settings")["theme"]["hint"] == "theirs"
+        expect(page.locator(".field", has=page.get_by_label("title", exact=True))).to_contain_text("only in a kiosk")
+
+
+def test_a_show_is_run_from_the_page(page, tmp_path, tiny_model):
+    (tmp_path / "show.toml").write_text('[scenes.dawn]\neffect = ["glow"]\n[scenes.dusk]\nhud = "off"\n')
+    with serving(tmp_path, "sample", *SLOW, f"--model={tiny_model}", "--threshold=1", "--config=show.toml") as site:
+
+        def becomes(key, value):
+            until(page, lambda: site.json("/api/settings")[key] == value, f"{key} = {value}")
+
+        page.goto(site.url)
+        page.get_by_role("button", name="Go", exact=True).click()
+        expect(page.get_by_role("radio", name="dawn")).to_be_checked()
+        page.get_by_role("slider", name="reach").fill("2")
+        page.get_by_label("What strength follows").select_option("energy")
+        becomes("param", {"glow.reach": 2, "glow.strength": "energy"})
+        page.get_by_role("radio", name="dusk").check()
+        becomes("scene", "dusk")
+        expect(page.get_by_role("slider", name="reach")).to_have_count(0)
+        page.get_by_role("button", name="Back").click()
+        becomes("scene", "dawn")
+        page.get_by_role("slider", name="master").fill("0.5")
+        becomes("master", 0.5)
+
+        page.get_by_role("button", name="Record", exact=True).click()
+        expect(page.get_by_role("button", name="Stop recording")).to_be_visible()
+        site.program.more_frames(3)
+        page.get_by_role("button", name="Stop recording").click()
+        expect(page.locator("#toast")).to_contain_text("Saved")
+        assert [film.stat().st_size > 1000 for film in tmp_path.glob("*.mp4")] == [True]
+        page.get_by_role("switch", name="blackout").check()
+        until(page, lambda: not site.snapshot().any(), "the blackout")
+
+
 def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page, tmp_path):
     attempts = """(url) => Promise.all([
         fetch(`${url}/api/status`).then(() => "read", () => "refused"),
@@ -166,6 +256,8 @@ def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page,
         page.goto(f"http://localhost:{port}/?board=127.0.0.1:{site.port}")
         until(page, lambda: page.evaluate(painted), "paint at the wrists")
         assert page.evaluate(attempts, site.url) == ["read", "refused", "refused", "heard"]
+        page.evaluate("paint = () => {}")
+        until(page, lambda: not page.evaluate(PAINTED.replace("320, 240", "1280, 960")), "the paint to fade fully")
         page.goto(f"http://127.0.0.1:{port}/?board=127.0.0.1:{site.port}")
         assert page.evaluate(attempts, site.url) == ["refused"] * 4
         expect(page.locator("p")).to_contain_text(f"--web-origin http://127.0.0.1:{port}")

@@ -36,13 +36,16 @@ def promtool(*arguments, **options):
         ("Down", "up", 1, 0, "does not answer."),
         ("NoFrames", "posedemo_healthy", 1, 0, "runs, but no frames come. Is the camera plugged in?"),
         ("Hot", "posedemo_temperature_celsius", 70, 85, "is at 85 °C. Cool it, or set max-fps."),
+        ("OutputStopped", "posedemo_output_stopped", "stale", 1, "is not writing its visits. Its page says why."),
     ],
 )
 def test_an_alert_fires_on_a_lasting_fault_and_not_on_a_brief_one(example, alert, series, well, ill, summary):
-    firing = {"exp_labels": {"job": "posedemo", "instance": "k"}, "exp_annotations": {"summary": f"k {summary}"}}
+    labels = {"job": "posedemo", "instance": "k"} | ({"output": "visits"} if alert == "OutputStopped" else {})
+    firing = {"exp_labels": labels, "exp_annotations": {"summary": f"k {summary}"}}
+    selector = ",".join(f'{name}="{value}"' for name, value in labels.items())
     test = {
         "interval": "1m",
-        "input_series": [{"series": series + '{job="posedemo",instance="k"}', "values": f"{ill} {well}x3 {ill}x9"}],
+        "input_series": [{"series": f"{series}{{{selector}}}", "values": f"{ill} {f'{well} ' * 4}{ill}x9"}],
         "alert_rule_test": [
             {"alertname": f"Posedemo{alert}", "eval_time": f"{minute}m", "exp_alerts": alerts}
             for minute, alerts in ((0, []), (4, []), (12, [firing]))
@@ -69,7 +72,7 @@ def test_prometheus_sees_a_run_lose_its_camera_and_then_end(example, tmp_path, t
     ):
         promtool("check", "metrics", input=site.ask("/metrics").text)
         config = (example / "prometheus.yml").read_text().replace("15s", "1s")
-        config = re.sub(r"targets: .*", f'targets: ["127.0.0.1:{site.port}"]', config)
+        config = re.sub(r"(?s)targets: .*", f'targets: ["127.0.0.1:{site.port}"]\n', config)
         (example / "prometheus.yml").write_text(config + "global: {evaluation_interval: 1s}\n")
         command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         server = subprocess.Popen([*command, "--web.listen-address=127.0.0.1:0"], cwd=example, stderr=log)

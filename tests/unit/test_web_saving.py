@@ -9,10 +9,12 @@ import pytest
 pytest.importorskip("aiohttp")
 
 from posedemo.config import OPTIONS, Config
+from posedemo.config.edits import merged, offered
+from posedemo.config.inference import SWITCHES
 from posedemo.config.loading import reloaded
 from posedemo.errors import OutputError
-from posedemo.web.saving import save
-from posedemo.web.settings import offered
+from posedemo.remote import State
+from posedemo.web.saving import Saver
 from posedemo.web.status import without_files
 from tests.configs import config_of
 
@@ -54,6 +56,10 @@ def started(file, *flags):
     return config_of("--config", file, *flags)
 
 
+def save(config, edits):
+    return Saver(config).save(State(merged(config, edits))).message
+
+
 def shown(config):
     return {key: value for key, (_, value) in offered(config).items()}
 
@@ -67,13 +73,15 @@ def edit(file, old, new):
 @pytest.mark.parametrize("changes", [CHANGES, {"zone": []}, {"zone": [STAGE, STAGE | {"name": "b"}], "fit": "cover"}])
 def test_comments_and_secrets_stay(file, changes):
     before = started(file)
-    assert save(before.flags, changes) == "Saved in the config file."
+    assert save(before, changes) == "Saved in the config file."
     after = started(file)
     assert shown(after) == shown(before) | changes
     assert (after.source, after.web, after.look.theme.logo) == (before.source, before.web, before.look.theme.logo)
     text = file.read_text()
-    assert [text.count(comment) for comment in COMMENTS] == [1] * len(COMMENTS)
-    assert sorted(COMMENTS, key=text.index) == COMMENTS
+    gone = {"# the curator likes it"} if "effect" in changes else set() if changes["zone"] else {"# the left one"}
+    comments = [comment for comment in COMMENTS if comment not in gone]  # each stood beside what was removed
+    assert [text.count(comment) for comment in comments] == [1] * len(comments)
+    assert sorted(comments, key=text.index) == comments
 
 
 def test_a_comment_stays_with_its_zone_and_new_headings_go_last(file):
@@ -81,10 +89,10 @@ def test_a_comment_stays_with_its_zone_and_new_headings_go_last(file):
         f'\n# about {name}\n[[zone]]\nname = "{name}"\npoints = [[0, 0], [1, 0], [1, 1]]\n' for name in "ab"
     )
     file.write_text(f"mirror = true\n{zones}")
-    save(started(file).flags, {"zone": [STAGE | {"name": "b"}], "hud": "off"})
+    save(started(file), {"zone": [STAGE | {"name": "b"}], "hud": "off"})
     assert '\n# about b\n[[zone]]\nname = "b"\npoints = [[0.1, ' in file.read_text()
     file.write_text("mirror = true\n# rotate = 90\n")
-    save(started(file).flags, {"theme.title": "a", "hud": "off"})
+    save(started(file), {"theme.title": "a", "hud": "off"})
     assert file.read_text() == 'mirror = true\nhud = "off"\n# rotate = 90\n\n[theme]\ntitle = "a"\n'
 
 
@@ -92,7 +100,7 @@ def test_a_file_keeps_its_form_its_mode_and_its_link(file):
     file.write_bytes(FILE.replace("\n", "\r\n").encode("utf-8-sig"))
     file.chmod(0o640)
     (link := file.with_name("link.toml")).symlink_to(file)
-    save(started(link).flags, {"max-poses": 5})
+    save(started(link), {"max-poses": 5})
     assert file.read_bytes() == codecs.BOM_UTF8 + FILE.replace("= 3", "= 5").replace("\n", "\r\n").encode()
     assert (link.is_symlink(), file.stat().st_mode & 0o777) == (True, 0o640)
 
@@ -103,7 +111,7 @@ def test_a_file_keeps_its_form_its_mode_and_its_link(file):
 )
 def test_any_layout_takes_the_changes(file, text):
     file.write_text(text)
-    save(started(file).flags, CHANGES)
+    save(started(file), CHANGES)
     assert shown(started(file)).items() >= CHANGES.items()
 
 
@@ -113,24 +121,21 @@ def test_a_full_disk_loses_nothing(file, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OutputError, match="Nothing was saved: No space"):
-        save(started(file).flags, CHANGES)
+        save(started(file), CHANGES)
     assert (file.read_text(), list(file.parent.iterdir())) == (FILE, [file])
 
 
-def test_what_would_stop_the_next_start_is_not_saved(file):
-    with pytest.raises(click.UsageError, match="no zone 'stage'"):
-        save(started(file).flags, {"only-in": "stage"})
-    assert file.read_text() == FILE
-
-
-def test_a_flag_that_would_win_is_named(file):
-    assert "start it without --view" in save(started(file, "--view", "input").flags, CHANGES)
-    assert started(file).look.view == "heatmap"
+def test_a_file_that_has_been_broken_meanwhile_is_left_alone(file):
+    running = started(file)
+    file.write_text(broken := f"veiw = 1\n{FILE}")
+    with pytest.raises(click.UsageError, match="no setting 'veiw'"):
+        save(running, CHANGES)
+    assert file.read_text() == broken
 
 
 def test_a_read_only_file_stays_and_its_later_edits_win(file, caplog):
     file.chmod(0o444)
-    assert "state folder" in save(started(file).flags, CHANGES)
+    assert "state folder" in save(started(file), CHANGES)
     running = started(file)
     assert file.read_text() == FILE
     assert shown(running).items() >= CHANGES.items()
@@ -147,7 +152,7 @@ def test_a_read_only_file_stays_and_its_later_edits_win(file, caplog):
 
 def test_a_saved_view_does_not_outlive_web_camera(file):
     edit(file, "Max_Poses = 3", "view = 'skeleton'\nweb-camera = true")
-    save(started(file).flags, {"view": "camera"})
+    save(started(file), {"view": "camera"})
     assert started(file).look.view == "camera"
     edit(file, "web-camera = true", "")
     assert started(file).private
@@ -156,7 +161,7 @@ def test_a_saved_view_does_not_outlive_web_camera(file):
 @pytest.mark.parametrize("damage", ["a zone is gone", "", "[]", '{"settings": {"view": 1}}'])
 def test_saved_values_that_do_not_fit_cannot_stop_a_kiosk(file, caplog, damage):
     file.chmod(0o444)
-    save(started(file).flags, {"only-in": "door"})
+    save(started(file), {"only-in": "door"})
     (state,) = (file.parents[1] / "state").iterdir()
     edit(file, '"door"', '"gate"') if damage == "a zone is gone" else state.write_text(damage)
     assert started(file)["only-in"] is None
@@ -164,7 +169,7 @@ def test_saved_values_that_do_not_fit_cannot_stop_a_kiosk(file, caplog, damage):
 
 
 def test_without_a_file_each_source_keeps_its_own_for_runs_with_web(file):
-    save(config_of("sample", "--web", 0).flags, {"view": "heatmap"})
+    save(config_of("sample", "--web", 0), {"view": "heatmap"})
     runs = (("sample", "--web", 8080), ("0", "--web", 0), ("sample",))
     assert [config_of(*run).look.view for run in runs] == ["heatmap", "camera", "camera"]
 
@@ -172,11 +177,11 @@ def test_without_a_file_each_source_keeps_its_own_for_runs_with_web(file):
 def test_every_live_setting_is_offered_and_reads_back_unless_it_can_name_a_file(file):
     config = started(file, "--joint", "nose", "--background", "red", "--only-in", "door")
     live = {key for key, spec, _ in config.leaves() if spec.live}
-    assert live - offered(config).keys() == {"mask", "theme.logo", "theme.font"}
+    assert live - offered(config).keys() == {"mask", "theme.logo", "theme.font", "scenes", *SWITCHES}
     assert "background" not in offered(Config().changed({"background": Path("wall.png")}))
     values = {key: value for key, _, value in config.leaves()}
     for key, (spec, written) in offered(config).items():
-        assert spec.read(written, Path()) == values[key]
+        assert (written if written is None else spec.read(written, Path())) == values[key]
     assert not any(spec.live for spec in OPTIONS.values() if spec.section == "web")
 
 
@@ -186,6 +191,7 @@ def test_every_live_setting_is_offered_and_reads_back_unless_it_can_name_a_file(
         ("Cannot read /srv/my masks/a tiger.png: gone.", "Cannot read (mask): gone."),
         ("Cannot read /srv/other/wall.png: gone.", "Cannot read (a file): gone."),
         ("'wall.png' is no picture. Try ~/walls.", "'(a file)' is no picture. Try (a file)."),
+        ("wrong value for theme.accent: no colour.", "wrong value for theme.accent: no colour."),
         ("Lost C920 (/dev/video0) after 1.5 s.", "Lost C920 (/dev/video0) after 1.5 s."),
         ("Lost rtsp://127.0.0.1/cam. posenet waits.", "Lost rtsp://127.0.0.1/cam. posenet waits."),
     ],

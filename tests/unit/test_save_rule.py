@@ -1,0 +1,217 @@
+"""After Save the same command line starts what was running, or Save has said which setting will not hold."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import click
+import pytest
+import tomli
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+pytest.importorskip("aiohttp")
+
+from posedemo.config import OPTIONS
+from posedemo.config.edits import cued, merged
+from posedemo.config.fields import key_of
+from posedemo.config.loading import reloaded
+from posedemo.remote import State
+from posedemo.web import form
+from posedemo.web.saving import Saver
+from tests.configs import config_of
+
+CHOICES = {"model": ["posenet", "movenet"], "follow": ["auto", "none", "movenet"], "delegate": ["auto", "cpu", "gpu"]}
+CORNERS, MOVED = [[0, 0], [1, 0], [1, 1]], [[0.1, 0.1], [0.9, 0.1], [0.5, 0.9]]
+BY_HAND = f'\n[[zone]]\nname = "by hand"\npoints = {MOVED}\n'
+
+
+class Operator:
+    """Changes a run as the loop would, and saves."""
+
+    def __init__(self, folder, text, *flags):
+        self.file = Path(folder) / "show.toml"
+        self.file.write_text(text)
+        self._flags = flags
+        self.config = self.restarted()
+        self._saver, self._private = Saver(self.config), self.config.private
+
+    @property
+    def state(self):
+        return State(self.config, self._private, ready=True, choices=self.choices)
+
+    choices = CHOICES
+
+    def restarted(self):
+        config = config_of("--config", self.file, *self._flags)
+        return cued(config, config.control.scene)
+
+    def change(self, edits):
+        self.config = merged(self.config, form.with_folders(edits, self.state), self.choices)
+
+    def unsaved(self):
+        return list(self._saver.unsaved(self.state))
+
+    def save(self):
+        return self._saver.save(self.state)
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
+
+
+TOP = [
+    "Max_Poses = 3  # a small room",
+    'mask = "face.png"',
+    'input-size = "321x241"',
+    "kiosk = true",
+    'effect = [\n  "glow",  # liked\n]',
+    'view = "skeleton"',
+    'background = "red"',
+    'delegate = "cpu"',
+    'only-in = "a"',
+    'web-token = "open # sesame"',
+]
+TABLES = [
+    ["", '# Words\n[theme]\ntitle = "Hi"  # short\nlogo = "logo.png"', "[Theme]"],
+    ["", '[param]\n"glow.reach" = 2', "[param.glow]\nreach = 2", "[param]\nglow.reach = 2\ntrails.width = 2"],
+    ["", '# Act one\n[scenes.one]\nhud = "brief"\ntheme.title = "One"'],
+    ["", '[on]\n"enter:b" = "next-look"'],
+]
+ZONES = "".join(f'# About {name}\n[[zone]]\nname = "{name}"\npoints = {CORNERS}\n' for name in "ab")
+FLAGS = ["--hud=brief", "--no-mirror", "--model=posenet", "--only-in=a", "--effect=trails", "--param=glow.reach=1.5"]
+FLAGS += ["--zone=a=0,0,1,0,0,1 --zone=b=0,0,1,0,0,1", "--mask=face.png", "--follow=none"]
+VALUES = {
+    **CHOICES,
+    "hud": ["off", "full", "brief"],
+    "mirror": [True, False],
+    "view": ["skeleton", "silhouette", "camera"],
+    "max-poses": [3, 7],
+    "effect": [[], ["particles", "glow"]],
+    "effect.mask": [True, False],
+    "shader": [[]],
+    "background": [None, "blue", "transparent"],
+    "theme.title": ["", 'a "b" # c\nd'],
+    "theme.colours": [[], ["red", "red"], ["blue", "red"]],
+    "param.glow.reach": [None, 0.5, "energy"],
+    "param.trails.length": [None, 1],
+    "only-in": [None, "a", "b"],
+    "scene": [None, "one"],
+    "blackout": [True, False],
+    "zone": [[]],
+    "zone.a": [None, {"name": "c"}, {"points": MOVED}],
+    "zone.b": [None, {"name": "a"}, {"points": MOVED}],
+    "zone.d": [{"name": "d", "points": MOVED}],
+}
+EDITS = st.sampled_from([{key: value} for key, values in VALUES.items() for value in values])
+
+
+def some(items):
+    return st.lists(st.sampled_from(items), unique=True, max_size=4)
+
+
+def differing(running, fresh):
+    return {key for key in OPTIONS if running[key] != fresh[key]}
+
+
+@settings(max_examples=60, phases=[Phase.generate])  # shrinking takes minutes
+@given(
+    some(TOP),
+    st.tuples(*map(st.sampled_from, TABLES)),
+    some(FLAGS),
+    st.booleans(),
+    st.lists(st.tuples(st.lists(EDITS, min_size=1, max_size=6), st.booleans()), min_size=1, max_size=3),
+)
+def test_the_rule_holds_for_any_changes_flags_and_file(top, tables, flags, read_only, rounds):
+    text = "\n".join([*top, *tables, ZONES])
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, STATE_DIRECTORY=folder):
+        operator, asked = Operator(folder, text, *" ".join(flags).split()), set()
+        for edits, by_hand in rounds:
+            if by_hand := by_hand and "by hand" not in operator.file.read_text() and "zone" not in asked:
+                operator.file.chmod(0o644)
+                operator.file.write_text(operator.file.read_text() + BY_HAND)
+            operator.file.chmod(0o444 if read_only else 0o644)
+            for edit in edits:
+                with suppress(click.UsageError):
+                    operator.change(edit)
+                    asked |= {key.partition(".")[0] for key in edit}
+            asked |= {"only-in"} if "zone" in asked else set()
+
+            not_held = operator.save().not_held
+            fresh = operator.restarted()
+            named = {key.partition(".")[0] for key in not_held}
+            of_scenes = {"hud", "theme"} if "scene" in named else set()
+            assert named - of_scenes == differing(operator.config, fresh) - of_scenes
+            assert operator.save().not_held.keys() == not_held.keys()
+            if "by hand" not in operator.file.read_text():
+                assert not [why for why in not_held.values() if "edited" in why]
+            elif "zone" not in operator.config.flags:
+                assert "by hand" in [zone.name for zone in fresh.analysis.zones]
+
+        after = operator.file.read_text()
+        kept = {key: value for key, value in tomli.loads(text).items() if key_of(key) not in {*asked, "zone"}}
+        assert tomli.loads(after).items() >= kept.items()
+        assert not [line for line in text.splitlines() if line.startswith("#") and line not in after]
+        assert read_only or not list(Path(folder).glob("saved-*"))
+
+
+def test_another_model_leaves_input_size_alone(tmp_path):
+    operator = Operator(tmp_path, 'input-size = "321x241"\n')
+    operator.change({"model": "movenet"})
+    assert operator.save().not_held == {}
+    assert operator.file.read_text() == 'input-size = "321x241"\nmodel = "movenet"\n'
+
+
+def test_a_mask_that_would_come_back_is_named(tmp_path):
+    operator = Operator(tmp_path, 'mask = "face.png"\n')
+    operator.change({"effect.mask": False})
+    assert "Take mask out of the config file" in operator.save().not_held["effect"]
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_zones_edited_by_hand_meanwhile_stay_as_they_are(tmp_path, read_only):
+    operator = Operator(tmp_path, ZONES)
+    operator.file.write_text(ZONES[ZONES.index("# About b") :] + BY_HAND)
+    operator.file.chmod(0o444 if read_only else 0o644)
+    operator.change({"zone.b": {"points": MOVED}})
+    assert "edited" in operator.save().not_held["zone"]
+    assert form.values(operator.restarted())["zone"] == [{"name": name, "points": MOVED} for name in ("b", "by hand")]
+
+
+def test_auto_and_a_models_file_can_be_returned_to(tmp_path):
+    (model := tmp_path / "own.tflite").touch()
+    operator = Operator(tmp_path, 'model = "own.tflite"\n')
+    operator.choices = CHOICES | {"model": ["posenet", str(model)]}
+    menu = next(field for field in form.fields(operator.state) if field["key"] == "model")
+    assert (menu["value"], menu["choices"]) == ("own.tflite", ["posenet", "own.tflite"])
+    for there_and_back in (False, True):
+        operator.change({"model": "posenet", "delegate": "cpu"})
+        assert not there_and_back or operator.save().not_held == {}
+        operator.change({"model": "own.tflite", "delegate": "auto"})
+        assert bool(operator.unsaved()) == there_and_back
+        assert operator.save().not_held == {}
+        assert differing(operator.config, operator.restarted()) == set()
+
+
+def test_a_second_save_repeats_that_a_flag_wins(tmp_path):
+    operator = Operator(tmp_path, "", "--no-mirror")
+    operator.change({"mirror": True})
+    assert [operator.save().not_held for _ in "12"] == [{"mirror": "flags win. Start it without --no-mirror."}] * 2
+
+
+def test_a_rename_that_a_flag_would_trip_over_stays_unsaved_and_the_rest_is_saved(tmp_path):
+    operator = Operator(tmp_path, ZONES, "--only-in=a")
+    operator.change({"zone.a": {"name": "c"}, "hud": "off"})
+    assert "no zone 'a'" in operator.save().not_held["zone"]
+    assert ("zone" in operator.unsaved(), operator.restarted()["hud"]) == (True, "off")
+
+
+def test_what_a_reload_brings_is_not_unsaved(tmp_path):
+    operator = Operator(tmp_path, 'hud = "off"\n')
+    operator.change({"mirror": True})
+    operator.file.write_text('hud = "brief"\n')
+    operator.config = reloaded(operator.config)[0]
+    assert operator.unsaved() == ["mirror"]
