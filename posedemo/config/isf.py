@@ -44,7 +44,7 @@ class ShaderFile(File):
         return self.read(text, Path())
 
     def read(self, value: object, folder: Path) -> Path:
-        text, path = str(value), super().read(value, folder)
+        text, path = str(value), File().read(value, folder)
         if text in OWN_SHADERS or (text.removesuffix(".fs") in OWN_SHADERS and not os.path.exists(path)):
             return OWN_SHADERS[text.removesuffix(".fs")]
         if not re.search(r"[./]", text) and not os.path.exists(path):
