@@ -43,9 +43,10 @@ class TableFile:
 def _record(pose: Pose, update: Update) -> Record:
     measures = map(update.measures[pose.id].get, MEASURES, itertools.repeat(math.nan))
     values = update.frame.time_s, pose.id, pose.score, *pose.keypoints.ravel().tolist(), *measures
-    formats = ".6f", "d", ".4f", *(".2f", ".2f", ".4f") * len(pose.names), *(".4f",) * len(MEASURES)
-    numbers = [format(value, how) if math.isfinite(value) else "" for value, how in zip(values, formats, strict=True)]
+    # One format for all is several times quicker than one for each.
+    numbers = ("%.6f %d %.4f" + " %.2f %.2f %.4f" * len(pose.names) + " %.4f" * len(MEASURES)) % values
+    cells = numbers.replace("nan", "").replace("-inf", "").replace("inf", "").split(" ")
     zones = listed([name for name, ids in update.zones.items() if pose.id in ids])
     gestures = listed([event.name for event in update.events if event.kind == "gesture" and event.id == pose.id])
     source = text(update.frame.file or ""), clock(update.frame.clock_s)
-    return _columns(pose.names), (update.number, *numbers, zones, gestures, *source)
+    return _columns(pose.names), (update.number, *cells, zones, gestures, *source)

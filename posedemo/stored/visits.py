@@ -19,8 +19,10 @@ from posedemo.stored.dialect import Dialect, Unreadable, dialect_of
 COLUMNS = ("date", "time", "duration_s", "zones", "gestures", "source_time_s")
 _DAYS = 30
 _HEAD_BYTES = 1 << 18
+_DIGIT = re.compile(r"\d")
 _TIME = re.compile(r"(?i)\s*(\d{1,2})[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?\s*(?:([ap])\.?\s?m\.?)?\s*")
-_STAY = re.compile(r"\s*\d{1,9}(?:[.,]\d+)?\s*")
+_STAY = re.compile(r"\d{1,9}(?:[.,]\d+)?(?:[eE][+-]?0?\d)?")
+_THOUSANDS = re.compile(r"\s|(?<=\d)[.,'](?=\d{3}[.,])")
 # Of a date's three parts, whatever stands between them.
 _YEAR_FIRST = "%Y %m %d"
 _ORDERS = [
@@ -31,7 +33,7 @@ _ORDERS = [
 class Stay(NamedTuple):
     day: date
     hour: int
-    duration_s: float
+    duration_s: float | None
 
 
 @dataclass(frozen=True)
@@ -78,18 +80,20 @@ def visit_totals(path: Path, today: date) -> VisitTotals:
 
 
 def stays_in(content: bytes, dialect: Dialect) -> list[Stay]:
-    """A row that lacks a date, a time or a duration is no visit, but a title, a note or a sum. Raises Unreadable."""
+    """A row that lacks a date or a time is no visit, but a title, a note or a sum. Raises Unreadable."""
     places, found = [dialect.columns.index(name) for name in COLUMNS[:3]], []
     for row in dialect.rows(content):
-        if len(row) <= max(places) or not all(re.search(r"\d", row[place]) for place in places):
+        day, time, stay = (row[place] if place < len(row) else "" for place in places)
+        if not (_DIGIT.search(day) and _DIGIT.search(time)):
             continue
-        day, time, stay = (row[place] for place in places)
         if not (clock := _TIME.fullmatch(time)) or int(clock[1]) > 23:
+            if len(row) <= max(places):  # cut short by a power failure
+                continue
             raise Unreadable(f"{time[:30]!r} is not a time like 14:05:00")
-        if not _STAY.fullmatch(stay):
+        if not (seconds := _STAY.fullmatch(_THOUSANDS.sub("", stay))) and _DIGIT.search(stay):
             raise Unreadable(f"{stay[:30]!r} is not a number of seconds")
         hour = int(clock[1]) % 12 + 12 * (clock[2].lower() == "p") if clock[2] else int(clock[1])
-        found.append((day, hour, float(stay.replace(",", "."))))
+        found.append((day, hour, float(seconds[0].replace(",", ".")) if seconds else None))
     days = _days({day for day, _, _ in found})
     return [Stay(days[day], hour, duration_s) for day, hour, duration_s in found]
 
@@ -120,6 +124,5 @@ def _read(written: Iterable[str], order: str) -> dict[str, date]:
 
 def _total(day: date, hour: int | None, stays: Iterable[Stay]) -> Total:
     durations_s = [stay.duration_s for stay in stays]
-    return Total(
-        day.isoformat(), hour, len(durations_s), round(statistics.median(durations_s), 1) if durations_s else None
-    )
+    known_s = [duration_s for duration_s in durations_s if duration_s is not None]
+    return Total(day.isoformat(), hour, len(durations_s), round(statistics.median(known_s), 1) if known_s else None)

@@ -111,10 +111,10 @@ def test_only_a_port_makes_a_replay_keep_its_pace():
         ("note = 60", "one measure, one gesture or one zone"),
         ("measure = 'energy'", "give it a controller"),
         ("measure = 'enrgy', controller = 1", "Did you mean energy?"),
-        ("measure = 'energy', controller = 123", "wrong value for controller"),
+        ("measure = 'energy', controller = 123", "wrong value for midi-map.controller"),
         ("measure = 'energy', controller = 1, high = 0", "both 0"),
         ("gesture = 'wave', controller = 1", "give wave a note"),
-        ("gesture = 'wave', note = 60, channel = 0", "wrong value for channel"),
+        ("gesture = 'wave', note = 60, channel = 0", "wrong value for midi-map.channel"),
         ("zone = 'door', note = 60", "no zone 'door'"),
     ],
 )

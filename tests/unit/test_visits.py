@@ -247,6 +247,13 @@ def test_what_would_take_a_guess_is_kept_aside_with_the_reason(content, why, tmp
     assert count("visits", path) == 1
 
 
+@pytest.mark.parametrize("stay", ["1234.5", '"1,234.5"', '"1.234,5"', '"1\xa0234,5"', "1.2345E+03"])
+def test_a_duration_in_any_format_and_a_visit_without_one_count(stay, tmp_path):
+    rows = f"2026-03-14,09:00:00,{stay},,\n2026-03-14,09:00:01,n/a,,\n2026-03-14,1"
+    (path := tmp_path / "v.csv").write_text(f"{HEADING}\n{rows}", "utf-8")
+    assert visit_totals(path, NOON.date()).today == Total("2026-03-14", None, 2, 1234.5)
+
+
 def test_the_totals(tmp_path):
     rows = [("2026-02-12", 9, 1), ("2026-02-13", 9, 100), *(("2026-03-14", 23, stay) for stay in (1, 2, 60))]
     (path := tmp_path / "v.csv").write_text(HEADING + "".join(f"\n{d},{h}:59:59,{s},," for d, h, s in rows))
