@@ -12,6 +12,7 @@ from posedemo.errors import OutputError
 from posedemo.outputs.movie import Movie
 from posedemo.outputs.record import Recorder
 from tests.data import ROOT
+from tests.program import in_process
 
 ORANGE = (230, 120, 30)
 
@@ -119,3 +120,13 @@ def test_a_mov_keeps_straight_alpha_and_an_mp4_gets_black(tmp_path):
     assert abs(first - (*ORANGE, 255)).max() <= 3 and abs(last - picture).max() <= 3
     flat = decode(tmp_path / "out.mp4", 64, 48)[-1]
     assert flat[:, :8].max() < 6 and abs(flat[:, 24:40] - np.multiply(ORANGE, 100 / 255)).max() < 6
+
+
+def test_the_command_records_straight_alpha_as_its_screenshot_has_it(tmp_path):
+    flags = ["--headless", "--delegate=cpu", "--size=320x240", "--hud=off", "--effect=glow", "--background=transparent"]
+    in_process(ROOT / "tests/release/video_v1.jsonl", *flags, "--record=a.mov", "--screenshot=a.png", cwd=tmp_path)
+    film, shot = decode(tmp_path / "a.mov", 320, 240, "rgba")[-1], decode(tmp_path / "a.png", 320, 240, "rgba")[0]
+    alpha = shot[..., 3]
+    assert (alpha == 0).mean() > 0.4 and (alpha > 250).sum() > 100
+    assert np.median(shot[(alpha > 20) & (alpha < 100)][:, :3].max(axis=1)) > 150  # not multiplied by it
+    assert abs(film[..., 3] - alpha).max() <= 2 and abs(film - shot)[alpha > 20].mean() < 3
