@@ -129,7 +129,7 @@ class ActionConfig:
     def takes_photos(self) -> bool:
         return "photo" in self.on.values()
 
-    def check(self, zones: Iterable[Zone], control: ControlConfig | None = None) -> None:
+    def check(self, zones: Iterable[Zone], control: ControlConfig) -> None:
         """Raises click.UsageError."""
         if self.takes_photos and not self.photo_folder:
             raise click.UsageError('[on] takes a photo, so name its folder above it: photo-folder = "photos"')
@@ -140,9 +140,9 @@ class ActionConfig:
         if self.photo_share and not self.review_s:
             raise click.UsageError("photo-share shows its code during the review, so photo-review cannot be 0.")
         for trigger, action in self.on.items():
-            if control and action.startswith("scene:"):
+            if action.startswith("scene:"):
                 control.check_scene_named("on", action.removeprefix("scene:"))
-            elif control and action in ("go", "back") and not control.scenes:
+            elif action in ("go", "back") and not control.scenes:
                 raise click.UsageError(f"[on] has the action {action}, which needs tables such as [scenes.opening].")
             if ":" in trigger:
                 check_zone_named("[on]", trigger.partition(":")[2], zones)

@@ -11,7 +11,7 @@ from posedemo.config.kinds import Choice, Kind
 
 OSC_LAYOUTS = ("arr", "addr", "xml", "json")
 
-Written = tuple[str, int] | tuple[str, int, str]  # host, port, and its own layout if it has one
+OscAddress = tuple[str, int] | tuple[str, int, str]  # host, port, and its own layout if it has one
 
 
 def parse_target(text: str) -> tuple[str, int]:
@@ -39,7 +39,7 @@ def parse_target(text: str) -> tuple[str, int]:
 
 
 class Receiver(Kind):
-    def parse(self, text: str) -> Written:
+    def parse(self, text: str) -> OscAddress:
         own = re.fullmatch(r"([^/]*)/([^/]*)", text.strip())
         try:
             host, port = parse_target(own[1] if own else text)

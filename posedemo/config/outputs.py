@@ -13,7 +13,7 @@ from posedemo.config.analysis import AnalysisConfig
 from posedemo.config.fields import option
 from posedemo.config.kinds import Choice, File
 from posedemo.config.midi import MidiRule, PortOrFile, RuleKind
-from posedemo.config.osc import OSC_LAYOUTS, Receiver, Written
+from posedemo.config.osc import OSC_LAYOUTS, OscAddress, Receiver
 from posedemo.config.secrets import hide, without_passwords
 from posedemo.config.zones import check_zone_named
 
@@ -66,7 +66,7 @@ class OutputConfig:
     record: Path | StreamAddress | None = option(
         None, "Record to .mp4, .mov, udp://, tcp:// or rtmp://.", _FileOrStream(written=True), "FILE|URL"
     )
-    osc: tuple[Written, ...] = option(
+    osc: tuple[OscAddress, ...] = option(
         (), "Send poses as PoseOSC does. Repeatable.", Receiver(), "HOST:PORT[/LAYOUT]", many=tuple
     )
     osc_layout: str = option("arr", "The layout of OSC messages. Default: arr.", Choice(OSC_LAYOUTS))

@@ -233,7 +233,7 @@ def test_measures_hands_and_feet_stay_at_a_persons_index(connect):
 
 def test_a_frames_cost_does_not_grow_with_those_who_came_before(connect, monkeypatch):
     counts = []
-    monkeypatch.setattr(target.Target, "send", lambda _, datagrams: counts.append(len(datagrams)))
+    monkeypatch.setattr(target.OscTarget, "send", lambda _, datagrams: counts.append(len(datagrams)))
     send = connect("addr")
     for number in range(12):
         send([replace(ANN, id=50 * number + who) for who in range(50)], number / 30)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from posedemo.config import Config
 from posedemo.outputs.mirror import measures_as_shown
-from posedemo.outputs.osc.layouts import LAYOUTS, Person, Report, camel_case
+from posedemo.outputs.osc.layouts import LAYOUTS, OscFrame, Person, camel_case
 from posedemo.outputs.osc.packets import Message, bundled, bundled_values, encoded
-from posedemo.outputs.osc.target import Target
+from posedemo.outputs.osc.target import OscTarget
 from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
 from posedemo.stored.poses import finite
 from posedemo.update import Update
@@ -25,10 +25,10 @@ class OscSender:
     def __init__(self, config: Config) -> None:
         outputs = config.outputs
         self._normalized = outputs.osc_normalized
-        self._targets: dict[str, list[Target]] = {}  # by layout
+        self._targets: dict[str, list[OscTarget]] = {}  # by layout
         receivers = (each if len(each) == 3 else (*each, outputs.osc_layout) for each in outputs.osc)
         for host, port, layout in dict.fromkeys(receivers):
-            self._targets.setdefault(layout, []).append(Target(host, port))
+            self._targets.setdefault(layout, []).append(OscTarget(host, port))
         deadline_s = time.monotonic() + _FIRST_LOOKUP_S  # so that a quick lookup misses no frame
         for targets in self._targets.values():
             for target in targets:
@@ -55,7 +55,7 @@ class OscSender:
         people = [self._person(pose, update) for pose in update.people]
         indices = {who % _IDS: index for who, index in update.indices.items()}
         left = {event.index for event in update.events if event.kind == "leave"}
-        report = Report(update.frame.size, people, indices, left, 4 if self._normalized else 2)
+        report = OscFrame(update.frame.size, people, indices, left, 4 if self._normalized else 2)
         shared = [encoded(*message) for message in _news(update)]
         if update.config.outputs.measures:
             shared += _by_index(update, report)
@@ -74,7 +74,7 @@ def _news(update: Update) -> Iterator[Message]:
         yield "/posedemo/zone/count", [zone, len(ids)]
 
 
-def _by_index(update: Update, report: Report) -> Iterator[bytes]:
+def _by_index(update: Update, report: OscFrame) -> Iterator[bytes]:
     """Bundles, each of which fits one Ethernet packet."""
     for pose, person in zip(update.people, report.people, strict=True):
         prefix = f"/posedemo/person/{update.indices[pose.id]}/"

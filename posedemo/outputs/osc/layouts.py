@@ -28,7 +28,7 @@ class Person(NamedTuple):
     more: dict[str, list[float]]  # the same for those that the model adds, by name
 
 
-class Report(NamedTuple):
+class OscFrame(NamedTuple):
     size: Size
     people: list[Person]
     indices: dict[int, int]  # by id, with those who are missed for the moment
@@ -36,11 +36,11 @@ class Report(NamedTuple):
     decimals: int  # of coordinates in text
 
 
-def _ids(report: Report) -> Message:
+def _ids(report: OscFrame) -> Message:
     return "/posedemo/ids", [person.id for person in report.people]
 
 
-def _arr(report: Report) -> Iterator[Message]:
+def _arr(report: OscFrame) -> Iterator[Message]:
     values: list[int | float] = [*report.size, len(report.people)]
     for person in report.people:
         values += [person.score, *(value for keypoint in person.keypoints for value in keypoint)]
@@ -48,7 +48,7 @@ def _arr(report: Report) -> Iterator[Message]:
     yield "/poses/arr", values
 
 
-def _addr(report: Report) -> Iterator[Message]:
+def _addr(report: OscFrame) -> Iterator[Message]:
     seen = {report.indices[person.id]: person for person in report.people}
     # Patches read the indices below /nPoses, so it has to reach past a hole to the people behind it.
     reach = max(seen, default=-1) + 1
@@ -69,7 +69,7 @@ def _addr(report: Report) -> Iterator[Message]:
             yield f"{prefix}/score", [score]
 
 
-def _xml(report: Report) -> Iterator[Message]:
+def _xml(report: OscFrame) -> Iterator[Message]:
     (width, height), style = report.size, f".{report.decimals}f"
     root = ElementTree.Element("poses", videoWidth=str(width), videoHeight=str(height), nPoses=str(len(report.people)))
     for person in report.people:
@@ -82,7 +82,7 @@ def _xml(report: Report) -> Iterator[Message]:
     yield "/poses/xml", [ElementTree.tostring(root, "unicode")]
 
 
-def _json(report: Report) -> Iterator[Message]:
+def _json(report: OscFrame) -> Iterator[Message]:
     def keypoint(part: str, x: float, y: float, score: float) -> dict[str, object]:
         position = {"x": round(x, report.decimals), "y": round(y, report.decimals)}
         return {"score": round(score, 4), "part": part, "position": position}
@@ -98,7 +98,7 @@ def _json(report: Report) -> Iterator[Message]:
     yield "/poses/json", [json.dumps(poses, separators=(",", ":"))]
 
 
-LAYOUTS: dict[str, Callable[[Report], Iterator[Message]]] = {
+LAYOUTS: dict[str, Callable[[OscFrame], Iterator[Message]]] = {
     "arr": _arr,
     "addr": _addr,
     "xml": _xml,

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 _LOOKUP_EVERY_S = 5.0  # a receiver may boot later than we do, or come back under another address
 
 
-class Target:
+class OscTarget:
     def __init__(self, host: str, port: int) -> None:
         self.looked_up = threading.Event()  # whether or not the name was found
         self._host, self._port = host, port
