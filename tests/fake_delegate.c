@@ -3,7 +3,7 @@
  * It really runs a graph's first operator, where that is a convolution with SAME padding, with any other such on the
  * same input and any LOGISTIC of their results, and leaves the rest. Like the real ones it computes in float, and only
  * V2 takes uint8. Google's kinds give zeroes for an output that they also read, and state their reasons only in the
- * interpreter's error buffer. V1 fails on a graph with half-float or sparse constants.
+ * interpreter's error buffer. Both fail on TRANSPOSE, and V1 on a graph with half-float or sparse constants.
  * FAKE_HABIT makes it decline everything, fail, crash, hang, stall at its second invoke, compile, or answer wrongly.
  * Like Bazel's build it is not linked against EGL or GLES. */
 #include <math.h>
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 typedef struct { int size, at[]; } Ints;
-enum { FLOAT32 = 1, UINT8 = 3, CONV_2D = 3, DEQUANTIZE = 6, FLOAT16 = 10, LOGISTIC = 14, DENSIFY = 124, MOST = 8 };
+enum { FLOAT32 = 1, UINT8 = 3, CONV_2D = 3, DEQUANTIZE = 6, FLOAT16 = 10, LOGISTIC = 14, TRANSPOSE = 39, DENSIFY = 124, MOST = 8 };
 typedef struct { int type; void *data; Ints *dims; float scale; int32_t zero; char rest[80]; } Tensor;
 typedef struct { int code, x, weights, bias, y, stride, relu6; bool read_too; } Step;
 typedef struct { Ints *inputs, *outputs, *intermediates, *temporaries; void *user_data; int *options; } Node;
@@ -186,13 +186,14 @@ static int prepare(Context *context, Delegate *d) {
     if (!gl_is_usable(context)) return 1;
     Ints *plan;
     int taken[1 + MOST];
-    bool packed_constants = false;
+    bool packed_constants = false, transposes = false;
     context->plan(context, &plan);
     d->count = 0;
     for (int i = 0; i < plan->size; i++) {
         Node *node;
         Registration *op;
         context->node(context, plan->at[i], &node, &op);
+        transposes |= GOOGLE && op->code == TRANSPOSE;
         packed_constants |= op->code == DENSIFY || (op->code == DEQUANTIZE && context->tensors[node->inputs->at[0]].type == FLOAT16);
         if (!habit("decline") && (i == 0 || d->count) && take(context, d, node, op->code)) taken[d->count] = plan->at[i];
     }
@@ -204,6 +205,8 @@ static int prepare(Context *context, Delegate *d) {
 #ifndef V1
     packed_constants = false;
 #endif
+    if (transposes)
+        return context->report(context, "TfLiteGpuDelegate Init: No shader implementation for transpose"), 1;
     if (packed_constants || habit("fail"))
         return context->report(context, "TfLiteGpuDelegate Prepare: Batch size mismatch, expected 1 but got 16"), 1;
     if (!(taken[0] = d->count)) return 0;

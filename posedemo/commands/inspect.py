@@ -9,24 +9,77 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS, CPU
-from posedemo.delegates.base import Host
+from posedemo.delegates.base import Host, in_form
 from posedemo.errors import ModelError, PosedemoError
-from posedemo.graph import EDGE_TPU_OPERATOR, Graph, Tensor
+from posedemo.graph import Graph, Tensor
+from posedemo.graph.npus import NPUS
 from posedemo.graph.reader import read_file
 from posedemo.graph.rewrite import without_operators
 from posedemo.inference import trial
-from posedemo.inference.choice import FOR_EDGE_TPU, PLUG_IN, candidates
+from posedemo.inference.choice import PLUG_IN, candidates, flags_for
+from posedemo.networks.base import Stage
 from posedemo.networks.loading import graphs_in, model_paths
 from posedemo.system.child import Child
 from posedemo.system.names import printable
 from posedemo.system.terminal import ProgressBar, console, shown, table
 
-Report = dict[str, Any]
 _UNRESOLVED = "an unresolved custom operator"
+_MOST_LISTED = 5  # nodes of one delegate; of more, only the kinds are printed
+
+
+class ScalesReport(TypedDict):
+    scale: list[float]
+    zero_point: list[int]
+
+
+class TensorReport(TypedDict):
+    name: str
+    shape: list[int]
+    dtype: str
+    quantization: ScalesReport | None
+
+
+class DeclinedNode(TypedDict):
+    index: int
+    operator: str
+    tensor: str
+    reason: str
+
+
+class DelegateReport(TypedDict):
+    error: str | None
+    declined: list[DeclinedNode]
+
+
+class Inspection(TypedDict):
+    """Of one .tflite file."""
+
+    file: str
+    bytes: int
+    sha256: str
+    subgraphs: int
+    inputs: list[TensorReport]
+    outputs: list[TensorReport]
+    nodes: int
+    operators: dict[str, int]
+    runtime: str | None
+    loads: bool
+    load_error: str | None
+    unresolved_custom_operators: list[str]
+    delegates: dict[str, DelegateReport]
+
+
+class Inspections(TypedDict):
+    """Of a model that has several files."""
+
+    models: list[Inspection]
+
+
+InspectReport = Inspection | Inspections
 
 
 def inspect(settings: InferenceConfig, as_json: bool) -> None:
@@ -35,15 +88,18 @@ def inspect(settings: InferenceConfig, as_json: bool) -> None:
         delegates = candidates(settings, Host(progress=bar.update))
         reports = [_report(str(path), graphs, delegates, bar) for path, graphs in models]
     if as_json:
-        print(json.dumps(reports[0] if len(reports) == 1 else {"models": reports}, indent=2))
+        print(json.dumps(reports[0] if len(reports) == 1 else Inspections(models=reports), indent=2))
         return
     for report in reports:
         _print(report)
 
 
-def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig], bar: ProgressBar) -> Report:
-    graph, on_cpu = graphs[0], delegates[CPU]
-    assert graph.file
+def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig], bar: ProgressBar) -> Inspection:
+    content, on_cpu = graphs[0].file, delegates[CPU]
+    assert content
+    form = "stored" if on_cpu.precision == "auto" or graphs[0].npu else on_cpu.precision
+    graph = in_form(Stage(graphs[0], 0, 1), form).graph
+    graphs = [graph, *graphs[1:]]
     told = {delegate: _told(graph, name, support) for delegate in delegates if (support := BACKENDS[delegate].support)}
 
     bar.update("Loading it", None)
@@ -60,8 +116,8 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig
         results[delegate] = told.get(delegate) or _ask(graph, settings, unresolved)
     return {
         "file": name,
-        "bytes": len(graph.file),
-        "sha256": hashlib.sha256(graph.file).hexdigest(),
+        "bytes": len(content),
+        "sha256": hashlib.sha256(content).hexdigest(),
         "subgraphs": len(graphs),
         "inputs": [_tensor(graph.tensors[index]) for index in graph.inputs],
         "outputs": [_tensor(graph.tensors[index]) for index in graph.outputs],
@@ -75,7 +131,7 @@ def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig
     }
 
 
-def _told(graph: Graph, name: str, module: str) -> Report:
+def _told(graph: Graph, name: str, module: str) -> DelegateReport:
     support = importlib.import_module(f"posedemo.delegates.{module}")
     try:
         return {"error": None, "declined": _nodes(graph, support.declined(support.folded(graph)))}
@@ -83,9 +139,9 @@ def _told(graph: Graph, name: str, module: str) -> Report:
         raise ModelError(f"{name} is damaged: an operator does not fit its tensors or lacks its options.") from error
 
 
-def _ask(graph: Graph, settings: InferenceConfig, unresolved: list[str]) -> Report:
+def _ask(graph: Graph, settings: InferenceConfig, unresolved: list[str]) -> DelegateReport:
     """Lets the delegate choose for itself, from the graph less what would stop it from loading."""
-    its_own = {EDGE_TPU_OPERATOR} if settings.delegate == PLUG_IN else set()
+    its_own = set(NPUS) if settings.delegate == PLUG_IN else set()
     reasons = {index: _UNRESOLVED for index, op in enumerate(graph.operators) if op.name in {*unresolved} - its_own}
     kept = [index for index in range(len(graph.operators)) if index not in reasons]
     taken, failure = frozenset[int](), None
@@ -108,7 +164,7 @@ def _ask(graph: Graph, settings: InferenceConfig, unresolved: list[str]) -> Repo
     return {"error": failure, "declined": _nodes(graph, reasons)}
 
 
-def _nodes(graph: Graph, reasons: dict[int, str]) -> list[Report]:
+def _nodes(graph: Graph, reasons: dict[int, str]) -> list[DeclinedNode]:
     return [
         {
             "index": index,
@@ -120,17 +176,17 @@ def _nodes(graph: Graph, reasons: dict[int, str]) -> list[Report]:
     ]
 
 
-def _tensor(tensor: Tensor) -> Report:
+def _tensor(tensor: Tensor) -> TensorReport:
     q = tensor.quantization
     return {
         "name": tensor.name,
-        "shape": tensor.shape,
+        "shape": list(tensor.shape),
         "dtype": tensor.dtype,
-        "quantization": q and {"scale": q.scale.tolist(), "zero_point": q.zero.tolist()},
+        "quantization": {"scale": q.scale.tolist(), "zero_point": q.zero.tolist()} if q else None,
     }
 
 
-def _tensor_rows(role: str, tensors: list[Report]) -> Iterable[tuple[str, ...]]:
+def _tensor_rows(role: str, tensors: list[TensorReport]) -> Iterable[tuple[str, ...]]:
     for tensor in tensors:
         q = tensor["quantization"]
         scales = q and (
@@ -139,7 +195,7 @@ def _tensor_rows(role: str, tensors: list[Report]) -> Iterable[tuple[str, ...]]:
         yield role, tensor["name"], str(list(tensor["shape"])), tensor["dtype"], scales or "-"
 
 
-def _print(report: Report) -> None:
+def _print(report: Inspection) -> None:
     out = console()
     out.print(f"{printable(report['file'])}, {report['bytes']:,} bytes", style="bold")
     out.print(f"SHA-256 {report['sha256']}\n")
@@ -151,8 +207,8 @@ def _print(report: Report) -> None:
         out.print(f"Unresolved custom operators: {', '.join(unresolved)}")
         if unresolved == ["PosenetDecoderOp"]:
             out.print("posedemo runs it all the same: it drops that operator and decodes the poses itself.")
-        if EDGE_TPU_OPERATOR in unresolved:
-            out.print(f"It is for the Edge TPU: use {FOR_EDGE_TPU}")
+        for npu in (NPUS[name] for name in unresolved if name in NPUS):
+            out.print(f"It is compiled for {npu.name}: use {flags_for(npu)}")
     out.print()
     for name, result in report["delegates"].items():
         nodes = result["declined"]
@@ -161,6 +217,8 @@ def _print(report: Report) -> None:
         for reason, count in Counter(node["reason"] for node in nodes).most_common():
             kinds = dict.fromkeys(node["operator"] for node in nodes if node["reason"] == reason)
             out.print(f"  {count} left, {reason}: {', '.join(kinds)}")
-        if nodes:
+        if 0 < len(nodes) <= _MOST_LISTED:
             rows = ((str(node["index"]), node["operator"], node["tensor"], node["reason"]) for node in nodes)
             out.print("", table(("node", "operator", "tensor", f"why {name} leaves it"), rows, (0,)), "")
+    if any(len(result["declined"]) > _MOST_LISTED for result in report["delegates"].values()):
+        out.print("\n--json lists every node that a delegate leaves.")

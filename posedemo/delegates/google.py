@@ -18,7 +18,7 @@ from posedemo.delegates.base import Host, InterpreterSession, in_form
 from posedemo.delegates.gles.device import Device, compute_driver, read_buffer
 from posedemo.delegates.gles.prepare import prepare_on_gpu
 from posedemo.delegates.gles.variants import VARIANTS
-from posedemo.delegates.libraries import kind_of, load_library
+from posedemo.delegates.libraries import LacksOperator, kind_of, load_library
 from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
@@ -27,7 +27,7 @@ from posedemo.gl.api import gl
 from posedemo.gl.driver import drain_errors, limit
 from posedemo.gl.objects import Buffer
 from posedemo.graph import Graph
-from posedemo.graph.rewrite import with_dead_end_outputs, with_plain_constants
+from posedemo.graph.rewrite import with_dead_end_outputs, with_plain_constants, without_transposes
 from posedemo.networks.base import Stage, takes_pictures
 
 _ENABLE_QUANT, _GL_ONLY = 1, 4
@@ -146,16 +146,22 @@ def _cause_first(remedy: str) -> Iterator[None]:
     try:
         yield
     except DelegateError as error:
-        cause, found = _DECLINED.subn("", str(error.__cause__ or ""))
-        if not found:
+        said = str(error.__cause__ or "")
+        if lacked := re.search(r"No shader implementation for (\w+)", said):
+            raise LacksOperator(
+                f"Google's delegate has no OpenGL shader for the operator {lacked[1].upper()}, which this model uses. "
+                "Use the built-in one, --delegate gles."
+            ) from error
+        cause, found = _DECLINED.subn("", said)
+        if not (found or "TfLiteGpuDelegate" in said):
             raise
         cause = " ".join(re.split(r"Node number \d+ \(TfLiteGpu", cause)[0].split())
         raise DelegateError(f"Google's delegate failed: {cause[:400]}{remedy}") from error
 
 
 def _digestible(graph: Graph) -> Graph:
-    """V1 fails on half-float and sparse constants, and both give zeroes for an output that they also read."""
-    return graph if graph.calls_subgraphs else with_dead_end_outputs(with_plain_constants(graph))
+    """V1 fails on half-float and sparse constants. Both fail on TRANSPOSE, and zero an output that they also read."""
+    return graph if graph.calls_subgraphs else with_dead_end_outputs(without_transposes(with_plain_constants(graph)))
 
 
 class GoogleSession(InterpreterSession):

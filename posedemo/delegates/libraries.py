@@ -11,16 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posedemo.errors import DelegateError
+from posedemo.graph.npus import NPUS
 from posedemo.system.child import Child
 
-EDGE_TPU = "libedgetpu.so.1"
-PLUG_INS = ("libvx_delegate.so", "libarmnnDelegate.so", "libteflon.so", EDGE_TPU)
+PLUG_INS = ("libarmnnDelegate.so", "libQnnTFLiteDelegate.so", "libteflon.so", *(npu.library for npu in NPUS.values()))
 OWN_FOLDERS = (Path("/usr/lib/teflon"),)  # of plug-ins that distributions keep off the dynamic loader's path
 _KINDS = {
     "TfLiteGpuDelegateV2Create": "v2",
     "TfLiteGpuDelegateCreate": "v1",
     "tflite_plugin_create_delegate": "plug-in",
 }
+
+
+class LacksOperator(DelegateError):
+    """A library accepts an operator and then has no kernel for it, so it cannot leave it to the CPU."""
 
 
 @dataclass(frozen=True)

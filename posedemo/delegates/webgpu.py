@@ -13,6 +13,7 @@ from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
+from posedemo.graph.rewrite import with_plain_constants
 from posedemo.graph.writer import write_graph
 from posedemo.networks.base import Stage
 from posedemo.system.logs import overheard
@@ -38,7 +39,9 @@ class WebGpuSession(Session):
         graph, half = self.stage.graph, settings.precision == "fp16"
         # The GPU alone: with the CPU allowed too, it falls back in silence.
         options = Options(HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=not half))
-        self._file = write_graph(graph)
+        self._file = write_graph(
+            graph if graph.calls_subgraphs else with_plain_constants(graph)
+        )  # it cannot expand them
         try:
             with overheard() as said:
                 self._model = CompiledModel.from_buffer(self._file, options=options)

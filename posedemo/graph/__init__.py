@@ -10,12 +10,12 @@ import numpy as np
 
 from posedemo.errors import ModelError
 from posedemo.geometry import Array, Size
+from posedemo.graph.npus import NPUS, Npu
 
 # The file format's numbers.
 SAME, VALID = 0, 1
 NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6 = 0, 1, 2, 3
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
-EDGE_TPU_OPERATOR = "edgetpu-custom-op"
 _INTEGERS = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 PLAIN_DTYPES = {"float16", "float32", "float64", "bool", *_INTEGERS}  # those that NumPy holds as they are stored
 
@@ -128,8 +128,18 @@ class Graph:
         return any(name.endswith("SubgraphIndex") for op in self.operators for name in op.options)
 
     @property
+    def npu(self) -> Npu | None:
+        """The one that it is compiled for."""
+        return next((NPUS[op.name] for op in self.operators if op.name in NPUS), None)
+
+    @property
     def for_edge_tpu(self) -> bool:
-        return any(op.name == EDGE_TPU_OPERATOR for op in self.operators)
+        return bool(self.npu)
+
+    @property
+    def ranks(self) -> bool:
+        """It sorts its candidates by score, so the slightest rounding puts its output's rows in another order."""
+        return any(op.name.startswith(("TOPK", "NON_MAX_SUPPRESSION")) for op in self.operators)
 
 
 def window_span(size: int, kernel: int, stride: int, dilation: int, padding: int) -> tuple[int, int]:

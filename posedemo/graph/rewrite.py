@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from posedemo.errors import ModelError
-from posedemo.geometry import Size
-from posedemo.graph import CONVOLUTIONS, RELU, RELU6, Graph, Operator, Tensor, window_span
+from posedemo.geometry import Array, Size
+from posedemo.graph import CONVOLUTIONS, RELU, RELU6, VALID, Graph, Operator, Tensor, window_span
 
+_MOST_STACKED = 128  # channels of a convolution that stands in for a transpose: its work grows with their square
 _NO_SHAPES = "This model does not state the shapes that resizing needs. Leave out --input-size."
 
 
 def with_outputs(graph: Graph, outputs: Sequence[int]) -> Graph:
     """The part of the graph that these outputs need."""
+    if graph.npu and graph.file and set(outputs) <= set(graph.outputs):
+        # An NPU's compiler may plan the memory by the tensors' numbers, in metadata. So the file stays as it is.
+        compiled = replace(graph, outputs=tuple(outputs))
+        object.__setattr__(compiled, "file", graph.file)
+        return compiled
     needed, operators = {*outputs, *graph.inputs}, []
     for op in reversed(graph.operators):
         if needed.intersection(op.outputs):
@@ -119,6 +127,48 @@ def with_dead_end_outputs(graph: Graph) -> Graph:
             twins.update(zip(op.outputs, made, strict=True))
     outputs = tuple(twins.get(index, index) for index in graph.outputs)
     return replace(graph, tensors=tensors, operators=operators, outputs=outputs) if twins else graph
+
+
+def without_transposes(graph: Graph) -> Graph:
+    """Each that swaps two neighbouring runs of axes, the first of them short, becomes a convolution by ones."""
+    tensors, operators = list(graph.tensors), list[Operator]()
+
+    def add(shape: tuple[int, ...], data: Array | None = None) -> int:
+        tensors.append(
+            Tensor(f"transposing {len(tensors)}", shape, "float32" if data is None else data.dtype.name, data=data)
+        )
+        return len(tensors) - 1
+
+    def reshape(source: int, result: int) -> None:
+        shape = tensors[result].shape
+        operators.append(Operator("RESHAPE", (source, add((len(shape),), np.array(shape, np.int32))), (result,)))
+
+    for op in graph.operators:
+        if op.name != "TRANSPOSE" or not (runs := _swapped_runs(*(tensors[index] for index in op.inputs))):
+            operators.append(op)
+            continue
+        outer, first, second, inner = runs
+        count = first * inner
+        rows, stacked = add((1, outer * first, second, inner)), add((1, outer, second, count))
+        weights = add((count, first, 1, inner), np.eye(count, dtype=np.float32).ravel())
+        options = {"Padding": VALID, "StrideH": first, "StrideW": 1, "DilationHFactor": 1, "DilationWFactor": 1}
+        reshape(op.inputs[0], rows)
+        inputs = rows, weights, add((count,), np.zeros(count, np.float32))
+        operators.append(Operator("CONV_2D", inputs, (stacked,), options, "Conv2DOptions"))
+        reshape(stacked, op.outputs[0])
+    return graph if len(operators) == len(graph.operators) else replace(graph, tensors=tensors, operators=operators)
+
+
+def _swapped_runs(source: Tensor, order: Tensor) -> list[int] | None:
+    """How many values lie in the axes before the two runs, in each of them, and after them."""
+    if source.dtype != "float32" or order.data is None:
+        return None
+    axes, wanted = list(range(len(source.shape))), order.data.tolist()
+    for start, middle, end in combinations(range(len(axes) + 1), 3):
+        if wanted == axes[:start] + axes[middle:end] + axes[start:middle] + axes[end:]:
+            runs = [math.prod(source.shape[slice(*ends)]) for ends in pairwise((0, start, middle, end, None))]
+            return runs if runs[1] * runs[3] <= _MOST_STACKED else None
+    return None
 
 
 def _float_tensor(tensor: Tensor) -> Tensor:

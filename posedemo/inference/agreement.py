@@ -13,6 +13,8 @@ from posedemo.config import InferenceConfig
 from posedemo.frame import Frame
 from posedemo.geometry import Array
 from posedemo.inference.engine import Engine
+from posedemo.networks.base import Find
+from posedemo.networks.body import box
 from posedemo.networks.loading import Model
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Ask, Result
@@ -23,6 +25,7 @@ _CLEAR = 0.15  # above the threshold; a fainter person may fall either side of i
 _MOST_PX, _MOST_ACROSS_FORMS_PX, _MOST_FROM_TRUTH_PX = 2.0, 10.0, 20.0
 _MOST_OUTPUT_ERROR = 0.1
 _SAME_OUTPUTS = 0.003  # with outputs this close, other poses can only come from a tie in decoding
+_LEAST_OVERLAP = 0.4  # of a box with that of the true joints, which is the tighter
 _ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
 
 
@@ -61,6 +64,7 @@ class Answer:
     half: bool
     threshold: float
     side_px: int  # the frame's longer
+    ranked: bool = False  # its outputs' rows are sorted by score
 
     @staticmethod
     def of(engines: Sequence[Engine], result: Result, threshold: float) -> Answer:
@@ -69,7 +73,8 @@ class Answer:
         quantized = any(session.stage.graph.quantized for session in sessions)
         half = any(engine.settings.precision == "fp16" for engine in engines) or any(each.half for each in sessions)
         outputs = engines[0].outputs if len(engines) == 1 else {}
-        return Answer(result.poses, outputs, quantized, half, threshold, max(result.frame.size))
+        ranked = any(session.stage.graph.ranks for session in sessions)
+        return Answer(result.poses, outputs, quantized, half, threshold, max(result.frame.size), ranked)
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> 
     scale = known.side_px / max(sample.SIZE)
     if known.quantized != answer.quantized:
         return Check(agreement.within(_MOST_ACROSS_FORMS_PX * scale), agreement)
-    if error is None or not strict:
+    if error is None or answer.ranked or not strict:
         return Check(agreement.within(_MOST_PX * _ROUNDING * scale), agreement)
     close = agreement.within(_MOST_PX * slack * scale) and error <= _MOST_OUTPUT_ERROR * slack
     return Check(close or error < _SAME_OUTPUTS, agreement, error)
@@ -129,6 +134,12 @@ def check_with_truth(truth: list[Pose], answer: Answer) -> Check:
     missing = max(0, len(truth) - len(answer.poses))
     agreement = replace(compare(answer.poses, truth, answer.threshold), missing=missing, invented=0)
     return Check(agreement.within(_MOST_FROM_TRUTH_PX) if agreement.tells else None, agreement)
+
+
+def check_boxes_with_truth(truth: list[Pose], finds: list[Find]) -> Check:
+    """The same for a finder that gives no joints."""
+    missing = sum(all(find.box.overlap(box(pose)) < _LEAST_OVERLAP for find in finds) for pose in truth)
+    return Check(not missing, Agreement(0, 0.0, 0.0, missing, 0))
 
 
 def clear(poses: list[Pose], threshold: float) -> list[Pose]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from posedemo.config import InferenceConfig
 from posedemo.config.backends import BACKENDS, CPU, loader_of, spelt
 from posedemo.delegates.base import Host
-from posedemo.delegates.libraries import EDGE_TPU, Library, locate
+from posedemo.delegates.libraries import LacksOperator, Library, locate
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
+from posedemo.graph.npus import Npu
+from posedemo.inference.allowance import Allowance
 from posedemo.inference.engine import Engine
 from posedemo.inference.forms import clear_winner
 from posedemo.inference.nobody import warn_if_nobody_is_found
@@ -20,8 +23,8 @@ from posedemo.networks.loading import Model
 
 BUILT_IN = tuple(name for name, backend in BACKENDS.items() if not backend.libraries)
 PLUG_IN = loader_of("plug-in")
-FOR_EDGE_TPU = f"--delegate {PLUG_IN} --delegate-lib {EDGE_TPU}"
 _HOPELESS = 3  # half floats do not make up for being this many times as slow as the CPU
+_installed: dict[tuple[str, str | None], Library | None] = {}  # each look takes a child process
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +60,9 @@ def _library(settings: InferenceConfig, waiting: Callable[[], None]) -> Library 
     for backend in BACKENDS.values():
         for file in backend.files:
             try:
-                if library := locate(file, waiting):
+                if (key := (file, os.environ.get("LD_LIBRARY_PATH"))) not in _installed:
+                    _installed[key] = locate(file, waiting)
+                if library := _installed[key]:
                     return library
             except DelegateError as error:
                 if settings.delegate in backend.spellings:
@@ -71,19 +76,34 @@ def _library(settings: InferenceConfig, waiting: Callable[[], None]) -> Library 
 def choose_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Only `auto` may end on the CPU unasked."""
     load_runtime(settings.runtime)
-    if model.for_edge_tpu:
+    if npu := next((stage.graph.npu for stage in model.network.stages if stage.graph.npu), None):
         if settings.delegate not in ("auto", PLUG_IN) or not settings.library:
             raise ModelError(
-                f"{model.name} is compiled for the Edge TPU. Use the file without _edgetpu in its name, "
-                f"or add {FOR_EDGE_TPU}"
+                f"{model.name} is compiled for {npu.name}. Use the file that it was compiled from, "
+                f"or add {flags_for(npu)}"
             )
-        settings = replace(settings, delegate=PLUG_IN)
+        settings = replace(settings, delegate=PLUG_IN, precision="stored")
     if settings.delegate == "auto":
         engine = _fastest(model, candidates(settings, host), host)
     else:
-        engine = trusted_engine(model, _named(settings, host), host)
+        engine = _as_asked(model, settings, host)
     warn_if_nobody_is_found(engine, host)
     return engine
+
+
+def flags_for(npu: Npu) -> str:
+    return f"--delegate {PLUG_IN} --delegate-lib {npu.library}"
+
+
+def _as_asked(model: Model, settings: InferenceConfig, host: Host) -> Engine:
+    """Where one spelling means several delegates, the built-in one runs what an installed library cannot."""
+    try:
+        return trusted_engine(model, _named(settings, host), host)
+    except LacksOperator as error:
+        if settings.library or (name := spelt(settings.delegate)[-1]) not in BUILT_IN:
+            raise
+        log.warning("%s runs on %s. %s", model.name, name, error)
+        return trusted_engine(model, candidates(settings, host)[name], host)
 
 
 def _named(settings: InferenceConfig, host: Host) -> InferenceConfig:
@@ -103,10 +123,10 @@ def _named(settings: InferenceConfig, host: Host) -> InferenceConfig:
 
 def usable(model: Model, found: dict[str, InferenceConfig], host: Host) -> tuple[dict[str, Usable], list[str]]:
     """What `auto` may take, and why the rest are out. Where that leaves only the CPU, nothing is timed or given."""
-    reasons: list[str] = []
+    reasons, allowance = list[str](), Allowance(model, found[CPU])
 
     def tried(name: str, settings: InferenceConfig) -> dict[str, Usable]:
-        verdict = known_verdict(model, settings, host)
+        verdict = known_verdict(model, settings, host, allowance)
         if verdict.refusal:
             reasons.append(f"{name} is refused: {verdict.refusal.splitlines()[0].rstrip('.')}")
         return {} if verdict.refusal else {name: Usable(settings, verdict.ms)}

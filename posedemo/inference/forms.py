@@ -15,6 +15,7 @@ from posedemo.delegates.cpu import rival_forms
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, ModelError
 from posedemo.inference.agreement import answer_to, check, sample_frame
+from posedemo.inference.allowance import Allowance
 from posedemo.inference.engine import Engine
 from posedemo.networks.loading import Model
 from posedemo.system.board import processor
@@ -48,14 +49,21 @@ def settled(model: Model, settings: InferenceConfig, host: Host) -> InferenceCon
         return replace(settings, precision=forms[0])
     key = ("form", processor(), load_runtime(settings.runtime).label, identity(model), forms)
     if (form := recall(key)) not in forms:
-        remember(key, form := _best_form(model, forms, settings, host))
-    return replace(settings, precision=form)
+        if form := _best_form(model, forms, settings, host):
+            remember(key, form)
+        else:
+            log.info("There is no time to compare the forms of %s on this CPU. Chose fp32.", model.name)
+    return replace(settings, precision=form or "fp32")
 
 
-def _best_form(model: Model, forms: list[str], settings: InferenceConfig, host: Host) -> str:
+def _best_form(model: Model, forms: list[str], settings: InferenceConfig, host: Host) -> str | None:
+    """None where the time for a trial does not suffice."""
+    allowance = Allowance(model, settings)
     with ExitStack() as stack:
         engines, known = dict[str, Engine](), None
-        for form in forms:
+        for number, form in enumerate(forms):
+            if not allowance.covers(2 * len(forms) - number):  # each form answers once, and is timed once at least
+                return None
             host.progress("Measuring the CPU", None)
             try:
                 engine = stack.enter_context(closing(Engine(model, replace(settings, precision=form, threads=1), host)))
@@ -77,6 +85,8 @@ def _best_form(model: Model, forms: list[str], settings: InferenceConfig, host: 
         for _ in range(_MOST_ROUNDS if len(engines) > 1 else 0):
             if sum(map(sum, times_ms.values())) > _BUDGET_MS:
                 break
+            if not allowance.covers(len(engines)):
+                return None
             for form, engine in engines.items():
                 host.progress("Measuring the CPU", None)
                 start_s = time.thread_time()

@@ -46,7 +46,7 @@ def survive(model: Model, settings: InferenceConfig) -> None:
 
 
 def taken_operators(graph: Graph, settings: InferenceConfig) -> tuple[frozenset[int], Mapping[str, str]]:
-    """Of any graph, as it is stored; and the delegate's reasons for leaving the others."""
+    """Of any graph, in the form that the settings ask for; and the delegate's reasons for leaving the others."""
     session = _held.enter_context(closing(open_session(Stage(graph, 0, 1), settings, own_host(settings.delegate))))
     return session.delegated, session.reasons
 
@@ -56,7 +56,8 @@ def unresolved_operators(graphs: list[Graph], settings: InferenceConfig) -> tupl
     runtime, unresolved = load_runtime(settings.runtime), []
     for graph, op in {op.name: (g, op) for g in graphs for op in g.operators if op.custom is not None}.values():
         inputs = tuple(index for index in op.inputs if index >= 0 and graph.tensors[index].data is None)
-        alone = with_outputs(Graph(graph.tensors, [op], inputs, ()), op.outputs)
+        alone = Graph(graph.tensors, [op], inputs, ())
+        alone = with_outputs(alone, op.outputs) if op.outputs else alone
         try:
             runtime.interpreter(write_graph(alone), 1)
         except DelegateError as error:

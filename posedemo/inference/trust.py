@@ -19,9 +19,21 @@ from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.errors import DelegateError, DisplayError, ModelError
 from posedemo.inference import trial
-from posedemo.inference.agreement import Answer, answer_to, check, check_with_truth, sample_dancers, sample_frame
+from posedemo.inference.agreement import (
+    Answer,
+    Check,
+    answer_to,
+    check,
+    check_boxes_with_truth,
+    check_with_truth,
+    compare,
+    sample_dancers,
+    sample_frame,
+)
+from posedemo.inference.allowance import Allowance
 from posedemo.inference.engine import Engine
 from posedemo.inference.forms import identity, settled
+from posedemo.networks.base import Role
 from posedemo.networks.loading import Model
 from posedemo.system.board import processor
 from posedemo.system.cache import recall, remember
@@ -29,6 +41,7 @@ from posedemo.system.child import time_limit_s
 
 _REFUSAL_LASTS_S = 24 * 3600  # the device may only have been busy or unplugged
 _TIMING_MS, _MOST_TIMED = 500, 5
+_FRAMES_TO_A_VERDICT = 3  # on the CPU: one to compare with, and two for its own time
 log = logging.getLogger(__name__)
 
 
@@ -49,12 +62,14 @@ def trusted_engine(model: Model, settings: InferenceConfig, host: Host) -> Engin
     return _examined(model, settings, host)[0]
 
 
-def known_verdict(model: Model, settings: InferenceConfig, host: Host) -> Verdict:
+def known_verdict(model: Model, settings: InferenceConfig, host: Host, allowance: Allowance | None = None) -> Verdict:
     """For `auto`, which outlives any driver, takes no software renderer, and waits for a hang only once a day."""
     crashed_s = recall(("crash", model.name, settings.delegate))  # the crash watcher's note
     if settings.delegate != CPU and isinstance(crashed_s, float) and 0 <= time.time() - crashed_s < _REFUSAL_LASTS_S:
         return Verdict(math.inf, "a run with it crashed or hung less than a day ago")
     verdict = _recalled(model, settings, host)
+    if not verdict and allowance and not allowance.covers(_FRAMES_TO_A_VERDICT):
+        return Verdict(math.inf, f"the {allowance.limit_s:.0f} s for start-up trials leave no time to try it")
     if not verdict:
         try:
             if settings.delegate != CPU:
@@ -142,17 +157,18 @@ def _examined(model: Model, settings: InferenceConfig, host: Host) -> tuple[Engi
     with ExitStack() as stack:
         engine = stack.enter_context(closing(_opened(model, settings, host)))
         host.progress("Comparing with the CPU", None)
-        frame = sample_frame(engine)
-        answer = answer_to(engine, frame)  # never timed: drivers compile in a first run
+        frame, allowance, start_s = sample_frame(engine), Allowance(model, settings), time.monotonic()
+        answer = answer_to(engine, frame)
+        first_ms = (time.monotonic() - start_s) * 1000  # counts only for want of another: drivers compile in it
         if settings.delegate != CPU:
             _refuse_disagreement(engine, answer, host)
         times_ms: list[float] = []
-        while len(times_ms) < _MOST_TIMED and sum(times_ms) < _TIMING_MS:
+        while len(times_ms) < _MOST_TIMED and sum(times_ms) < _TIMING_MS and first_ms < allowance.limit_s * 1000:
             host.progress("Comparing with the CPU", None)
             result = engine.run(frame)
             times_ms.append(result.prepare_ms + result.inference_ms)
         engine.forget()
-        verdict = Verdict(min(times_ms), software=engine.software)
+        verdict = Verdict(min(times_ms, default=first_ms), software=engine.software)
         remember(_key(model, settings, host), asdict(verdict))
         stack.pop_all()
     return engine, verdict
@@ -171,13 +187,30 @@ def _on_cpu(engine: Engine, quantized: bool, host: Host) -> list[Answer]:
     return answers
 
 
+def _against_truth(engine: Engine, answer: Answer) -> Check:
+    """Where the CPU gives no answer to compare with, the dancers' true joints serve."""
+    truth = sample.truth(0, sample_dancers(engine.model))
+    if engine.model.roles == {Role.FINDER}:
+        return check_boxes_with_truth(truth, engine.finds(sample_frame(engine)))
+    return check_with_truth(truth, answer)
+
+
+def _needs_its_delegate(model: Model, settings: InferenceConfig) -> bool:
+    """It is compiled for an NPU, or has some other custom operator that the CPU lacks."""
+    graphs = [stage.graph for stage in model.network.stages]
+    return any(graph.npu for graph in graphs) or bool(trial.unresolved_operators(graphs, settings)[1])
+
+
 def _refuse_disagreement(engine: Engine, answer: Answer, host: Host) -> None:
     remedy = "Leave out --precision fp16" if answer.half else "Its driver may be at fault"
-    if engine.model.for_edge_tpu:  # no CPU can run it, but the dancers' true joints are known
-        truth = sample.truth(0, sample_dancers(engine.model))
-        other, found = "the sample's true joints", check_with_truth(truth, answer)
-        remedy = "Try the file without _edgetpu in its name"
-    else:
+    other, hurried = (
+        "the sample's true joints",
+        not Allowance(engine.model, engine.settings).covers(1 + answer.quantized),
+    )
+    if _needs_its_delegate(engine.model, engine.settings):
+        found = _against_truth(engine, answer) if engine.model.roles else Check(None, compare([], []))
+        remedy = "Try the file that it was compiled from"
+    elif not (hurried and (found := _against_truth(engine, answer)).right):
         references = _on_cpu(engine, answer.quantized, host)
         other, found = "the CPU", check(references, answer)
         if found.agreement.tells and check(references[:1], references[-1]).right is False:

@@ -16,7 +16,6 @@ def report_of(*arguments, env=None):
     return json.loads(posedemo(*arguments, "--json", env=NO_VULKAN | (env or {})).stdout)
 
 
-@pytest.mark.inference
 def test_inspect_names_every_unresolved_operator_and_what_each_delegate_leaves(fakes, tmp_path):
     b, shape = Builder(), (1, 8, 8, 4)
     x = b.conv(b.conv(b.input(1, 8, 8, 3, name="[b]pixels"), 4), 4, (3, 3), depthwise=True)

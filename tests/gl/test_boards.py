@@ -1,4 +1,4 @@
-"""Stand-ins for what boards do: sensors that sleep, NPUs that compile, GPUs that crash, and the Edge TPU."""
+"""Stand-ins for what boards do: sensors that sleep, NPUs that compile, GPUs that crash, and compiled graphs."""
 
 import fcntl
 import os
@@ -15,13 +15,18 @@ from posedemo.config import InferenceConfig
 from posedemo.delegates import libraries
 from posedemo.delegates.base import Host
 from posedemo.errors import DelegateError
+from posedemo.graph import Operator, Tensor
+from posedemo.graph.npus import NPUS
+from posedemo.graph.writer import write_graph
 from posedemo.inference import trust
 from posedemo.inference.agreement import answer_to, sample_frame
 from posedemo.inference.engine import Engine
-from posedemo.networks.loading import Model, load_model
+from posedemo.networks.base import Role
+from posedemo.networks.loading import load_model
 from posedemo.system import board
 from posedemo.system.child import time_limit_s
 from tests.data import model
+from tests.graphs import Builder
 from tests.program import parse, posedemo, refusal
 
 # Mesa takes the first as its name, so that `auto` does not see software.
@@ -114,9 +119,9 @@ def test_teflon_is_found_in_its_own_folder(monkeypatch, fakes, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["posenet", "movenet"])
-def test_an_edge_tpu_model_is_held_to_the_true_joints_of_those_it_can_see(monkeypatch, name):
+def test_an_npus_model_is_held_to_the_true_joints_of_those_it_can_see(monkeypatch, name):
     """The same network on the CPU stands in for it."""
-    monkeypatch.setattr(Model, "for_edge_tpu", True)
+    monkeypatch.setattr(trust, "_needs_its_delegate", lambda *_: True)
     settings = InferenceConfig("cpu", precision="stored", model=model(name), max_poses=1, threshold=0.9)
     with closing(Engine(load_model(settings), settings, Host())) as engine:
         answer = answer_to(engine, sample_frame(engine))
@@ -126,6 +131,35 @@ def test_an_edge_tpu_model_is_held_to_the_true_joints_of_those_it_can_see(monkey
         for poses, words in ((moved, "px away"), ([], "misses")):
             with pytest.raises(DelegateError, match=words):
                 trust._refuse_disagreement(engine, replace(answer, poses=poses), Host())
+
+
+def test_an_npus_box_finder_is_held_to_the_dancers_places(monkeypatch):
+    monkeypatch.setattr(trust, "_needs_its_delegate", lambda *_: True)
+    settings = InferenceConfig("cpu", precision="stored", model=model("picodet"), threads=1)
+    with closing(Engine(load_model(settings), settings, Host())) as engine:
+        answer = answer_to(engine, sample_frame(engine))
+        trust._refuse_disagreement(engine, answer, Host())
+        finds = engine.finds(sample_frame(engine))
+        monkeypatch.setattr(engine, "finds", lambda _: finds[:1])
+        with pytest.raises(DelegateError, match="misses 1"):
+            trust._refuse_disagreement(engine, answer, Host())
+
+
+@pytest.mark.parametrize("operator", [*NPUS, "another-npu"])
+def test_a_compiled_movenet_reaches_its_delegate_byte_for_byte(operator, tmp_path):
+    """As Vela leaves it: one of its operators has no output, and its metadata goes by the tensors' numbers."""
+    b = Builder()
+    b.inputs.append(pixels := b.add(Tensor("pixels", (1, 192, 192, 3), "uint8")))
+    b.operators.append(Operator(operator, (b.raw([1], "uint8"),), (), custom=b"\1"))
+    joints = b.op(operator, [pixels], (1, 1, 17, 3), out={"dtype": "int8"}, custom=b"\1")
+    b.op("DEQUANTIZE", [joints], (1, 1, 17, 3))
+    content = write_graph(replace(b.graph(), metadata={"OfflineMemoryAllocation": bytes(12)}))
+    (path := tmp_path / "compiled.tflite").write_bytes(content)
+    loaded = load_model(settings := InferenceConfig(model=str(path)))
+    assert trust._needs_its_delegate(loaded, settings)
+    if operator in NPUS:
+        assert write_graph(loaded.for_role(Role.FOLLOWER).network.stages[0].graph) == content
+        assert f"--delegate-lib {NPUS[operator].library}" in refusal("sample", "--headless", "--model", path)
 
 
 def test_a_crash_of_libedgetpu_names_the_runtimes_that_it_works_with(fakes, tiny_model, tmp_path):

@@ -39,7 +39,7 @@ from posedemo.windows import open_offscreen
 from tests.data import ROOT, model, published
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
-pytestmark = [pytest.mark.inference, pytest.mark.usefixtures("context")]
+pytestmark = pytest.mark.usefixtures("context")
 SMALL = next(iter(VARIANTS))
 SETTINGS = InferenceConfig(delegate="gles", options={"variant": SMALL})
 WHOLE = letterbox(sample.SIZE, Size(97, 65))

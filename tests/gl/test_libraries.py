@@ -18,12 +18,12 @@ from posedemo.geometry import letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.driver import limit
 from posedemo.graph.rewrite import to_float
+from posedemo.graph.writer import write_graph
 from posedemo.networks.base import Stage
 from tests.data import model, published
 from tests.graphs import Builder, run, small_posenet
 from tests.program import parse, points, posedemo, poses_of, refusal
 
-inference = pytest.mark.inference
 FRAME = Frame.of(sample.render(0))
 
 
@@ -43,7 +43,6 @@ def tiny(tiny_model, tmp_path, monkeypatch):
     return ["sample", "--headless", "--frames", 2, "--model", tiny_model, "--log-file", tmp_path / "log"]
 
 
-@inference
 def test_it_runs_in_our_context_past_a_pending_error_and_leaves_our_state(google, context):
     def leave_an_error():
         ctypes.CDLL("libGLESv2.so.2").glEnable(0xDEAD)
@@ -71,7 +70,6 @@ def opened(library, graph, **settings):
         yield session
 
 
-@inference
 def test_packed_constants_and_an_output_that_is_read_too_come_out_right(google, context):
     """BlazePose has the first, and MoveNet the second."""
     b = Builder()
@@ -85,7 +83,6 @@ def test_packed_constants_and_an_output_that_is_read_too_come_out_right(google, 
     assert np.ptp(expected[1]) > 1
 
 
-@inference
 def test_its_reasons_are_known_and_asking_for_them_does_no_harm(google, context):
     b = Builder()
     x = b.conv(b.input(1, 6, 8, 3), 4)
@@ -94,6 +91,27 @@ def test_its_reasons_are_known_and_asking_for_them_does_no_harm(google, context)
     with opened(google, graph) as session:
         assert session.reasons.keys() & {"ARG_MAX", "DEPTHWISE_CONV_2D"}
         np.testing.assert_allclose(session.invoke()[1], run(graph, [session.input_values()])[1], atol=1e-4)
+
+
+def test_a_channel_shuffle_needs_no_transpose(google, context):
+    """TinyPose has 49 of them."""
+    b = Builder()
+    halves = b.reshape(b.conv(b.input(1, 6, 8, 3), 10), 1, 48, 2, 5)
+    b.transpose(b.reshape(b.transpose(halves, 0, 1, 3, 2), 1, 6, 8, 10), 0, 3, 1, 2)
+    with opened(google, b.graph()) as session:
+        np.testing.assert_allclose(session.invoke(), run(b.graph(), [session.input_values()]), atol=1e-4)
+
+
+def test_a_transpose_that_it_cannot_run_is_named_and_the_built_in_delegate_takes_over(fakes, tmp_path):
+    b = Builder()
+    cells = b.conv(b.input(1, 160, 96, 3), 56, (8, 8), (8, 8))
+    b.concatenate([b.transpose(b.reshape(cells, 1, 240, 56), 0, 2, 1), b.constant(np.zeros((1, 56, 75)))], 2)
+    (path := tmp_path / "yolo.tflite").write_bytes(write_graph(b.graph()))
+    arguments = ["sample", "--headless", "--frames", 1, "--model", path, "--delegate", "gpu"]
+    message = refusal(*arguments, "--delegate-lib", fakes["V2"], env={})
+    assert "Google's delegate has no OpenGL shader for the operator TRANSPOSE" in message
+    assert "cannot load" not in message
+    assert "built-in GLES" in posedemo(*arguments, env={"LD_LIBRARY_PATH": str(fakes["V2"].parent)}).stderr
 
 
 def test_the_cause_of_a_failure_is_not_lost_behind_the_list_of_what_it_declined(fakes, context, monkeypatch):
@@ -150,7 +168,6 @@ def test_it_finds_the_same_poses_as_the_cpu_and_the_picture_is_still_drawn(googl
     assert cv2.absdiff(*(cv2.imread(str(tmp_path / name)) for name in ("gpu.png", "cpu.png"))).mean() < 1
 
 
-@inference
 def test_the_loader_finds_it_and_options_reach_it_and_its_chatter_stays_in_the_log(tiny, fakes, tmp_path):
     # A token is hidden by its value, so the stars show that this value arrived.
     options = ["--delegate-option", "max_delegated_partitions=3", "--delegate-option", "model_token=abc"]
@@ -178,6 +195,7 @@ def test_a_bad_habit_becomes_a_message(tiny, fakes, habit, words):
 def test_a_wrong_answer_is_refused_with_its_size_and_a_right_one_is_remembered(fakes, tmp_path):
     library, log = shutil.copy(fakes["V2"], tmp_path), tmp_path / "log"
     arguments = ["sample", "--headless", "--frames", 1, "--model", model("posenet"), "--log-file", log]
+    arguments += ["--follow", "none"]
     arguments += ["--delegate", "gpu", "--delegate-lib", library]
     message = refusal(*arguments, env={"FAKE_HABIT": "wrong"})
     assert "disagrees with the CPU" in message
@@ -192,7 +210,6 @@ def test_a_wrong_answer_is_refused_with_its_size_and_a_right_one_is_remembered(f
     assert comparisons() == 3
 
 
-@inference
 def test_a_plug_in_delegate_runs_with_its_options(tiny, fakes, tmp_path):
     plug_in = ["--delegate", "external", "--delegate-lib", fakes["PLUGIN"], "--precision", "fp32"]
     done = posedemo(*tiny, *plug_in, "--delegate-option", "device=usb:0", "--poses", "-")

@@ -31,7 +31,7 @@ MALI = SimpleNamespace(renderer="Mali-G52", software=False, es=(3, 1))
 def test_auto_takes_the_fastest_that_agrees_and_says_why(monkeypatch, caplog, tiny_model, full, half, chosen, reason):
     verdicts = {"cpu": Verdict(50), "gles": full, "webgpu": Verdict(1, "no adapter")}
     monkeypatch.setattr(
-        choice, "known_verdict", lambda _, s, __: half if s.precision == "fp16" else verdicts[s.delegate]
+        choice, "known_verdict", lambda _, s, *__: half if s.precision == "fp16" else verdicts[s.delegate]
     )
     monkeypatch.setattr(choice, "trusted_engine", lambda _, settings, __: (settings.delegate, settings.precision))
     monkeypatch.setattr(choice, "warn_if_nobody_is_found", lambda *_: None)

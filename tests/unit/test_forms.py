@@ -37,7 +37,6 @@ def on_cpu(name, **settings):
     return InferenceConfig(model=str(name), delegate="cpu", threads=1, **settings)
 
 
-@pytest.mark.inference
 def test_signed_8_bit_gives_what_unsigned_does_to_a_step_or_two():
     b = Builder("uint8")
     x = b.conv(b.input(1, 9, 9, 3), 8, (3, 3))
@@ -50,7 +49,6 @@ def test_signed_8_bit_gives_what_unsigned_does_to_a_step_or_two():
     np.testing.assert_allclose(found, known, atol=2.1 * 8 / 255)
 
 
-@pytest.mark.inference
 def test_signed_posenet_finds_float32s_poses():
     answers, loaded = [], load_model(on_cpu(model("posenet")))
     for precision in ("fp32", "int8"):
@@ -93,7 +91,6 @@ def test_a_form_has_to_agree_and_to_win_clearly(monkeypatch, name, stored_ms, fo
     assert forms.settled(load_model(settings), settings, Host()).precision == form
 
 
-@pytest.mark.inference
 @pytest.mark.parametrize("state", ["sound", "damaged", "read-only"])
 def test_the_form_is_measured_once_whatever_the_cache_is_like(monkeypatch, tmp_path, tiny_model, state):
     (tmp_path / "file").touch()

@@ -14,7 +14,6 @@ from posedemo.graph.rewrite import resized, to_float, with_dead_end_outputs, wit
 from posedemo.graph.writer import write_graph
 from tests.graphs import Builder, random_inputs, run, small_posenet
 
-pytestmark = pytest.mark.inference
 CONTENT = write_graph(small_posenet("int8"))
 
 

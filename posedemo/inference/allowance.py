@@ -1,0 +1,56 @@
+"""The time that a start-up trial may take. A machine too slow for one takes the safe choice untried."""
+
+from __future__ import annotations
+
+import math
+import time
+from functools import cache
+
+import numpy as np
+
+from posedemo.config import InferenceConfig
+from posedemo.delegates.runtime import load_runtime
+from posedemo.graph import CONVOLUTIONS, VALID, Graph, Operator, Tensor
+from posedemo.graph.writer import write_graph
+from posedemo.networks.loading import Model
+from posedemo.system.child import time_limit_s
+
+_SHARE = 1 / 3  # of the time after which a trial counts as hung
+_PROBE_SIDE, _PROBE_CHANNELS = 32, 64
+
+
+class Allowance:
+    """An invoke cannot be interrupted, so a trial asks before each one whether it would end in time."""
+
+    def __init__(self, model: Model, settings: InferenceConfig) -> None:
+        self.limit_s = time_limit_s() * _SHARE
+        self._deadline_s = time.monotonic() + self.limit_s
+        work = sum(_multiply_adds(stage.graph) for stage in model.network.stages)
+        self._frame_s = work * _multiply_add_s(settings.runtime)
+
+    def covers(self, cpu_frames: int = 1) -> bool:
+        return time.monotonic() + cpu_frames * self._frame_s <= self._deadline_s
+
+
+def _multiply_adds(graph: Graph) -> int:
+    pairs = ((op.outputs[0], op.inputs[1]) for op in graph.operators if op.name in CONVOLUTIONS)
+    return sum(math.prod(graph.tensors[out].shape[:3] + graph.tensors[weights].shape) for out, weights in pairs)
+
+
+@cache
+def _multiply_add_s(runtime: str) -> float:
+    """On one thread in float32, by a layer some hundred times smaller than a network."""
+    picture = Tensor("picture", (1, _PROBE_SIDE, _PROBE_SIDE, _PROBE_CHANNELS))
+    shape = (_PROBE_CHANNELS, 1, 1, _PROBE_CHANNELS)
+    weights = Tensor("weights", shape, data=np.full(math.prod(shape), 0.1, np.float32))
+    bias = Tensor("bias", shape[:1], data=np.zeros(shape[0], np.float32))
+    options = {"Padding": VALID, "StrideW": 1, "StrideH": 1}
+    layer = Operator("CONV_2D", (0, 1, 2), (3,), options, "Conv2DOptions")
+    graph = Graph([picture, weights, bias, picture], [layer], (0,), (3,))
+    interpreter, times_s = load_runtime(runtime).interpreter(write_graph(graph), 1), []
+    for _ in range(3):
+        interpreter.set_tensor(0, np.full(picture.shape, 0.3, np.float32))
+        start_s = time.perf_counter()
+        interpreter.invoke()
+        times_s.append(time.perf_counter() - start_s)
+    return min(times_s) / _multiply_adds(graph)
