@@ -21,13 +21,13 @@ _HALF_TURN = np.exp(1j * np.linspace(-np.pi / 2, np.pi / 2, 7))
 _FRACTION_BITS = 4
 
 # Along each bone: the share of its length, and the radius there in the person's heights.
-_UPPER_ARM = ((0.0, 0.036), (0.4, 0.033), (1.0, 0.025))
-_FOREARM = ((0.0, 0.025), (0.3, 0.027), (1.0, 0.016))
+_UPPER_ARM = ((0.0, 0.04), (0.4, 0.037), (1.0, 0.029))
+_FOREARM = ((0.0, 0.029), (0.3, 0.03), (1.0, 0.018))
 _THIGH = ((0.0, 0.058), (0.35, 0.054), (1.0, 0.037))
 _SHIN = ((0.0, 0.037), (0.3, 0.039), (1.0, 0.022))
 # From the shoulders to the hips: the share of the way, the radius, which is all that shows from the side, and how far
 # the flanks lie toward the joints.
-_TRUNK = ((0.15, 0.062, 0.5), (0.36, 0.069, 0.42), (0.68, 0.063, 0.38), (0.97, 0.068, 0.62))
+_TRUNK = ((0.15, 0.072, 0.42), (0.36, 0.08, 0.34), (0.68, 0.072, 0.3), (0.94, 0.074, 0.52))
 
 _Rod = tuple[complex, complex, float, float]  # two ends, each with its radius in heights
 
@@ -77,7 +77,7 @@ def _rods(figure: Figure, height_px: float) -> Iterator[_Rod]:
     if head:
         radius = min(max(head.radius_px / height_px, 0.052), 0.075)
         up = unit(head.up + (unit(head.centre - collar.point) if collar else 0)) * height_px
-        yield head.centre + up * 0.3 * radius, head.centre - up * 0.5 * radius, 0.98 * radius, 0.76 * radius
+        yield head.centre + up * 0.3 * radius, head.centre - up * 0.5 * radius, 1.06 * radius, 0.84 * radius
     if not collar:
         return
     down = unit(seat.point - collar.point) if seat else 1j
@@ -121,6 +121,8 @@ def _arm(shoulder: complex, elbow: complex | None, wrist: complex | None, down: 
 def _leg(hip: complex, side: str, at: dict[str, complex], down: complex, px: float) -> Iterator[_Rod]:
     knee, ankle = at.get(f"{side}_knee"), at.get(f"{side}_ankle")
     if knee is None:
+        if ankle is None and ("left_knee" in at or "right_knee" in at):  # hidden behind the other leg
+            return
         knee = hip + down * 0.2 * px if ankle is None else (hip + ankle) / 2
     yield from _along(hip, knee, _THIGH)
     if ankle is not None:

@@ -10,9 +10,9 @@
         {"NAME": "strength", "TYPE": "float", "DEFAULT": 1, "MIN": 0, "MAX": 2, "LABEL": "The light's brightness"},
         {"NAME": "waves", "TYPE": "float", "DEFAULT": 0.7, "MIN": 0, "MAX": 1, "LABEL": "How clearly the waves show"},
         {"NAME": "inner", "TYPE": "color", "DEFAULT": [1.0, 0.62, 0.2, 1], "LABEL": "The colour at the body"},
-        {"NAME": "middle", "TYPE": "color", "DEFAULT": [1.0, 0.12, 0.5, 1], "LABEL": "The colour further out"},
-        {"NAME": "outer", "TYPE": "color", "DEFAULT": [0.15, 0.25, 1.0, 1], "LABEL": "The colour at the fringe"},
-        {"NAME": "dim", "TYPE": "float", "DEFAULT": 0.75, "MIN": 0, "MAX": 1, "LABEL": "How much the room is dimmed"}
+        {"NAME": "middle", "TYPE": "color", "DEFAULT": [1.0, 0.06, 0.42, 1], "LABEL": "The colour further out"},
+        {"NAME": "outer", "TYPE": "color", "DEFAULT": [0.06, 0.28, 1.0, 1], "LABEL": "The colour at the fringe"},
+        {"NAME": "dim", "TYPE": "float", "DEFAULT": 0.85, "MIN": 0, "MAX": 1, "LABEL": "How much the room is dimmed"}
     ],
     "PASSES": [
         {"TARGET": "across", "WIDTH": "$WIDTH * 160 / $HEIGHT", "HEIGHT": "160"},
@@ -55,9 +55,11 @@ void main() {
         vec3 hue = mix(outer.rgb, middle.rgb, smoothstep(0.16, 0.46, level));
         hue = mix(hue, inner.rgb, smoothstep(0.42, 0.74, level));
         float wave = fract(level * 8.0 + TIME * 0.55);
-        wave = smoothstep(0.0, 0.16, wave) * pow(1.0 - wave, 3.0) * 1.7;
-        float glow = smoothstep(0.0, 0.55, level) * (1.0 - 0.35 * waves) + waves * wave * smoothstep(0.03, 0.2, level);
-        vec3 shine = hue * glow * 1.5 + waves * wave * wave * level * 0.7 + (0.5 + inner.rgb) * close * close * 6.0;
+        wave = smoothstep(0.0, 0.14, wave) * pow(1.0 - wave, 4.0) * 2.0;
+        // Light wanders along each wave, as it does along an aurora.
+        wave *= waves * smoothstep(0.03, 0.16, level) * (0.9 + 0.7 * sin(2.0 * sway.x + 2.5 * sway.y + 9.0 * level));
+        float glow = level * (0.5 + 2.2 * level) * (1.0 - 0.6 * waves);
+        vec3 shine = hue * (glow + 1.7 * wave) + 0.3 * wave * wave * level + (0.5 + inner.rgb) * close * close * 7.0;
         gl_FragColor = vec4(1.0 - exp(-shine), close);
     } else {
         vec4 picture = IMG_THIS_PIXEL(inputImage), glow = IMG_THIS_PIXEL(light);

@@ -61,7 +61,7 @@ void main() {
         vec2 slope = vec2(dot(IMG_NORM_PIXEL(body, uv + x).rg - IMG_NORM_PIXEL(body, uv - x).rg, vec2(0.5)),
                           dot(IMG_NORM_PIXEL(body, uv + y).rg - IMG_NORM_PIXEL(body, uv - y).rg, vec2(0.5)));
         float change = now.r - now.g;
-        here.xy -= slope * change * smoothstep(0.05, 0.3, abs(change)) * 0.9;
+        here.xy -= slope * change * smoothstep(0.05, 0.3, abs(change)) * 1.2;
         gl_FragColor = vec4(clamp(here * exp(-step_s * 0.9), -1.0, 1.0) * 0.5 + REST, 1.0);
     } else if (PASSINDEX == 2) {
         place.y -= TIME * 0.07;
@@ -69,7 +69,7 @@ void main() {
         curl += 0.8 * eddies(place * 21.0 + curl, vec2(0.6, -0.8), TIME * -0.9);
         curl += 0.55 * eddies(place * 47.0 + curl, vec2(0.28, 0.96), TIME * 1.7);
         vec2 now = IMG_THIS_PIXEL(body).rg;
-        vec2 speed = air_at(uv).xy + curl * swirl * 0.2 + vec2(0.0, rise * 0.35);
+        vec2 speed = air_at(uv).xy + curl * swirl * 0.27 + vec2(0.0, rise * 0.25);
         gl_FragColor = vec4(speed * 0.5 + REST, smoothstep(0.12, 0.6, abs(now.r - now.g) / max(step_s * 30.0, 0.3)), 1.0);
     } else if (PASSINDEX == 3) {
         vec3 blowing = IMG_THIS_PIXEL(wind).xyz;

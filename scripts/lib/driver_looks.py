@@ -1,13 +1,14 @@
-"""Scenes that bring every shader in shaders/draw to a driver, for check-drivers."""
+"""Tableaux that bring every shader in shaders/draw and posedemo/effects to a driver, for check-drivers."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from posedemo.config import Config, Look
-from posedemo.config.look import EFFECTS, HUDS, VIEWS
+from posedemo.config.isf import OWN_SHADERS
+from posedemo.config.look import EFFECTS, HUDS, TRANSPARENT, VIEWS
 from posedemo.draw.renderer import Renderer
-from posedemo.draw.scene import Scene
+from posedemo.draw.tableau import Tableau
 from posedemo.frame import Frame
 from posedemo.geometry import Size, Transform, letterbox
 from posedemo.gl.api import gl
@@ -19,7 +20,7 @@ from posedemo.update import PHASES, Heatmaps, Result, Timing, Update
 SIZE = Size(640, 480)
 
 
-def scenes():
+def tableaux():
     """Two people who move, long enough for whatever trails behind them."""
     random, history = np.random.default_rng(0), History()
     frame = Frame.of(np.zeros((SIZE.height, SIZE.width, 3), np.uint8))
@@ -29,22 +30,25 @@ def scenes():
         poses = [Pose(joints + np.array([100 * id + 6 * number, 0, 0]), 1.0, id) for id in (0, 1)]
         history.add(Timing(number, number / 10, "cpu", dict.fromkeys(PHASES, 3.0)))
         result = Result(frame, poses, heatmaps, frame.image, letterbox(SIZE, SIZE))
-        yield Scene(number / 10, frame, poses, Update(result, Config(), people=poses), history, {"delegate": "cpu"})
+        yield Tableau(number / 10, frame, poses, Update(result, Config(), people=poses), history, {"delegate": "cpu"})
 
 
 def draw_every_look(listener):
     """Each twice: a driver that compiles the second time would do so at every frame."""
     renderer, plain, everything = Renderer(FrameTextures()), Look(hud="off"), Look(effects=frozenset(EFFECTS))
-    *earlier, scene = scenes()
+    *earlier, tableau = tableaux()
     for past in earlier:
         renderer.follow(replace(past, look=everything))
     looks = [everything, *(replace(plain, view=view) for view in VIEWS), *(replace(plain, hud=hud) for hud in HUDS)]
-    shown = [replace(scene, look=look) for look in looks]
-    shown.append(replace(scene, look=plain, poses=[], attract=1.0, notice="Notice", progress=0.5))
-    shown.append(replace(scene, look=plain, countdown_s=1.5, flash=0.5))
-    for scene in shown:
+    shown = [replace(tableau, look=look) for look in looks]
+    shown.append(replace(tableau, look=plain, poses=[], attract=1.0, notice="Notice", progress=0.5))
+    shown.append(replace(tableau, look=plain, countdown_s=1.5, flash=0.5))
+    shown += [replace(tableau, look=replace(plain, shaders=(path,))) for path in OWN_SHADERS.values()]
+    clear = replace(plain, view="cutout", background=TRANSPARENT, shaders=(OWN_SHADERS["aura"],))
+    shown.append(replace(tableau, look=clear, cue=1, fade=0.5, master=0.5))
+    for tableau in shown:
         for listener.repeating in (False, True):
-            renderer.draw(scene, SIZE, 1.0)
+            renderer.draw(replace(tableau, time_s=tableau.time_s + 0.03 * listener.repeating), SIZE, 1.0)
             renderer.annotate(recording=True)
             gl.glFlush()  # Lima's fake fences never signal, and Adreno's fake device reports a reset at a swap
     listener.repeating = False

@@ -35,8 +35,9 @@ log = logging.getLogger(__name__)
 def _program(isf: Isf) -> Program:
     """In the oldest dialect that takes it. Of their complaints, the one that got furthest is the real mistake."""
     complaints, es = [], Driver.current().es
+    vertex, fragment = f"{isf.path.stem}.vert", f"{isf.path.stem}.frag"
     for version in (100, *([310] if es >= (3, 1) else [300] if es >= (3, 0) else [])):
-        stages = {"isf.vert": translated(isf, True, version), "isf.frag": translated(isf, False, version)}
+        stages = {vertex: translated(isf, True, version), fragment: translated(isf, False, version)}
         try:
             return Program(*stages, texts={name: glsl.text for name, glsl in stages.items()})
         except Refused as refusal:
@@ -44,9 +45,9 @@ def _program(isf: Isf) -> Program:
             reason = next((line for line in lines if "error" in line.lower()), lines[0])
             found = re.search(r"\b\d+[:(](\d+)\)?(?:\(\d+\))?\s*:\s*(?:error:?\s*)?(.*)", reason)
             line = max(int(found[1]) - stages[refusal.file].added_lines, 0) if found and refusal.file else 0
-            path = isf.path.with_suffix(".vs") if refusal.file == "isf.vert" else isf.path
+            path = isf.path.with_suffix(".vs") if refusal.file == vertex else isf.path
             where = printable(path) + (f", line {line}" if line else "")
-            complaints.append((refusal.file != "isf.vert", line, f"{where}: {(found[2] if found else reason)[:300]}"))
+            complaints.append((refusal.file != vertex, line, f"{where}: {(found[2] if found else reason)[:300]}"))
     raise PosedemoError(f"The shader {max(complaints, key=lambda complaint: complaint[:2])[2]}")
 
 
