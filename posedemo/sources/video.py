@@ -68,12 +68,12 @@ def _is_cut(decoder: Decoder, path: Path) -> bool:
     """Whether a finished file has lost its end, which FFmpeg passes over. A recorder that died promised nothing."""
     kinds, size_bytes = decoder.container.format.name.split(","), path.stat().st_size
     if "avi" in kinds:  # FFmpeg shortens the duration by the share of the bytes that are missing
-        return (decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED
+        return int(decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED
     if "matroska" in kinds and decoder.container.duration:
         with _Watched(path) as file, av.open(file, "r", buffer_size=4096, **ANY_TITLE) as container:
             with suppress(av.FFmpegError):
                 container.seek(0)  # fetches the index, which is usually at the end
-            return bool(max(file.furthest, _indexed_bytes(container)) > size_bytes)
+            return max(file.furthest, _indexed_bytes(container)) > size_bytes
     return "mp4" in kinds and _indexed_bytes(decoder.container) > size_bytes
 
 

@@ -7,6 +7,7 @@ import fcntl
 import logging
 import os
 import re
+import stat
 import sys
 import threading
 import time
@@ -73,6 +74,38 @@ def overheard() -> Iterator[list[str]]:
             lines += said.decode(errors="replace").splitlines()
 
 
+class _LogFile:
+    """Follows its name, so that it outlives logrotate and a full disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = os.path.abspath(users_path(path))
+        self.failure: OSError | None = None
+        self.outlet = self._opened()
+
+    def _opened(self) -> Outlet:
+        return Outlet(os.open(self.name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+
+    def _replaced(self) -> bool:
+        ours = os.fstat(self.outlet.fileno())
+        try:
+            return stat.S_ISREG(ours.st_mode) and not os.path.samestat(ours, os.stat(self.name))
+        except FileNotFoundError:
+            return True
+
+    def write(self, line: bytes) -> OSError | None:
+        """Returns a failure only when it begins."""
+        self.outlet.failure = None
+        try:
+            if self._replaced():
+                old, self.outlet = self.outlet, self._opened()
+                old.close()
+            self.outlet.write(line)
+        except OSError as error:
+            self.outlet.failure = error
+        before, self.failure = self.failure, self.outlet.failure
+        return None if before else self.failure
+
+
 @dataclass
 class _Repeat:
     record: logging.LogRecord
@@ -87,7 +120,7 @@ class Messages(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._file: Outlet | None = None
+        self._file: _LogFile | None = None
         self._repeats: dict[str, _Repeat] = {}
         self._recent: deque[tuple[float, str]] = deque(maxlen=500)
         fill_closed_streams()
@@ -110,14 +143,15 @@ class Messages(logging.Handler):
 
     def _open_log(self, path: Path) -> None:
         try:
-            self._file = Outlet(os.open(users_path(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+            self._file = _LogFile(path)
         except OSError as error:
             raise OutputError(f"Cannot write the log {path}: {error.strerror}.") from error
 
     def finish(self, hurried: bool = False) -> None:
         self._watcher.dismiss()
-        for outlet in filter(None, (self._file, self._terminal)):
-            outlet.finish(hurried)
+        if self._file:
+            self._file.outlet.finish(hurried)
+        self._terminal.finish(hurried)
 
     def said_since(self, start_s: float) -> list[str]:
         """By native code."""
@@ -160,10 +194,8 @@ class Messages(logging.Handler):
         if file := self._file:
             level = "NATIVE" if record.name == _native_log.name else record.levelname
             text = harmless(hidden(self.format(record), foreign=not ours))
-            file.write(f"{time.strftime('%F %T')} {level} {prefix}{text}\n".encode())
-            if file.failure:
-                self._file = None
-                log.warning("Cannot write the log file: %s. It stops here.", file.failure.strerror)
+            if failure := file.write(f"{time.strftime('%F %T')} {level} {prefix}{text}\n".encode()):
+                log.warning("Cannot write the log file: %s. It lacks lines until that is mended.", failure.strerror)
 
     def _keep_draining(self) -> None:
         while True:

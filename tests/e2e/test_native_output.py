@@ -1,5 +1,6 @@
-"""What libraries print, on either stream, reaches only the log."""
+"""What libraries print, on either stream, reaches only the log; and the log keeps going."""
 
+from posedemo.system.logs import _LogFile
 from tests.data import ROOT
 from tests.program import parse, posedemo
 
@@ -27,3 +28,14 @@ def test_native_lines_do_not_corrupt_the_poses(tmp_path):
 def test_the_log_can_be_the_users_standard_error():
     said = posedemo("missing.mp4", "--headless", "--log-file", "/dev/stderr", status=1).stderr
     assert "ERROR posedemo: " in said
+
+
+def test_the_log_follows_its_name_and_outlives_a_failure(tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    file = _LogFile(folder / "log")
+    file.write(b"first\n")
+    folder.rename(tmp_path / "old")
+    assert [bool(file.write(b"lost\n")) for _ in range(2)] == [True, False]  # told once
+    folder.mkdir()
+    assert file.write(b"second\n") is None
+    assert [(tmp_path / name / "log").read_text() for name in ("old", "logs")] == ["first\n", "second\n"]
