@@ -36,7 +36,7 @@ class Dialect:
         text = io.StringIO()
         csv.writer(text, delimiter=self.delimiter, lineterminator=self.newline).writerows(rows)
         try:
-            return text.getvalue().encode(self.encoding)
+            return text.getvalue().encode(self.encoding, "strict" if self.encoding == "ascii" else "backslashreplace")
         except UnicodeEncodeError:
             raise Unreadable("it is not saved as UTF-8, and a new row has letters beyond ASCII") from None
 
