@@ -43,6 +43,8 @@ class Parameter:
             words = {**_SWITCH, **{label.lower(): value for label, value in self.labels.items()}}
             if given.lower() in words:
                 return words[given.lower()]
+            if given.isdecimal():
+                return self.constant(float(given))
             if given in MEASURES:
                 return None
             wanted = ", ".join(self.labels) or ("a number" if self.type in ("float", "long") else "true or false")
@@ -89,11 +91,11 @@ def _colour(given: Given) -> Constant:
 
 
 def given_of(value: object) -> Given:
-    """From a flag's text, TOML, JSON or OSC. Six hex digits stay a word, as 001100 and 00e100 are colours."""
+    """From a flag's text, TOML, JSON or OSC. Six hex digits stay a word, as 336699 and 33e000 may be colours."""
     if isinstance(value, bool):
         return float(value)
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
-    if isinstance(value, str) and re.fullmatch(r"0[0-9a-fA-F]{5}", text):
+    if isinstance(value, str) and re.fullmatch(r"[0-9a-fA-F]{6}", text):
         return text
     with suppress(ValueError):
         numbers = tuple(float(part) for part in text.strip("[]()").split(","))

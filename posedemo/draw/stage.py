@@ -43,8 +43,9 @@ class Stage(Owner):
         self.callback(self.forget)
 
     def forget(self) -> None:
-        for part in (*self._targets.values(), *self._running.values()):
-            part.close()  # type: ignore[attr-defined]
+        parts: list[Target | Passes] = [*self._targets.values(), *self._running.values()]
+        for part in parts:
+            part.close()
         self._targets, self._running, self._made_for, self.filmed = {}, {}, None, False
 
     def picture(self, drawing: Drawing, draw_layers: Callable[[Drawing], None]) -> Texture:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posedemo.config import Config, Look, WindowConfig
+from posedemo.config.look import VIEWS
 from posedemo.draw.assets import check_assets
 from posedemo.draw.renderer import Renderer
 from posedemo.draw.tableau import Tableau
@@ -72,14 +73,14 @@ def history_of(count=300, inference_ms=20.0):
 
 class Studio:
     def __init__(self, window, frames):
-        self.window, self.frames, self._renderer = window, frames, None
+        self.window, self.frames, self.renderer = window, frames, None
 
     def start(self, *effects, hud="off", faces=True, **look):
         self.close()
         self.look = Look(effects=frozenset(effects), hud=hud, faces=faces, **look)
         check_assets(self.look)
-        self._renderer = Renderer(self.frames)
-        return self._renderer
+        self.renderer = Renderer(self.frames)
+        return self.renderer
 
     def change(self, **look):
         self.look = replace(self.look, **look)
@@ -89,22 +90,20 @@ class Studio:
 
     def shot(self, frame, poses=(), size=SIZE, scale=1.0, **tableau):
         self.window.resize(size)
-        self._renderer.draw(self._tableau(frame=frame, poses=list(poses), **tableau), size, scale)
-        self.kept = self._renderer.read(size).astype(int)
-        self._renderer.annotate(recording=False)
+        self.renderer.draw(self._tableau(frame=frame, poses=list(poses), **tableau), size, scale)
+        self.kept = self.renderer.read(size).astype(int)
+        self.renderer.annotate(recording=False)
         return read_pixels(size).astype(int)
 
     def play(self, frame, poses_at, seconds=2.0, rate=30, start_s=0.0, **tableau):
         """The last picture of a run."""
         for time_s in np.arange(round(seconds * rate)) / rate:
-            self._renderer.follow(
-                self._tableau(time_s=start_s + time_s, frame=frame, poses=poses_at(time_s), **tableau)
-            )
+            self.renderer.follow(self._tableau(time_s=start_s + time_s, frame=frame, poses=poses_at(time_s), **tableau))
         return self.shot(frame, poses_at(seconds), time_s=start_s + seconds, **tableau)
 
     def close(self):
-        if self._renderer:
-            self._renderer.close()
+        if self.renderer:
+            self.renderer.close()
 
 
 @contextmanager
@@ -137,7 +136,7 @@ def gallery(studio):
         "update": update_of(frame, [person()]),
     }
     pictures = {}
-    for view in ("camera", "skeleton", "heatmap", "input"):
+    for view in VIEWS:
         studio.start("particles", "trails", "glow", "mask", view=view, hud="full")
         pictures[view] = studio.play(frame, lambda time_s: [waving(time_s)], start_s=9e5, **tableau)
     studio.start()

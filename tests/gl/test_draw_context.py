@@ -86,7 +86,7 @@ def test_gl_objects_stay_flat_and_are_all_closed():
         studio.start(*EFFECTS, hud="full")
         running = GlObject.alive
         for step in range(12):
-            studio.change(view=VIEWS[step % 4], rotate_deg=90 * (step % 3))
+            studio.change(view=VIEWS[step % len(VIEWS)], rotate_deg=90 * (step % 3))
             poses, size = [person(id=step)], Size(200 + 53 * step, 700 - 41 * step)
             assert studio.shot(frame, poses, size, time_s=step / 9, update=update_of(frame, poses)).any()
             assert GlObject.alive == running
@@ -102,5 +102,5 @@ def test_text_survives_the_atlas_filling_up(monkeypatch):
         letters = np.random.default_rng(0).choice(list("MWQGDHKB"), (8, 40, 6))
         for words in letters:
             studio.shot(flat(), keys={str(row): " ".join(map("".join, words[row::8])) for row in range(8)}, **tableau)
-        assert studio._renderer._tools.atlas.edition > 1
+        assert studio.renderer._tools.atlas.edition > 1
         assert (studio.shot(flat(), **tableau) == before).all()

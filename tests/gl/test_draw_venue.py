@@ -89,7 +89,7 @@ def test_a_background_picture_covers_the_window_unstretched_and_unmirrored(studi
 
 def test_a_picture_larger_than_the_gpu_holds_is_still_shown_whole(studio, tmp_path, monkeypatch):
     Image.new("RGB", (64, 48), RED).save(tmp_path / "wall.png")
-    monkeypatch.setattr(studio._renderer._tools, "longest_px", 100)
+    monkeypatch.setattr(studio.renderer._tools, "longest_px", 100)
     studio.change(background=tmp_path / "wall.png", view="skeleton")
     assert coloured(studio.shot(GREY), RED).all()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from posedemo.config.isf import Isf
 
 _TYPES = {"float": "float", "bool": "bool", "event": "bool", "long": "int", "point2D": "vec2", "color": "vec4"}
-_AUTOMATIC = ("int PASSINDEX", "int FRAMEINDEX", "vec2 RENDERSIZE", "float TIME", "float TIMEDELTA", "vec4 DATE")
+_AUTOMATIC = ("int FRAMEINDEX", "vec2 RENDERSIZE", "float TIME", "float TIMEDELTA", "vec4 DATE")
 _PRECISION = """#ifdef GL_FRAGMENT_PRECISION_HIGH
 precision highp float;
 precision highp int;
@@ -38,8 +38,8 @@ class Glsl(NamedTuple):
     added_lines: int  # before the user's first
 
 
-def translated(isf: Isf, vertex: bool, version: int) -> Glsl:
-    """For GLSL ES 100, 300 or 310."""
+def translated(isf: Isf, vertex: bool, version: int, index: int) -> Glsl:
+    """That pass alone, for GLSL ES 100, 300 or 310. Small GPUs and software would run every pass's branch."""
     own = (isf.vertex or "void main() { isf_vertShaderInit(); }") if vertex else isf.fragment
     own = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", lambda comment: "\n" * comment[0].count("\n") or " ", own)
     extensions = re.findall(r"(?m)^[ \t]*#[ \t]*extension\b.*", own)
@@ -50,6 +50,7 @@ def translated(isf: Isf, vertex: bool, version: int) -> Glsl:
 
     lines = [_PRECISION, "varying vec2 isf_FragNormCoord;", _VERTEX if vertex else ""]
     if isf.vertex or not vertex:
+        lines.append(f"const int PASSINDEX = {index};")
         lines += [f"uniform {uniform};" for uniform in _AUTOMATIC]
         lines += [f"uniform {_TYPES[parameter.type]} {name};" for name, parameter in isf.parameters.items()]
         for name in pictures:

@@ -32,12 +32,12 @@ _STORAGE_BLOCK, _ACTIVE_RESOURCES = 0x92E6, 0x92F5
 log = logging.getLogger(__name__)
 
 
-def _program(isf: Isf) -> Program:
+def _program(isf: Isf, index: int) -> Program:
     """In the oldest dialect that takes it. Of their complaints, the one that got furthest is the real mistake."""
     complaints, es = [], Driver.current().es
     vertex, fragment = f"{isf.path.stem}.vert", f"{isf.path.stem}.frag"
     for version in (100, *([310] if es >= (3, 1) else [300] if es >= (3, 0) else [])):
-        stages = {vertex: translated(isf, True, version), fragment: translated(isf, False, version)}
+        stages = {vertex: translated(isf, True, version, index), fragment: translated(isf, False, version, index)}
         try:
             return Program(*stages, texts={name: glsl.text for name, glsl in stages.items()})
         except Refused as refusal:
@@ -73,9 +73,10 @@ class Compiled(Owner):
         super().__init__()
         self.isf, self.imported = isf, {}
         with Owner() as parts:
-            self.program = parts.own(_program(isf))
-            _refuse_strays(isf, self.program)
-            self.corner = gl.glGetAttribLocation(self.program.name, "isf_corner")
+            self.programs = [parts.own(_program(isf, index)) for index in range(len(isf.passes))]
+            self.corners = [gl.glGetAttribLocation(program.name, "isf_corner") for program in self.programs]
+            for program in self.programs:
+                _refuse_strays(isf, program)
             for name, path in isf.imported.items():
                 image = Image.fromarray(read_picture(path, alpha=True, role=f"{isf.path.name}'s picture"))
                 image.thumbnail((min(LONGEST_PX, limit(gl.GL_MAX_TEXTURE_SIZE)),) * 2)

@@ -69,8 +69,8 @@ class Passes:
         isf, now = compiled.isf, time.localtime()
         all_sizes = sizes(isf, values, onto.texture.size, self._tools.longest_px)
         buffers = self._fitted(isf, all_sizes)
-        compiled.program.use(
-            **{uniform_name(name): _typed(isf.parameters[name].type, value) for name, value in values.items()},
+        uniforms = {uniform_name(name): _typed(isf.parameters[name].type, value) for name, value in values.items()}
+        uniforms.update(
             TIME=float(time_s % _TIME_WRAPS_S),
             TIMEDELTA=float(min(max(time_s - self._time_s, 0), _LONGEST_STEP_S) if self._count else 0),
             FRAMEINDEX=self._count,
@@ -85,10 +85,10 @@ class Passes:
                 pair.reverse()
                 pair[0].fit(all_sizes[index])
                 gl.glDisable(gl.GL_BLEND)
-                self._draw(compiled, textures, index, pair[0])
+                self._draw(compiled, index, uniforms, textures, pair[0])
             elif index == len(isf.passes) - 1:
                 self._blend_straight()
-                self._draw(compiled, textures, index, onto)
+                self._draw(compiled, index, uniforms, textures, onto)
         if last := isf.passes[-1].target:
             self._blend_straight()
             onto.bind()
@@ -100,9 +100,16 @@ class Passes:
         gl.glEnable(gl.GL_BLEND)
         gl.glBlendFuncSeparate(gl.GL_SRC_ALPHA, gl.GL_ONE_MINUS_SRC_ALPHA, gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
 
-    def _draw(self, compiled: Compiled, textures: Mapping[str, Texture], index: int, target: Target) -> None:
-        program, unit = compiled.program, 0
-        uniforms: dict[str, object] = {"PASSINDEX": index, "RENDERSIZE": tuple(map(float, target.texture.size))}
+    def _draw(
+        self,
+        compiled: Compiled,
+        index: int,
+        shared: Mapping[str, object],
+        textures: Mapping[str, Texture],
+        target: Target,
+    ) -> None:
+        program, corner, unit = compiled.programs[index], compiled.corners[index], 0
+        uniforms = {**shared, "RENDERSIZE": tuple(map(float, target.texture.size))}
         for name, texture in textures.items():
             size = tuple(map(float, texture.size))
             uniforms |= {f"_{name}_imgSize": size, f"_{name}_imgRect": (0.0, 0.0, *size)}
@@ -111,7 +118,7 @@ class Passes:
                 uniforms[name], unit = unit, unit + 1
         program.use(**{name: value for name, value in uniforms.items() if program.location(name) >= 0})
         target.bind()
-        self._tools.square.submit([compiled.corner] * (compiled.corner >= 0))
+        self._tools.square.submit([corner] * (corner >= 0))
 
     def _fitted(self, isf: Isf, all_sizes: list[Size]) -> dict[str, list[Target]]:
         """One that a pass may read while it writes it is two textures, which take turns."""
