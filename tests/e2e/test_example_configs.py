@@ -7,6 +7,7 @@ import cv2
 import mido
 import numpy as np
 import pytest
+import zxingcpp
 from PIL import Image
 from pythonosc.osc_packet import OscPacket
 
@@ -34,13 +35,23 @@ def has(picture, code):
 
 def test_the_kiosk_takes_one_portrait_photo_with_its_logo_and_has_every_letter(clip, tmp_path):
     flags = ["--headless", "--delegate=cpu", "--size=540x960", "--screenshot", tmp_path / "last.png"]
-    done = posedemo(clip, "--config", EXAMPLES / "kiosk.toml", *flags, env={"HOME": str(tmp_path)})
+    text = (EXAMPLES / "kiosk.toml").read_text("utf-8")
+    for old, new in (
+        ('"0.0.0.0:8090"', '"0"'),
+        ("photo-keep-days = 0", ""),
+        ('"kiosk-logo', f'"{EXAMPLES}/kiosk-logo'),
+    ):
+        assert old in text  # on loopback, and the photo stays to be looked at
+        text = text.replace(old, new)
+    (tmp_path / "kiosk.toml").write_text(text, "utf-8")
+    done = posedemo(clip, "--config", tmp_path / "kiosk.toml", *flags, env={"HOME": str(tmp_path)})
     assert "apt install" not in done.stderr
     (path,) = (tmp_path / "posedemo" / "photos").iterdir()
     photo, screen = (np.asarray(Image.open(file).convert("RGB")) for file in (path, tmp_path / "last.png"))
     assert photo.shape == (960, 540, 3) and photo[[0, -1]].max(axis=2).min() > 10  # no black bars
     assert has(photo[:110], "ff5c8a") and has(photo[350:700], "ffb02e")  # the logo, and the first person's colour
     assert has(screen[840:], "fff8ec") and not has(photo[840:], "fff8ec")  # words are for the screen alone
+    assert [code.text[:17] for code in zxingcpp.read_barcodes(screen)] == ["http://127.0.0.1:"]
 
 
 def test_the_stage_is_true_black_and_is_heard_over_osc_and_midi(clip, tmp_path):
