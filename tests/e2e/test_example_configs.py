@@ -1,7 +1,7 @@
 """The config files in examples/, on a real dancer who raises both hands and keeps them up."""
 
 import socket
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import cv2
 import mido
@@ -60,20 +60,15 @@ def test_the_stage_is_true_black_and_is_heard_over_osc_and_midi(clip, tmp_path):
             while True:
                 yield from (timed.message.address for timed in OscPacket(receiver.recv(65536)).messages)
 
-    with closing(socket.socket(type=socket.SOCK_DGRAM)) as one, closing(socket.socket(type=socket.SOCK_DGRAM)) as two:
-        text = (EXAMPLES / "stage.toml").read_text("utf-8")
-        for receiver, port in ((one, ":9527"), (two, ":9528")):
-            receiver.bind(("127.0.0.1", 0))
-            receiver.setblocking(False)
-            assert port in text
-            text = text.replace(port, f":{receiver.getsockname()[1]}")
-        (tmp_path / "stage.toml").write_text(text, "utf-8")
-        flags = ["--headless", "--delegate=cpu", "--frames=18", "--midi=a.mid", "--screenshot=a.png"]
-        posedemo(clip, "--config=stage.toml", *flags, cwd=tmp_path)
-        whole, joints = set(addresses(one)), set(addresses(two))
-    assert {"/poses/arr", "/posedemo/person/0/energy"} <= whole and "/nPoses" in joints - whole
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.setblocking(False)
+        flags = ["--headless", "--delegate=cpu", "--frames=18", "--size=320x240", "--midi=a.mid", "--screenshot=a.png"]
+        ports = ["--osc-in=0", f"--osc=127.0.0.1:{receiver.getsockname()[1]}"]
+        posedemo(clip, "--config", EXAMPLES / "stage.toml", "--scene=finale", *flags, *ports, cwd=tmp_path)
+        assert {"/poses/arr", "/posedemo/gesture", "/posedemo/zone/enter"} <= set(addresses(receiver))
     played = list(mido.MidiFile(tmp_path / "a.mid"))
-    assert {note.note for note in played if note.type == "note_on"} >= {38, 74}
-    assert {change.control for change in played if change.type == "control_change"} >= {10, 11, 74, 91}
-    picture = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
-    assert has(picture, "38c8ff") and 0.8 < (picture == 0).all(axis=2).mean() < 0.99
+    assert {note.note for note in played if note.type == "note_on"} == {74}
+    assert {change.control for change in played if change.type == "control_change"} == {11, 74}
+    brightest = np.asarray(Image.open(tmp_path / "a.png").convert("RGB")).max(axis=2)
+    assert brightest.max() > 150 and 0.8 < (brightest == 0).mean() < 0.99
