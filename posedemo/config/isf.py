@@ -32,9 +32,8 @@ _OPERATORS: dict[type, Callable[..., float]] = {
     ast.Mod: operator.mod,
     ast.USub: operator.neg,
 }
-_FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max, "abs": abs, "round": round} | {
-    name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "pow")
-}
+_FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max, "abs": abs, "round": round}
+_FUNCTIONS |= {name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "pow")}
 
 
 class ShaderFile(File):

@@ -118,7 +118,7 @@ class ParamKind(Kind):
     def read(self, value: object, folder: Path) -> dict[str, Given]:
         if not isinstance(value, dict):
             return self.parse(str(value))
-        flat = {}
+        flat: dict[str, object] = {}
         for key, item in value.items():  # TOML makes a table of trails.width = 2, and a key of "trails.width" = 2
             flat |= {f"{key}.{name}": inner for name, inner in item.items()} if isinstance(item, dict) else {key: item}
         if lone := [key for key in flat if not all(key.rpartition("."))]:

@@ -36,10 +36,6 @@ class Drawing:
     dials: Dials
     floor_px: float  # a layer that writes along the bottom raises it, and the next keeps above
 
-    @property
-    def scene(self) -> Tableau:
-        return self.tableau
-
     def dial(self, effect: str, name: str) -> float:
         """A built-in effect's parameter."""
         value = self.dials.value(f"{effect}.{name}", LAYERS[effect].parameters[name])

@@ -92,7 +92,9 @@ def _with_lookups(text: str, pictures: list[str]) -> str:
 
 def _with_late_globals(text: str) -> str:
     """ES takes only constants as the first values of globals. Each gets a function, which runs before main."""
-    parts, calls, start, done, depth, conditions = [], [], 0, 0, 0, 0
+    parts: list[str] = []
+    calls: list[str] = []
+    start = done = depth = conditions = 0
     for mark in re.finditer(r"(?m)^[ \t]*#[ \t]*(\w*)(?:\\\n|.)*|[{};]", text):
         if mark[1] is not None:
             conditions += mark[1].startswith("if") - (mark[1] == "endif")
