@@ -13,7 +13,7 @@ _TABLE: tuple[tuple[str, Wish | None, str], ...] = (
     ("j", Next("joint"), "heatmap: all joints, or each in turn"),
     ("e", Next("effect"), "next effect"),
     (" ".join(EFFECT_KEYS), None, ", ".join(EFFECT_KEYS.values())),
-    ("i", Next("hud"), "HUD: full, off, brief"),
+    ("i", Next("hud"), "next HUD"),
     ("m", Next("mirror"), "mirror"),
     ("f,f11", Next("fullscreen"), "fullscreen"),
     ("g,right,page_down", Act.GO, "go to the next scene"),
