@@ -177,11 +177,16 @@ def _zones_edited(zones: Sequence[Zone], written: str, edit: object) -> tuple[Zo
 
 
 def _with_zones(config: Config, zones: Sequence[Zone]) -> Config:
-    """only-in goes with its zone when that is renamed."""
+    """only-in goes with its zone when that is renamed. What cannot change while running holds its zone."""
     old, new, only_in = [z.name for z in config.analysis.zones], [z.name for z in zones], config.analysis.only_in
     if only_in in old and only_in not in new:
         if len(new) != len(old) or (successor := new[old.index(only_in)]) in old:
             cause = f"only those in the zone {only_in!r} count. Change only-in before you delete it."
             raise Mistakes(Mistake("only-in", cause, False))
         only_in = successor
+    users = {trigger.partition(":")[2]: "[on]" for trigger in config.actions.on}
+    users |= {rule.zone: "[[midi-map]]" for rule in config.outputs.midi_map if rule.zone}
+    for name in (users.keys() & old) - {*new}:
+        cause = f"the zone {name!r} is used by {users[name]} in the config file. Change it there first."
+        raise Mistakes(Mistake("zone", cause, False))
     return config.changed({"zone": tuple(zones), "only-in": only_in})
