@@ -18,7 +18,7 @@ from posedemo.config.backends import BACKENDS, CPU
 from posedemo.delegates.base import Host, Session
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
-from posedemo.geometry import Array, Transform
+from posedemo.geometry import Array, Size, Transform
 from posedemo.inference.scaling import with_settled_scaling
 from posedemo.networks.base import Find, Finder, Run, Stage
 from posedemo.networks.loading import Model
@@ -51,19 +51,27 @@ class Engine:
         self._buffers: dict[int, list[Array]] = {}
         self._hint: Transform | None = None
         self._shot: Hashable = None
-        self._handover = host.handover
-        with ExitStack() as stack:
-            stack.enter_context(in_use(model.name, self.name))
-            self.helpers = stack.enter_context(
-                futures.ThreadPoolExecutor(settings.threads, "follower")
-            )  # started on use
-            self.sessions: list[Session] = []
-            for stage in model.network.stages:
-                self.sessions.append(session := self._at_home(partial(open_session, stage, settings, host)))
-                stack.callback(self._at_home, session.close)
-                if self.name != CPU and not session.delegated:
-                    raise DelegateError(_took_nothing(session))
-            self._stack = stack.pop_all()
+        self._host, self._handover = host, host.handover
+        self._by_size: dict[tuple[int, Size], Session] = {}
+        with ExitStack() as self._stack:
+            self._stack.enter_context(in_use(model.name, self.name))
+            self.helpers = self._stack.enter_context(futures.ThreadPoolExecutor(settings.threads, "follower"))
+            self.sessions = [self._open(number, stage) for number, stage in enumerate(model.network.stages)]
+            self._stack = self._stack.pop_all()
+
+    def _open(self, number: int, stage: Stage) -> Session:
+        session = self._at_home(partial(open_session, stage, self.settings, self._host))
+        self._stack.callback(self._at_home, session.close)
+        if self.name != CPU and not session.delegated:
+            raise DelegateError(_took_nothing(session))
+        self._by_size[number, stage.size] = session
+        return session
+
+    def session(self, number: int, size: Size) -> Session:
+        """A stage's, for frames of this size. Only a stage whose input is free ever needs a second one."""
+        stage = self.model.network.stages[number].for_frames(size)
+        self.sessions[number] = self._by_size.get((number, stage.size)) or self._open(number, stage)
+        return self.sessions[number]
 
     def _at_home(self, work: Callable[[], _Value]) -> _Value:
         """A session with GL objects is opened and closed on the context's thread."""
@@ -100,10 +108,11 @@ class Engine:
         return passes.result(frame, poses, estimate.heatmaps)
 
     def finds(self, frame: Frame) -> list[Find]:
-        """Of a model that fills the finder's role."""
+        """Of a model that fills the finder's role, at the default threshold."""
         network = self.model.network
         assert isinstance(network, Finder)
-        return network.finds(Passes(self._handover, False).of(self, frame), frame.size, self.settings).finds
+        usual = replace(self.settings, threshold=InferenceConfig.threshold)
+        return network.finds(Passes(self._handover, False).of(self, frame), frame.size, usual).finds
 
     def buffers(self, stage: int, crops: int) -> list[Array]:
         """Room for a stage's outputs, which is used again from frame to frame."""
@@ -135,7 +144,7 @@ class Passes:
         return _Passing(self, engine, frame, self._keep_heatmaps)
 
     def once(self, engine: Engine, number: int, frame: Frame, to_input: Transform) -> list[Array]:
-        session = engine.sessions[number]
+        session = engine.session(number, frame.size)
         self._decode_ms += self._watch.lap_ms()
         self._prepare(session, frame, to_input)
         engine.outputs[number] = session.invoke()
@@ -147,7 +156,7 @@ class Passes:
         outputs = engine.outputs[number] = engine.buffers(number, len(crops))
         jobs = deque((to_input, [output[at : at + 1] for output in outputs]) for at, to_input in enumerate(crops))
         self._decode_ms += self._watch.lap_ms()
-        if len(jobs) >= threads and not self._keep_input and (twins := session.twins()):
+        if len(jobs) >= threads > 1 and not self._keep_input and (twins := session.twins()):
             # Crops too few to give every twin one are left to the session that has all the threads.
             shared = deque(jobs.pop() for _ in range(len(jobs) - len(jobs) % threads))
             helping = [engine.helpers.submit(_work_off, twin, frame, shared) for twin in twins[1:]]

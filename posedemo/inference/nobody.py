@@ -12,8 +12,10 @@ from posedemo.config.backends import CPU
 from posedemo.delegates.base import Host
 from posedemo.errors import DelegateError, ModelError
 from posedemo.inference.agreement import answer_to, clear, sample_frame
+from posedemo.inference.allowance import Allowance
 from posedemo.inference.engine import Engine
 from posedemo.inference.forms import identity
+from posedemo.networks.base import FINDER_SCALE, Role
 from posedemo.networks.catalogue import catalogue
 from posedemo.networks.loading import Model
 from posedemo.system.cache import recall, remember
@@ -25,10 +27,12 @@ log = logging.getLogger(__name__)
 
 def warn_if_nobody_is_found(engine: Engine, host: Host) -> None:
     model, settings = engine.model, engine.settings
-    if model.for_edge_tpu or (settings.model in catalogue() and not settings.input_size):
+    if model.npu or Role.FINDER not in model.roles or (settings.model in catalogue() and not settings.input_size):
         return  # the start-up check has seen to the one, and the tests to the others
     key = ("nobody", identity(model), [session.stage.graph.quantized for session in engine.sessions])
     if not isinstance(cause := recall(key), str):
+        if not Allowance(model, settings).covers(2 * len(_MOMENTS_S) + len(_PIXEL_RANGES) + 1):
+            return
         remember(key, cause := "" if _finds(engine, host, _MOMENTS_S) else _likely_cause(engine, host))
     if cause:
         log.warning("%s finds nobody in the sample. %s", model.name, cause)
@@ -37,6 +41,10 @@ def warn_if_nobody_is_found(engine: Engine, host: Host) -> None:
 def _finds(engine: Engine, host: Host, moments_s: tuple[float, ...]) -> bool:
     for time_s in moments_s:
         host.progress("Trying the model", None)
+        if Role.ALONE not in engine.model.roles:
+            if any(find.evidence > FINDER_SCALE.ghost for find in engine.finds(sample_frame(engine, time_s))):
+                return True
+            continue
         answer = answer_to(engine, sample_frame(engine, time_s))
         if clear(answer.poses, answer.threshold):  # a ruined model still gives a faint pose now and then
             return True

@@ -16,6 +16,7 @@ from posedemo.config import InferenceConfig
 from posedemo.delegates.base import InterpreterSession
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
+from posedemo.inference.allowance import Allowance
 from posedemo.networks.base import Aim, Finder, Follower, Network, Stage
 from posedemo.networks.body import box, likeness
 from posedemo.networks.loading import Model
@@ -32,16 +33,19 @@ def with_settled_scaling(model: Model, settings: InferenceConfig) -> Model:
     (stage,) = model.network.stages
     key = ("scaling", __version__, model.sha256)
     if (name := recall(key)) not in SCALINGS:
+        if not Allowance(model, settings).covers(len(SCALINGS) * len(_MOMENTS_S)):
+            _tell(model.name, SCALINGS[0], "the commonest, as this machine is too slow to try them all")
+            return replace(model, network=_with_stage(model.network, scaled(stage, SCALINGS[0])))
         fits = {name: fit_to_sample(_with_stage(model.network, scaled(stage, name)), settings) for name in SCALINGS}
         log.debug("On the sample: %s", ", ".join(f"{name} {fit:.2f}" for name, fit in fits.items()))
         remember(key, name := max(fits, key=lambda name: fits[name]))
-    _tell(model.name, name)
+    _tell(model.name, name, "which suits the sample best")
     return replace(model, network=_with_stage(model.network, scaled(stage, name)))
 
 
 @lru_cache
-def _tell(model: str, scaling: str) -> None:
-    log.info("%s does not say how its pixels are scaled. Chose %s, which suits the sample best.", model, scaling)
+def _tell(model: str, scaling: str, why: str) -> None:
+    log.info("%s does not say how its pixels are scaled. Chose %s, %s.", model, scaling, why)
 
 
 def _with_stage(network: Network, stage: Stage) -> Network:

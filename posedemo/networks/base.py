@@ -38,6 +38,10 @@ class Stage:
     def size(self) -> Size:
         return self.graph.input.size
 
+    def for_frames(self, size: Size) -> Stage:
+        """Itself, or where its input is free, one in the shape of such frames."""
+        return self
+
     @cached_property
     def _levels(self) -> Array:
         return self.graph.input.stored(np.linspace(self.black, self.white, 256))
@@ -181,6 +185,11 @@ class Follower(Network, Protocol):
         """In the form that serves best for closeups."""
         return self
 
+    @property
+    def body(self) -> BodyNetwork | None:
+        """The part of it that gives masks."""
+        return None
+
     def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
         """One for each aim. A frame's people come in one call, so that they are decoded together."""
 
@@ -193,8 +202,8 @@ class Follower(Network, Protocol):
 
 
 @runtime_checkable
-class Body(Network, Protocol):
-    def masks(self, run: Run, size: Size, poses: Sequence[Pose]) -> list[Mask]:
+class BodyNetwork(Network, Protocol):
+    def masks(self, run: Run, poses: Sequence[Pose]) -> list[Mask]:
         """One for each pose, which may be any follower's."""
 
 

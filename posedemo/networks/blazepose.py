@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
+import cv2
 import numpy as np
 
 from posedemo.config import InferenceConfig
@@ -16,6 +17,7 @@ from posedemo.graph import Graph
 from posedemo.graph.rewrite import with_outputs
 from posedemo.networks.base import (
     Aim,
+    BodyNetwork,
     Closeup,
     Estimate,
     Finder,
@@ -29,14 +31,16 @@ from posedemo.networks.base import (
     sigmoid,
 )
 from posedemo.networks.body import SEEN, evidence
-from posedemo.pose import ALL_KEYPOINTS, BLAZEPOSE, LANDMARKS, Pose
+from posedemo.pose import ALL_KEYPOINTS, BLAZEPOSE, LANDMARKS, Mask, Pose
 
 # Six helper points follow the landmarks; the first two span the next crop.
 _ORDER = [LANDMARKS.index(name) for name in ALL_KEYPOINTS]
 _POINTS = 39
 _PRESENT = 0.5  # for the detector, the person and a heatmap peak alike
 _FAINTEST = 0.2  # detection that is worth a closer look, as a finder
-_MARGIN = 1.25
+_MARGIN, _MASK_MARGIN = 1.25, 1.1
+_LANDMARK_OUTPUTS = (_POINTS * 5,), (1,), (64, 64, _POINTS)
+_LEVELS_PER_LOGIT = 40
 
 # The detector's anchors: the centres of three grids, with two, two and six to a cell.
 _ANCHORS = np.concatenate(
@@ -58,34 +62,124 @@ def _by_index(to_input: Transform) -> Transform:
     return Transform.shift(-0.5, -0.5).then(to_input).then(Transform.shift(0.5, 0.5))
 
 
-class BlazePose(Finder, Follower):
+def _upright(hips: Array, above: Array, size: Size, margin: float = _MARGIN) -> Transform | None:
+    """The crop around a circle from the hips through a point above the head."""
+    dx, dy = above - hips
+    radius_px = math.hypot(dx, dy)
+    if not 1 < radius_px < math.inf:
+        return None
+    return crop((hips[0], hips[1]), size.width / (2 * radius_px * margin), size, math.atan2(dx, -dy))
+
+
+def _around(place: Pose | Box, size: Size, margin: float = _MARGIN) -> Transform:
+    """The crop that the helper points would give, guessed from COCO's joints or from a box."""
+    if isinstance(place, Box):
+        return crop(place.centre, size.width / (margin * place.extent_px), size)
+    points, scores = place.keypoints[:17, :2], place.keypoints[:17, 2]
+    shoulders, hips = points[5:7].mean(axis=0), points[11:13].mean(axis=0)
+    if scores[11:13].max() < SEEN:  # at a desk
+        hips = np.add(shoulders, (0, 1.6 * np.ptp(points[:7], axis=0).max()))
+    torso_px = max(math.dist(shoulders, hips), 1.0)
+    radius_px = max(1.9 * torso_px, 1.1 * np.hypot(*(points[scores >= SEEN] - hips).T).max(initial=0))
+    return _upright(hips, hips + (shoulders - hips) * radius_px / torso_px, size, margin) or Transform.shift(0, 0)
+
+
+class Segmentation(BodyNetwork):
+    """The landmark network's mask, and none of its other outputs."""
+
+    family = "BlazePose masks"
+    one_person, follows = True, False
+
+    def __init__(self, graph: Graph) -> None:
+        self.stages: Sequence[Stage] = [Stage(graph, 0, 1, smear=True)]
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        run(0, letterbox(size, self.stages[0].size))
+        return Estimate([])
+
+    def masks(self, run: Run, poses: Sequence[Pose]) -> list[Mask]:
+        crops = [_around(pose, self.stages[0].size, _MASK_MARGIN) for pose in poses]
+        (people,) = run.each(0, crops)
+        # Near the edge a sigmoid is a straight line, and beyond that the bytes saturate.
+        covers = [cv2.addWeighted(logits, _LEVELS_PER_LOGIT, logits, 0, 127.5, dtype=cv2.CV_8U) for logits in people]
+        made = zip(covers, crops, poses, strict=True)
+        return [Mask(cover, to_input.inverse(), pose.keypoints[:17]) for cover, to_input, pose in made]
+
+
+class Landmarks(Follower):
+    """The second network by itself, which needs another to say where to look."""
+
     family = "BlazePose"
     one_person = follows = True
-    gives_joints = True
     skeleton = BLAZEPOSE
 
-    def __init__(self, detector: Graph, landmarks: Graph, settings: InferenceConfig) -> None:
-        refuse_input_size(settings, self.family)
-        self.stages: Sequence[Stage] = [Stage(detector, -1, 1), Stage(landmarks, 0, 1, smear=True)]
+    def __init__(self, graph: Graph) -> None:
+        self._whole = graph
+        # The mask is costly, so only the body's role computes it.
+        kept = with_outputs(graph, _outputs(graph, *_LANDMARK_OUTPUTS) or ())
+        self.stages: Sequence[Stage] = [Stage(kept, 0, 1, smear=True)]
+
+    def as_follower(self) -> Landmarks:
+        return Landmarks(self._whole)
+
+    @cached_property
+    def body(self) -> Segmentation | None:
+        mask = _outputs(self._whole, (*self._whole.input.size[::-1], 1))
+        return Segmentation(with_outputs(self._whole, mask)) if mask else None
+
+    def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
+        return self._present(run, hint or letterbox(size, self.stages[-1].size), config)
+
+    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
+        return self._read(run, [aim.hint or _around(aim.expected, self.stages[-1].size) for aim in aims])
+
+    def _present(self, run: Run, to_input: Transform, config: InferenceConfig) -> Estimate:
+        (seen,) = self._read(run, [to_input])
+        present = seen.pose.score >= max(_PRESENT, config.threshold)
+        return Estimate([seen.pose], seen.heatmaps, seen.hint) if present else Estimate([], seen.heatmaps)
+
+    def _read(self, run: Run, crops: Sequence[Transform]) -> list[Closeup]:
+        size, closeups = self.stages[-1].size, list[Closeup]()
+        outputs = run.each(len(self.stages) - 1, [_by_index(to_input) for to_input in crops])
+        for to_input, rows, presence, logits in zip(crops, *outputs, strict=True):
+            rows = rows.reshape(_POINTS, 5)  # x, y, depth, visibility, presence
+            fractions, peaks = _refined(rows[:, :2] / size, logits)
+            points = to_input.inverse().apply(fractions * size)
+            pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=ALL_KEYPOINTS)
+            shown = run.keeps_heatmaps and not closeups
+            heatmaps = heatmaps_over(logits[..., _ORDER], ALL_KEYPOINTS, size, to_input) if shown else None
+            # Presence says yes to coats. The heatmaps under the joints do not; squared, they rank like MoveNet's.
+            sureness = evidence(peaks[_ORDER[:17]]) ** 2 if presence.item() >= _PRESENT else 0.0
+            closeups.append(Closeup(pose, sureness, heatmaps, _upright(points[33], points[34], size)))
+        return closeups
+
+
+class BlazePose(Landmarks, Finder):
+    gives_joints = True
+
+    def __init__(self, detector: Graph, landmarks: Graph) -> None:
+        super().__init__(landmarks)
+        self.stages = [Stage(detector, -1, 1), *self.stages]
 
     @staticmethod
-    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> BlazePose | None:
+    def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Landmarks | None:
         detector = landmarks = None
         for graph in graphs:
             if outputs := _outputs(graph, (len(_ANCHORS), 12), (len(_ANCHORS), 1)):
                 detector = with_outputs(graph, outputs)
-            elif outputs := _outputs(graph, (_POINTS * 5,), (1,), (64, 64, _POINTS)):
-                landmarks = with_outputs(graph, outputs)  # without the segmentation mask, which is costly
-        if detector and landmarks:
-            return BlazePose(detector, landmarks, settings)
+            elif _outputs(graph, *_LANDMARK_OUTPUTS):
+                landmarks = graph
+        if landmarks and (detector or len(graphs) == 1):
+            refuse_input_size(settings, BlazePose.family)
+            return BlazePose(detector, landmarks) if detector else Landmarks(landmarks)
         if older := next(filter(None, map(_other_generation, graphs)), None):
             raise ModelError(
                 f"{settings.model} holds {older}, of another generation of BlazePose. posedemo runs the one with "
                 f"{len(_ANCHORS)} anchors and {_POINTS} points with heatmaps, as in the .task bundles."
             )
-        if detector or landmarks:
+        if detector:
             raise ModelError(
-                f"{settings.model} is only BlazePose's {'detector' if detector else 'landmark stage'}. "
+                f"{settings.model} is only BlazePose's detector. "
                 "Name a .task bundle, or a folder that holds both .tflite files."
             )
         return None
@@ -97,29 +191,10 @@ class BlazePose(Finder, Follower):
         return self._present(run, to_input, config) if to_input else Estimate([])
 
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
-        crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
-        return found_in([self._landmarks(run, to_input) for to_input in crops], config)
+        return found_in(self._read(run, list(islice(self._detect(run, size, _FAINTEST), config.max_poses))), config)
 
     def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
-        crops = islice(self._detect(run, size, _FAINTEST), config.max_poses)
-        closeups = sorted((self._landmarks(run, to_input) for to_input in crops), key=lambda seen: -seen.evidence)
-        poses = [replace(seen.pose, score=seen.evidence) for seen in closeups if seen.evidence >= config.threshold]
-        return Estimate(poses, closeups[0].heatmaps if closeups else None)
-
-    def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
-        return [self._landmarks(run, aim.hint or self._around(aim.expected)) for aim in aims]
-
-    def _around(self, pose: Pose | Box) -> Transform:
-        """The crop that the helper points would give, guessed from COCO's joints."""
-        if isinstance(pose, Box):
-            return crop(pose.centre, self.stages[1].size.width / (_MARGIN * pose.extent_px), self.stages[1].size)
-        points, scores = pose.keypoints[:17, :2], pose.keypoints[:17, 2]
-        shoulders, hips = points[5:7].mean(axis=0), points[11:13].mean(axis=0)
-        if scores[11:13].max() < SEEN:  # at a desk
-            hips = np.add(shoulders, (0, 1.6 * np.ptp(points[:7], axis=0).max()))
-        torso_px = max(math.dist(shoulders, hips), 1.0)
-        radius_px = max(1.9 * torso_px, 1.1 * np.hypot(*(points[scores >= SEEN] - hips).T).max(initial=0))
-        return self._upright(hips, hips + (shoulders - hips) * radius_px / torso_px) or Transform.shift(0, 0)
+        return Estimate([find.pose for find in self.finds(run, size, config).finds if find.pose])
 
     def _detect(self, run: Run, size: Size, least: float) -> Iterator[Transform]:
         """A crop for each face, the surest first."""
@@ -138,33 +213,8 @@ class BlazePose(Finder, Follower):
             same = (shared > 0.3 * (areas + areas[best] - shared)) | (np.arange(len(found)) == best)
             hips, above = to_input.inverse().apply(np.average(points[same, 1:], axis=0, weights=scores[same]))
             scores[same] = 0
-            if upright := self._upright(hips, above):
+            if upright := _upright(hips, above, self.stages[1].size):
                 yield upright
-
-    def _upright(self, hips: Array, above: Array) -> Transform | None:
-        """The crop around a circle from the hips through a point above the head."""
-        dx, dy = above - hips
-        radius_px, size = math.hypot(dx, dy), self.stages[1].size
-        if not 1 < radius_px < math.inf:
-            return None
-        return crop((hips[0], hips[1]), size.width / (2 * radius_px * _MARGIN), size, math.atan2(dx, -dy))
-
-    def _present(self, run: Run, to_input: Transform, config: InferenceConfig) -> Estimate:
-        seen = self._landmarks(run, to_input)
-        present = seen.pose.score >= max(_PRESENT, config.threshold)
-        return Estimate([seen.pose], seen.heatmaps, seen.hint) if present else Estimate([], seen.heatmaps)
-
-    def _landmarks(self, run: Run, to_input: Transform) -> Closeup:
-        size = self.stages[1].size
-        rows, presence, logits = run(1, _by_index(to_input))
-        rows = rows.reshape(_POINTS, 5)  # x, y, depth, visibility, presence
-        fractions, peaks = _refined(rows[:, :2] / size, logits[0])
-        points = to_input.inverse().apply(fractions * size)
-        pose = Pose(np.column_stack([points, sigmoid(rows[:, 3])])[_ORDER], presence.item(), names=ALL_KEYPOINTS)
-        heatmaps = heatmaps_over(logits[0][..., _ORDER], ALL_KEYPOINTS, size, to_input)
-        # Presence says yes to coats. The heatmaps under the joints do not; squared, they rank like MoveNet's.
-        sureness = evidence(peaks[_ORDER[:17]]) ** 2 if presence.item() >= _PRESENT else 0.0
-        return Closeup(pose, sureness, heatmaps, self._upright(*points[33:35]))
 
 
 def _other_generation(graph: Graph) -> str | None:

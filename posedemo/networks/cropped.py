@@ -26,7 +26,8 @@ from posedemo.networks.crops import closeup_crop, seen_in_crop
 from posedemo.pose import COCO
 from posedemo.update import Heatmaps
 
-_MOST_STRIPS = 4
+_MOST_STRIPS = 5
+_HALF_PIXEL = Transform.shift(0.5, 0.5)
 
 
 class Cropped(Finder, Follower):
@@ -60,7 +61,9 @@ class Cropped(Finder, Follower):
         return self.closeups(run, size, [Aim(max(strips, key=lambda seen: seen.evidence).pose)])[0]
 
     def _crop(self, aim: Aim, size: Size) -> Transform:
-        return closeup_crop(aim, size, self.stages[0].size, self.margin)
+        """Plain: these networks keep to whoever is in the middle, and do worse with the neighbours blacked out."""
+        # They were trained with a box's centre on the middle pixel's own centre.
+        return closeup_crop(aim, size, self.stages[0].size, self.margin).then(_HALF_PIXEL)
 
     def _read(self, run: Run, crops: Sequence[Transform]) -> list[Closeup]:
         outputs = run.each(0, crops)

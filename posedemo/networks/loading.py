@@ -13,10 +13,10 @@ from pathlib import Path
 
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
-from posedemo.graph import Graph
+from posedemo.graph import Graph, Npu
 from posedemo.graph.layout import channels_last
 from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
-from posedemo.networks.base import Body, Finder, Follower, Network, Role, takes_pictures
+from posedemo.networks.base import BodyNetwork, Finder, Follower, Network, Role, takes_pictures
 from posedemo.networks.blazepose import BlazePose
 from posedemo.networks.catalogue import Progress, catalogue, obtain
 from posedemo.networks.detectors import PicoDet, RtmDet
@@ -46,8 +46,13 @@ class Model:
     network: Network
 
     @property
+    def npu(self) -> Npu | None:
+        """The one that it is compiled for."""
+        return next((stage.graph.npu for stage in self.network.stages if stage.graph.npu), None)
+
+    @property
     def for_edge_tpu(self) -> bool:
-        return any(stage.graph.for_edge_tpu for stage in self.network.stages)
+        return bool(self.npu)
 
     @property
     def label(self) -> str:
@@ -59,7 +64,7 @@ class Model:
         fills = {
             Role.FINDER: isinstance(network, Finder),
             Role.FOLLOWER: isinstance(network, Follower),
-            Role.BODY: isinstance(network, Body),
+            Role.BODY: isinstance(network, BodyNetwork) or (isinstance(network, Follower) and bool(network.body)),
             Role.ALONE: isinstance(network, Finder) and network.gives_joints,
         }
         return frozenset(role for role, filled in fills.items() if filled)
@@ -71,6 +76,8 @@ class Model:
             raise ModelError(_unfit(f"{self.name} ({network.family})", role, roles))
         if role is Role.FOLLOWER and isinstance(network, Follower):
             return replace(self, network=network.as_follower())
+        if role is Role.BODY and isinstance(network, Follower) and network.body:
+            return replace(self, network=network.body)
         return self
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
@@ -34,7 +35,7 @@ from posedemo.pose import COCO, KEYPOINTS, Pose
 _SHOULDERS, _HIPS = [5, 6], [11, 12]
 _SEEN = 0.2
 _MARGIN = 1.1
-_MULTIPOSE_SIZE = Size(256, 256)
+_MULTIPOSE_PX = 256  # the longer side
 
 
 def _pose(rows: Array, score: float, size: Size, to_input: Transform) -> Pose:
@@ -51,13 +52,13 @@ class SinglePose(Finder, Follower):
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         refuse_input_size(settings, self.family)
-        self._heads = split_heads(graph)
+        self._heads = None if graph.npu else split_heads(graph)
         logits = [
             op.inputs[0]
             for op in graph.operators
             if op.name == "LOGISTIC" and graph.tensors[op.inputs[0]].shape[3:] == (17,)
         ]
-        whole = Stage(with_outputs(graph, [graph.outputs[0], *logits[:1]]), 0, 255)
+        whole = Stage(with_outputs(graph, [graph.outputs[0], *logits[: 0 if graph.npu else 1]]), 0, 255)
         self.stages: Sequence[Stage] = [self._heads.stage if self._heads else whole]
 
     @staticmethod
@@ -143,16 +144,29 @@ def _around(pose: Pose, size: Size) -> Transform | None:
     return crop((x, y), size.width / 2 / half_px, size)
 
 
+def _with_input(graph: Graph, size: tuple[int, int]) -> Graph:
+    width, height = (max(1, round(side / 32)) * 32 for side in size)
+    tensors = list(graph.tensors)
+    tensors[graph.inputs[0]] = replace(graph.input, shape=(1, height, width, 3))
+    return graph if graph.input.size == (width, height) else replace(graph, tensors=tensors)
+
+
+class _FreeStage(Stage):
+    def for_frames(self, size: Size) -> Stage:
+        """No work is spent on bars of black."""
+        width, height = (math.ceil(side * _MULTIPOSE_PX / max(size) / 32) * 32 for side in size)
+        return replace(self, graph=_with_input(self.graph, (width, height)))
+
+
 class MultiPose(Crowd):
     family = "MoveNet MultiPose"
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
         # The published file has a 1x1 input, to be resized to multiples of 32.
-        wanted = settings.input_size or (graph.input.size if min(graph.input.size) > 1 else _MULTIPOSE_SIZE)
-        width, height = (max(1, round(side / 32)) * 32 for side in wanted)
-        tensors = list(graph.tensors)
-        tensors[graph.inputs[0]] = replace(graph.input, shape=(1, height, width, 3))
-        self.stages: Sequence[Stage] = [Stage(replace(graph, tensors=tensors), 0, 255)]
+        if fixed := settings.input_size or (min(graph.input.size) > 1 and graph.input.size):
+            self.stages: Sequence[Stage] = [Stage(_with_input(graph, fixed), 0, 255)]
+        else:
+            self.stages = [_FreeStage(_with_input(graph, (_MULTIPOSE_PX, _MULTIPOSE_PX)), 0, 255)]
 
     @staticmethod
     def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> MultiPose | None:
@@ -160,7 +174,7 @@ class MultiPose(Crowd):
         return MultiPose(graphs[0], settings) if [(len(s), s[-1:]) for s in shapes] == [(3, (56,))] else None
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:
-        input_size = self.stages[0].size
+        input_size = self.stages[0].for_frames(size).size
         to_input = letterbox(size, input_size)
         # A row is 17 keypoints, a box and the person's score.
         rows = sorted(run(0, to_input)[0][0], key=lambda row: -row[55])[: config.max_poses]

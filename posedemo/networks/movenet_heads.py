@@ -135,7 +135,7 @@ def _rivals(centres: Array) -> Array:
 
 def split_heads(graph: Graph) -> Heads | None:
     """None for an export of another structure, whose own decoding then serves."""
-    makers = {op.outputs[0]: op for op in graph.operators}
+    makers = {op.outputs[0]: op for op in graph.operators if op.outputs}
 
     def channels(index: int) -> tuple[int, ...]:
         return graph.tensors[index].shape[3:]

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from posedemo.convert import PIXELS, RGB_INPUT
 from posedemo.graph import NO_ACTIVATION, Graph, Operator, Tensor
-from posedemo.networks.base import Stage
+from posedemo.networks.base import Stage, pixel_range
 
 _IMAGENET = "ImageNet's mean and deviation"
-_MEAN, _DEVIATION = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395, 57.12, 57.375], np.float32)
+_MEAN, _DEVIATION = np.array([PIXELS["imagenet"].mean, PIXELS["imagenet"].deviation], np.float32)
 _RANGES = {"0 to 255": (0.0, 255.0), "0 to 1": (0.0, 1.0), "-1 to 1": (-1.0, 1.0)}
 SCALINGS = (_IMAGENET, *_RANGES)
 
@@ -18,9 +19,9 @@ SCALINGS = (_IMAGENET, *_RANGES)
 def stage_of(graph: Graph) -> Stage:
     """A file says that it takes 0 to 255 by its input's name or type, or by taking a mean on that scale off first."""
     raw = "int" in graph.input.dtype and not graph.input.quantized
-    if graph.input.quantized and graph.for_edge_tpu:  # which no CPU can try
-        return Stage(graph, *graph.input.range)
-    return Stage(graph, 0, 255, scaling_known=raw or graph.input.name == "rgb_0_255" or _centres_levels(graph))
+    if graph.npu:  # which no CPU can try
+        return Stage(graph, *pixel_range(graph.input, (0, 255)))
+    return Stage(graph, 0, 255, scaling_known=raw or graph.input.name == RGB_INPUT or _centres_levels(graph))
 
 
 def _centres_levels(graph: Graph) -> bool:
@@ -39,7 +40,7 @@ def scaled(stage: Stage, scaling: str) -> Stage:
     # Preparing treats the colours alike, so the graph does this itself, on whichever delegate.
     levels, mean, centred, factor = range(len(graph.tensors), len(graph.tensors) + 4)
     tensors = [
-        replace(graph.input, name="rgb_0_255"),
+        replace(graph.input, name=RGB_INPUT),
         Tensor("mean", (3,), data=_MEAN),
         replace(graph.input, name="centred"),
         Tensor("1 / deviation", (3,), data=1 / _DEVIATION),

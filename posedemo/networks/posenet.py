@@ -43,8 +43,8 @@ class PoseNet(Crowd):
             size = Size(*(max(2, round((side - 1) / self._stride)) * self._stride + 1 for side in settings.input_size))
             if size != settings.input_size:
                 log.info("PoseNet's sides are a multiple of %d, plus 1: using %s.", self._stride, size)
-            if graph.for_edge_tpu and size != graph.input.size:
-                raise ModelError("An Edge TPU model is compiled for one size. Leave out --input-size.")
+            if graph.npu and size != graph.input.size:
+                raise ModelError(f"A model for {graph.npu.name} is compiled for one size. Leave out --input-size.")
             graph = graph if size == graph.input.size else resized(graph, size)
         black, white = pixel_range(graph.input, (-1.0, 1.0))
         self.stages: Sequence[Stage] = [Stage(graph, black, white)]

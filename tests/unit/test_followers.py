@@ -23,7 +23,6 @@ def shaped(*shapes):
     return Graph([Tensor(str(at), shape) for at, shape in enumerate(shapes)], [], (0,), tuple(range(1, len(shapes))))
 
 
-@pytest.mark.inference
 def test_movenet_is_decoded_as_its_own_graph_does():
     graph = read_graphs(published("models/movenet_single_pose_lightning_ptq.tflite").read_bytes(), "movenet")[0]
     heads, frame, outputs = split_heads(graph), Frame.of(sample.render(1, dancers=1)), []

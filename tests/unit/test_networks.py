@@ -146,7 +146,6 @@ def test_a_tilted_crop_comes_out_upright():
     np.testing.assert_allclose(crop((10, 10), 2, Size(100, 100), np.pi / 2).apply((30, 10)), (50, 10), atol=1e-9)
 
 
-@pytest.mark.inference
 def test_blazepose_loads_from_a_task_bundle_and_from_a_folder(tmp_path):
     with zipfile.ZipFile(tmp_path / "pose.task", "w") as bundle:
         for name, member in (("pose_landmark_full", "pose_landmarks_detector"), ("pose_detection", "pose_detector")):
