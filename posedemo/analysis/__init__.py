@@ -8,6 +8,7 @@ from posedemo.analysis.gestures import Gestures
 from posedemo.analysis.measures import Measures
 from posedemo.analysis.presence import Presence
 from posedemo.analysis.scope import Scope
+from posedemo.analysis.sway import Sway
 from posedemo.analysis.tracking import Tracking
 from posedemo.analysis.zones import Crossings, Zones
 from posedemo.update import Update
@@ -20,6 +21,7 @@ ANALYSERS: tuple[Callable[[], Analyser], ...] = (
     Scope,
     Presence,
     Crossings,
+    Sway,
     Measures,
     Gestures,
 )

@@ -1,4 +1,4 @@
-"""Who counts: not those who are off the screen, or outside the zone of `--only-in`."""
+"""Who counts: not those who are off the screen, or outside the zone of `--only-in`. Scenery is in no zone."""
 
 from __future__ import annotations
 
@@ -28,6 +28,9 @@ class Scope:
 
     def __call__(self, update: Update) -> Update:
         only_in, size = update.config.analysis.only_in, update.frame.size
+        if update.scenery and update.zones:
+            zones = {name: tuple(who for who in ids if who not in update.scenery) for name, ids in update.zones.items()}
+            update = replace(update, zones=zones)
         for pose, state in self._counted.of(update):
             off = off_screen(pose, size, update.visible) if min(update.visible) < 1 else 0
             state.counts = off <= MARGIN * state.counts and (not only_in or pose.id in update.zones.get(only_in, ()))

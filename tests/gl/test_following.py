@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cache
 
@@ -12,15 +12,14 @@ import pytest
 
 from posedemo import Estimator, PosedemoError, sample
 from posedemo.analysis.tracking import Tracker
-from posedemo.app.engines import Engines
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
-from posedemo.errors import DelegateError, ModelError
 from posedemo.frame import Frame
 from posedemo.inference.agreement import compare
-from posedemo.inference.placement import best_split, open_lane
+from posedemo.inference.engines import Engines
+from posedemo.inference.lineup import wanted
+from posedemo.inference.team import Team
 from posedemo.networks.body import extent_px
-from posedemo.networks.loading import load_model
 from posedemo.system.handover import Handover
 from posedemo.update import Ask
 from tests import footage
@@ -44,9 +43,14 @@ def estimator():
         yield opened
 
 
+@contextmanager
 def lane_of(host=None, live=False, **changes):
-    settings = replace(SETTINGS, model_dir=InferenceConfig().model_dir, **changes)
-    return closing(open_lane(load_model(settings), settings, host or Host(), live=live))
+    lineup, host = wanted(replace(SETTINGS, model_dir=InferenceConfig().model_dir, **changes)), host or Host()
+    with closing(Engines(live=live)) as engines:
+        engines.load(lineup)
+        team = Team(engines.open(lineup, host), host, live)
+        yield team.lanes[0]
+        team.release()
 
 
 def dancing(number):
@@ -233,57 +237,6 @@ def test_the_gpu_finds_from_a_thread_and_follows_as_the_cpu_does(context, follow
     assert result.followed == len(expected) == 2
     assert min(result.find_ms, result.follow_ms) > 0
     assert compare(expected, result.poses).mean_px < 2
-
-
-@pytest.mark.parametrize(
-    ("find_ms", "follow_ms", "live", "expected"),
-    [
-        ({"cpu": 100, "gles": 200}, {"cpu": 20, "gles": 60}, True, ("gles", "cpu")),
-        ({"cpu": 60, "gles": 200}, {"cpu": 10, "gles": 60}, False, ("cpu", "cpu")),
-        ({"cpu": 100, "gles": 900}, {"cpu": 20, "gles": 200}, True, ("cpu", "cpu")),
-        ({"cpu": 100, "gles": 20}, {"cpu": 20, "gles": 5}, True, ("cpu", "gles")),
-        ({"cpu": 900, "gles": 400}, {"cpu": 200, "gles": 90}, True, ("gles", "gles")),
-    ],
-)
-def test_auto_weighs_the_split(find_ms, follow_ms, live, expected):
-    assert best_split(find_ms, follow_ms, live) == expected
-
-
-def result_of(engines, number):
-    engines.runner.offer(dancing(number), Ask(SETTINGS))
-    while not (result := engines.runner.collect()):
-        engines.serve()
-        threading.Event().wait(0.01)
-    return result
-
-
-def test_following_is_switched_while_running():
-    settings = replace(SETTINGS, follow=None, model_dir=InferenceConfig().model_dir)
-    with closing(Engines(load_model(settings), settings, Host(), lambda: None, batch=True)) as engines:
-        assert engines.choices("follow") == ["none", model("movenet"), model("blazepose")]
-        steps = [(None, "movenet"), (None, "none"), ("blazepose", "blazepose"), ("off", "none"), (None, "blazepose")]
-        for number, (name, expected) in enumerate(steps):
-            engines.switch("follow", name)
-            assert engines.in_use == {"delegate": "cpu", "model": "posenet", "follow": expected}
-            assert result_of(engines, number).followed == (0 if expected == "none" else 2)
-        with pytest.raises(ModelError, match="not at hand"):
-            engines.switch("follow", "posenet")
-        engines.switch("model", "blazepose")
-        assert result_of(engines, 6).followed == 2
-
-
-def test_under_auto_a_delegate_that_fails_in_use_gives_way_to_the_cpu(context, tiny_model):
-    def hangs():
-        raise DelegateError("The GPU did not answer.")
-
-    settings = replace(SETTINGS, delegate="auto", follow=None, model=str(tiny_model))
-    with closing(Host.in_current_context()) as host:
-        host.handover = Handover(lambda: None)
-        with closing(Engines(load_model(settings), settings, host, lambda: None, batch=False)) as engines:
-            engines.switch("delegate", "gles")
-            engines._lanes[0].sessions[0].invoke = hangs
-            assert result_of(engines, 0).heatmaps
-            assert engines.name == "cpu"
 
 
 def test_a_follower_has_to_be_a_one_person_model():

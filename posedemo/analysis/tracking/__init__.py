@@ -8,16 +8,19 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from posedemo.analysis.scope import worth_following
+from posedemo.analysis.tracking.identity import Roll, continued, crowded, may_blend, one_body
+from posedemo.analysis.tracking.scenery import Stillness
 from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.analysis.tracking.track import Track
 from posedemo.frame import Frame
 from posedemo.geometry import Array
-from posedemo.pose import LONGEST_GAP_S, Pose
+from posedemo.pose import Pose
 from posedemo.update import Update
 
 _LONGEST_STEP_S = 5.0  # between frames; up to this, it is only slow inference
 _LINGER_S = 0.2  # how long someone missed is still drawn
 _CONFIRM_S, _BLEND_S = 0.1, 0.2
+_YIELDS_S = 2.0  # after which a figure that has never moved gives its place to one that has
 # Radii as fractions of the frame's shorter side. A whole body's radius is about 0.3 of its height.
 _SMALLEST_NEWCOMER, _SMALLEST_KNOWN = 0.075, 0.06
 
@@ -36,11 +39,17 @@ class Tracking:
         tracker.most = update.config.inference.max_poses
         tracker.counts = worth_following(update.config, update.frame.size, update.visible)
         people = tracker.update(update.frame, update.result.poses)
-        return replace(update, people=people, carried=lambda frame: tracker.carried(frame.time_s, frame.image))
+        return replace(
+            update,
+            people=people,
+            carried=lambda frame: tracker.carried(frame.time_s, frame.image),
+            awaited=tracker.awaited,
+            scenery=tracker.scenery,
+        )
 
 
 class Tracker:
-    """`smooth` is from 0, which leaves coordinates alone, to 1. `steady` ignores small figures and ghosts."""
+    """`smooth` is from 0, which leaves coordinates alone, to 1. `steady` ignores small figures, ghosts and scenery."""
 
     def __init__(self, smooth: float, steady: bool = False) -> None:
         if not 0 <= smooth <= 1:
@@ -48,6 +57,10 @@ class Tracker:
         self.smooth, self.steady = smooth, steady
         self.most = math.inf  # of the people who count; whoever has a place keeps it until they leave
         self.counts: Callable[[Pose], bool] = lambda pose: True
+        self.awaited: frozenset[int] = frozenset()  # as in Update
+        self.scenery: frozenset[int] = frozenset()
+        self._roll = Roll()
+        self._still: dict[Track, Stillness] = {}  # those who have never moved
         self._ids = itertools.count(1)
         self._tracks: list[Track] = []
         self._reported: list[Track] = []
@@ -57,46 +70,82 @@ class Tracker:
 
     def update(self, frame: Frame, poses: list[Pose]) -> list[Pose]:
         """Returns the people seen in this frame, with their ids, the longest known first."""
-        if frame.poses is not None or frame.still:
-            if frame.poses is None:
-                poses = [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
-            self._tracks, self._reported, self._untracked = [], [], poses
-            return poses
+        now_s, replayed = frame.time_s, frame.poses is not None
+        unbroken = frame.shot == self._shot and (replayed or 0 <= now_s - self._time_s <= _LONGEST_STEP_S)
+        if not unbroken or (poses and self._tracks and poses[0].names != self._tracks[0].names):
+            self._tracks, self._roll = [], Roll()
+        self._shot, self._time_s = frame.shot, now_s
+        if replayed or frame.still:
+            people = poses if replayed else [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
+            self._tracks, self._reported, self._untracked = [], [], people
+        else:
+            tracks = self._moved_on(frame, poses)
+            self._watch(tracks, frame)
+            self._tracks, self._reported, self._untracked = tracks, self._with_ids(tracks), []
+            people = [track.pose() for track in self._reported if not track.misses]
 
-        now_s = frame.time_s
-        unbroken = frame.shot == self._shot and 0 <= now_s - self._time_s <= _LONGEST_STEP_S
-        tracks = [t for t in self._tracks if unbroken and (not poses or t.names == poses[0].names)]
-        sightings = [Sighting(pose, frame) for pose in poses if math.isfinite(pose.keypoints.sum())]
+        self.awaited = self._roll.call(people, now_s, frame.size)
+        present = self.awaited.union(pose.id for pose in people)
+        for track in self._tracks:
+            track.id *= track.id in present  # whoever has lost their place has left
+        # In a kiosk, a figure that has not moved yet has no id, and is not forgotten for one missed frame.
+        self._tracks = [t for t in self._tracks if t.id or t.misses <= (t in self._still and self.steady)]
+        self._reported = [track for track in self._reported if track.id]
+        self.scenery = frozenset(track.id for track in self._reported if track in self._still)
+        return people
+
+    def _moved_on(self, frame: Frame, poses: list[Pose]) -> list[Track]:
+        """The tracks so far, and those of newcomers."""
+        poses = [pose for pose in poses if math.isfinite(pose.keypoints.sum())]
+        sightings = [Sighting(pose, frame, crowded(pose, poses)) for pose in poses]
         if self.steady:
             sightings = [s for s in sightings if s.radius_px >= _SMALLEST_KNOWN * min(frame.size)]
-
-        matches = _matched(tracks, sightings)
+        tracks, matches = list(self._tracks), continued(self._tracks, sightings, self._roll.hiders)
+        # Of two skeletons on one body, the one that has been there stays.
+        taken: list[Sighting] = []
+        for track in sorted(matches, key=lambda track: (track.misses, -matches[track].pose.score)):
+            if _is_double(matches[track], taken):
+                del matches[track]
+            else:
+                taken.append(matches[track])
         missed = [track for track in tracks if track not in matches]
         for track in missed:
             track.misses += 1
         for track, sighting in matches.items():
-            track.follow(sighting, self.smooth, blended=any(other.hides_behind(sighting) for other in missed))
-        tracks = [track for track in tracks if track.misses == 0 or _awaited(track, now_s)]
+            track.follow(sighting, self.smooth, blended=any(other.off_course(sighting) < 1 for other in missed))
+
         smallest_px = _SMALLEST_NEWCOMER * min(frame.size) if self.steady else 0
-        taken = list(matches.values())
         for sighting in sightings:
-            if sighting.radius_px >= smallest_px and not any(map(sighting.repeats, taken)):
-                # What turns up beside someone just as they are missed may be a blend of them and a neighbour.
-                blend = any(track.cost(sighting) < math.inf for track in missed if track.id)
-                tracks.append(Track(sighting, _BLEND_S if blend else _CONFIRM_S * self.steady))
+            if sighting not in taken and sighting.radius_px >= smallest_px and not _is_double(sighting, taken):
+                blend = any(may_blend(track, sighting) for track in missed if track.id)
+                tracks.append(track := Track(sighting, _BLEND_S if blend else _CONFIRM_S * self.steady))
                 taken.append(sighting)
-        self._reported = self._with_ids(tracks, now_s)
+                if frame.image is not None:
+                    self._still[track] = Stillness(sighting, frame.image)
+        return tracks
 
-        self._tracks, self._untracked, self._shot, self._time_s = tracks, [], frame.shot, now_s
-        return [track.pose() for track in self._reported if not track.misses]
+    def _watch(self, tracks: list[Track], frame: Frame) -> None:
+        seen = [track.last for track in tracks if not track.misses]
+        self._still = {
+            track: stillness
+            for track, stillness in self._still.items()
+            if track in tracks
+            and (track.misses or frame.image is None or stillness.holds(track.last, seen, frame.image))
+        }
 
-    def _with_ids(self, tracks: list[Track], now_s: float) -> list[Track]:
+    def _with_ids(self, tracks: list[Track]) -> list[Track]:
         """All are tracked, so that none is taken for another. Those who find no place are not reported."""
-        believed = [t for t in tracks if now_s >= t.believed_s - 1e-9]
+        now_s = self._time_s
+        believed = [t for t in tracks if now_s >= t.believed_s - 1e-9 and not (self.steady and t in self._still)]
+        believed = [track for track in believed if not track.misses or self._roll.awaits(track.id, now_s)]
         rivals = believed if len(believed) <= self.most else [t for t in believed if self.counts(t.pose())]
-        ranked = sorted(rivals, key=lambda track: (not track.placed, not track.placed and track.misses))
+
+        def rank(track: Track) -> tuple[bool, bool]:
+            return track in self._still and (not track.placed or now_s - track.entered_s > _YIELDS_S), not track.placed
+
+        placed = rivals if len(rivals) <= self.most else sorted(rivals, key=rank)[: int(self.most)]
         for track in tracks:
-            track.placed = track in ranked and ranked.index(track) < self.most
+            track.placed = track in placed
         reported = [track for track in believed if track.placed or track not in rivals]
         for track in reported:
             track.id = track.id or next(self._ids)
@@ -109,25 +158,10 @@ class Tracker:
         return [
             track.carried(time_s, image)
             for track in self._reported
-            if (track.misses <= 1 or self._time_s - track.seen_s <= _LINGER_S)
-            and time_s - track.seen_s <= _LONGEST_STEP_S
+            if (track.misses <= 1 or self._time_s - track.last.time_s <= _LINGER_S)
+            and time_s - track.last.time_s <= _LONGEST_STEP_S
         ]
 
 
-def _awaited(track: Track, now_s: float) -> bool:
-    return track.id > 0 and (track.misses <= 1 or now_s - track.seen_s <= LONGEST_GAP_S + 1e-6)
-
-
-def _matched(tracks: list[Track], sightings: list[Sighting]) -> dict[Track, Sighting]:
-    """Pairs them off, the likeliest pair first."""
-    costs = {(track, sighting): track.cost(sighting) for track in tracks for sighting in sightings}
-    costs |= {(t, s): math.inf for (t, s), cost in costs.items() if cost < math.inf and t.is_neighbour(s)}
-    matches: dict[Track, Sighting] = {}
-    for track, sighting in sorted(costs, key=costs.__getitem__):
-        if costs[track, sighting] < math.inf and track not in matches and sighting not in matches.values():
-            matches[track] = sighting
-    # As two people part, the likeliest pair can leave the other with a far worse one.
-    for a, b in itertools.combinations(matches, 2):
-        if costs[a, matches[b]] + costs[b, matches[a]] < costs[a, matches[a]] + costs[b, matches[b]]:
-            matches[a], matches[b] = matches[b], matches[a]
-    return matches
+def _is_double(sighting: Sighting, others: list[Sighting]) -> bool:
+    return sighting.crowded and any(one_body(sighting.pose, other.pose) for other in others)

@@ -24,6 +24,8 @@ _PROBES = np.array(
 _LIMBS = [(5, 7), (6, 8), (7, 9), (8, 10), (11, 13), (12, 14), (13, 15), (14, 16)]
 _JOINTS = np.eye(len(KEYPOINTS))
 _SPOTS = np.vstack([_PROBES @ _JOINTS[_TORSO], _JOINTS[[0, 3, 4, *_TORSO]], _JOINTS[_LIMBS].mean(axis=1)])
+_SHIRT = (np.arange(len(_SPOTS)) < len(_PROBES)) / len(_PROBES)
+_SEEN = 0.2
 
 
 def _colours(image: Array, points: Array) -> Array:
@@ -34,8 +36,9 @@ def _colours(image: Array, points: Array) -> Array:
 
 
 class Sighting:
-    def __init__(self, pose: Pose, frame: Frame) -> None:
-        self.pose, self.time_s = pose, frame.time_s
+    def __init__(self, pose: Pose, frame: Frame, crowded: bool = False) -> None:
+        """`crowded`: another trunk overlaps theirs."""
+        self.pose, self.time_s, self.size, self.crowded = pose, frame.time_s, frame.size, crowded
         keypoints = pose.keypoints.astype(np.float64)
         self.points: Array = keypoints[:, 0] + 1j * keypoints[:, 1]
         # Squared, so that a guess at a hidden joint counts for next to nothing.
@@ -46,28 +49,23 @@ class Sighting:
         shares = weights / weights.sum()
         self.radius_px = max(math.sqrt(abs(points - points @ shares) ** 2 @ shares), 1e-3)
 
-        self.chest = complex(points[_TORSO[0]] + points[_TORSO[1]]) / 2
+        places, scores = points.tolist(), keypoints[:, 2].tolist()
+        self.chest: complex = (places[5] + places[6]) / 2
+        self.middle: complex = (self.chest + (places[11] + places[12]) / 2) / 2
+        self.trunk_score: float = min(scores[joint] for joint in _TORSO)
+        self.trunk_seen = self.trunk_score > _SEEN
 
-        self.middle = complex(points[_TORSO].sum()) / 4
-        self.trunk_score = float(keypoints[_TORSO, 2].min())
-
-        self._spots, self._spot_weights = _SPOTS @ points, _SPOTS @ weights
+        self._spots = _SPOTS @ points
         self._colours = None if frame.image is None else _colours(frame.image, self._spots)
         self.shirt: Array | None = None  # mean RGB
-        if self._colours is not None and keypoints[_TORSO[:2], 2].max() > 0.1:
-            self.shirt = self._colours[: len(_PROBES)].sum(axis=0) / len(_PROBES)
+        if self._colours is not None and max(scores[5:7]) > _SEEN:
+            self.shirt = _SHIRT @ self._colours
 
     def unlike(self, image: Array, moves: Array) -> Array:
         """For each move, how far a later picture's colours there are from this person's."""
         if self._colours is None:
             return np.zeros(len(moves))
         differences = abs(_colours(image, self._spots + moves[:, None]) - self._colours).max(axis=2)
-        unlike: Array = np.minimum(differences, 0.3) @ self._spot_weights / self._spot_weights.sum()
+        weights = _SPOTS @ self.weights[: len(KEYPOINTS)]
+        unlike: Array = np.minimum(differences, 0.3) @ weights / weights.sum()
         return unlike
-
-    def repeats(self, other: Sighting) -> bool:
-        """Where two people overlap, PoseNet may build a third out of their joints."""
-        if other is self:
-            return True
-        shared = np.count_nonzero(abs(self.points - other.points) < 0.05 * other.radius_px)
-        return bool(shared > len(self.points) / 3)

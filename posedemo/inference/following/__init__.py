@@ -1,9 +1,9 @@
-"""--follow: one engine finds people now and then, and another follows each of them from a crop of every frame."""
+"""Following: one engine finds people now and then, and another follows each of them from a crop of every frame."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -11,11 +11,11 @@ from posedemo.config.backends import CPU
 from posedemo.delegates.base import Host, Session
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes
-from posedemo.inference.following.finds import Find, Look, in_picture
+from posedemo.inference.following.finds import Closeups, in_picture
 from posedemo.inference.following.people import People
-from posedemo.inference.following.room import View
+from posedemo.inference.following.room import Thumbnail
 from posedemo.inference.following.search import Search
-from posedemo.networks.base import Aim, Closeup, Follower
+from posedemo.networks.base import Aim, Closeup, Find, Follower
 from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
@@ -24,6 +24,7 @@ _CALM_S = 1.0  # while only those who are followed move
 ANSWER_AFTER = 4  # closeups, which take about as long as the finder does
 _BUDGET_MS = (40.0, 100.0)  # for a live frame's closeups: as long as the finder takes, within these limits
 _BUDGET_PX = 6 * 160 * 192  # for a file's, whose poses must not depend on the load
+_MOMENT_S, _MOST_RECENT = 0.09, 7  # over which motion is looked for, and in how many frames
 _CLOSE_S = 0.5
 
 
@@ -55,8 +56,9 @@ class Following:
         self._handover, self._live = host.handover, live
         self._search: Search | None = None
         self._found = Result(Frame(finder.model.network.stages[0].size, None), [])
-        self._people, self._searched_s, self._time_s = People(network.names), -math.inf, -math.inf
+        self._people, self._searched_s, self._time_s = People(network.skeleton.names), -math.inf, -math.inf
         self._glanced_s = -math.inf
+        self._recent: list[Frame] = []  # from a moment ago until now
         self._shot: Hashable = None
         self._step_s = self._closeup_ms = 0.0
 
@@ -100,34 +102,46 @@ class Following:
         self._step_s = frame.time_s - self._time_s
         self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
         if frame.still:
-            finds = self._answer(Search(self.finder, frame, ask, self._handover), turn)
-            poses, closeups = in_picture(finds, self._look(frame, turn), self._network.names, ask)
+            finds = self._answer(Search(self.finder, frame, frame, ask, self._handover), turn)
+            poses, closeups = in_picture(finds, self._look(frame, turn), self._network.skeleton.names, ask)
+            followed = len(closeups)
         else:
             closeups = self._step(turn)
-            poses = self._people.poses()
+            poses, followed = self._people.poses(), self._people.held()
 
-        result = turn.passes.result(frame, poses, closeups[0].heatmaps if closeups else self._found.heatmaps)
+        heatmaps = next((seen.heatmaps for seen in closeups if seen.heatmaps), self._found.heatmaps)
+        result = turn.passes.result(frame, poses, heatmaps)
         follow_ms = _total_ms(result) - turn.waited_ms
         if turn.closeups:
             self._closeup_ms += (follow_ms / turn.closeups - self._closeup_ms) * (0.1 if self._closeup_ms else 1)
         else:
             result = replace(result, network_input=self._found.network_input, to_input=self._found.to_input)
-        return replace(result, find_ms=turn.find_ms, follow_ms=follow_ms, followed=len(closeups))
+        return replace(result, find_ms=turn.find_ms, follow_ms=follow_ms, followed=followed)
 
     def _step(self, turn: _Turn) -> list[Closeup]:
         frame, ask, people = turn.frame, turn.ask, self._people
+        earlier = self._remember(frame)
         if starts := not self._search and self._wants_search(frame, ask):
             engine = self._side_by_side[0] if people else self.finder
-            self._search, self._searched_s = Search(engine, frame, ask, self._handover), frame.time_s
+            self._search = Search(engine, frame, earlier, ask, self._handover)
+            self._searched_s = frame.time_s
         look = self._look(frame, turn)
-        closeups = people.follow(look, frame.time_s, self._most(), ask)
+        closeups = people.follow(look, frame, self._most(), ask)
         if starts:
             people.mark()
         if (search := self._search) and self._is_due(search, frame):
             finds = self._answer(search, turn)
-            people.take(finds, View(search.frame), self._look(search.frame, turn), frame.time_s, ask)
-            closeups += people.follow(look, frame.time_s, self._most() - len(closeups), ask, again=True)
+            people.take(finds, search.frame, search.earlier, self._look(search.frame, turn), frame.time_s, ask)
+            closeups += people.follow(look, frame, self._most() - len(closeups), ask, again=True)
         return closeups
+
+    def _remember(self, frame: Frame) -> Frame:
+        """Returns the frame of a moment ago."""
+        recent = self._recent
+        recent.append(frame)
+        while len(recent) > _MOST_RECENT or (recent[2:] and frame.time_s - recent[1].time_s > _MOMENT_S):
+            del recent[0]
+        return recent[0]
 
     def _wants_search(self, frame: Frame, ask: Ask) -> bool:
         since_s = frame.time_s - self._searched_s
@@ -139,20 +153,20 @@ class Following:
         if since_s < _FIND_EVERY_S - slow_s or frame.time_s - self._glanced_s < _HURRIED_S:
             return False
         self._glanced_s = frame.time_s
-        return not self._people.account_for(View(frame))
+        return not self._people.account_for(Thumbnail(frame))
 
     def _is_due(self, search: Search, frame: Frame) -> bool:
         """Whether its answer is there, or has to be waited for."""
         if self._live:
             return search.future.done() or not self._people
         too_late_next = frame.time_s + self._step_s - search.frame.time_s > _ANSWER_WITHIN_S
-        return too_late_next or search.closeups >= ANSWER_AFTER or not self._people.any_held()
+        return too_late_next or search.closeups >= ANSWER_AFTER or not self._people.held()
 
     def _answer(self, search: Search, turn: _Turn) -> list[Find]:
         turn.waited_ms += turn.passes.wait(search.wait)
         self._search, self._found = None, search.future.result()
         turn.find_ms = _total_ms(self._found)
-        return search.finds()
+        return search.finds
 
     def _most(self) -> int:
         if self._live and self._closeup_ms:
@@ -161,13 +175,15 @@ class Following:
             return max(2, int(max(least_ms, min(find_ms, most_ms), find_ms / 3) / self._closeup_ms))
         return max(1, round(_BUDGET_PX / math.prod(self._network.stages[-1].size)))
 
-    def _look(self, frame: Frame, turn: _Turn) -> Look:
-        def look(aim: Aim) -> Closeup:
-            engine, turn.closeups = self.follower, turn.closeups + 1
+    def _look(self, frame: Frame, turn: _Turn) -> Closeups:
+        def look(aims: Sequence[Aim]) -> list[Closeup]:
+            if not aims:
+                return []
+            engine, turn.closeups = self.follower, turn.closeups + len(aims)
             if self._search:
-                self._search.closeups += 1
+                self._search.closeups += len(aims)
                 engine = engine if self._search.future.done() else self._side_by_side[1]
-            return self._network.closeup(turn.passes.of(engine, frame), frame.size, aim)
+            return self._network.closeups(turn.passes.of(engine, frame), frame.size, aims)
 
         return look
 
@@ -190,8 +206,9 @@ class Following:
     def _start_anew(self) -> None:
         if self._search:
             self._search.abandon()
-        self._search, self._people = None, People(self._network.names)
+        self._search, self._people = None, People(self._network.skeleton.names)
         self._searched_s = self._glanced_s = -math.inf
+        self._recent = []
 
     def release(self) -> bool:
         """Leaves the two engines to the caller. False where the finder is still inside its delegate.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from posedemo.geometry import Box
 from posedemo.networks.body import SEEN, box
 from posedemo.pose import Pose
 
@@ -22,10 +23,12 @@ def mended(pose: Pose, found: Pose) -> Pose:
     return replace(pose, keypoints=keypoints)
 
 
-def widened(found: Pose, age_s: float) -> Pose:
+def widened(found: Pose | Box, age_s: float) -> Pose | Box:
     """Larger and vaguer, so that the crop takes in wherever they have walked while a slow finder worked."""
     if age_s <= FRESH_S:
         return found
-    middle = np.reshape(box(found), (2, 2)).mean(axis=0)
-    points = middle + (found.keypoints[:, :2] - middle) * min(1 + _SPREAD_PER_S * age_s, _WIDEST)
+    middle, spread = np.array(box(found).centre), min(1 + _SPREAD_PER_S * age_s, _WIDEST)
+    if isinstance(found, Box):
+        return found.grown(found.extent_px * (spread - 1) / 2)
+    points = middle + (found.keypoints[:, :2] - middle) * spread
     return replace(found, keypoints=np.column_stack([points, np.minimum(found.keypoints[:, 2], SEEN)]))

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from posedemo.frame import Frame
-from posedemo.geometry import Array
+from posedemo.geometry import Array, Box
 from posedemo.networks.body import box, extent_px
 from posedemo.pose import Pose
 
@@ -18,6 +18,7 @@ _CELLS = (48, 36)
 _CHANGED = 20  # levels, in any colour
 _STIRRED, _STIRRED_CELLS = 12, 3  # levels, and how many; the smallest person found covers about twice that
 _OUTLINE = [9, 7, 5, 3, 0, 4, 6, 8, 10, 8, 6, 12, 14, 16, 14, 12, 11, 13, 15, 13, 11, 5, 6]
+_SPINE = np.array([(x, y) for x in (0.4, 0.6) for y in np.linspace(0.1, 0.8, 8)])  # where a box has its person
 _MEMORY_S, _MEMORY_BEHIND_S = 3.0, 30.0  # behind people too it fades, or a ghost that got in would stay for good
 _MOST_CHANGED = 0.3  # of the cells; with more, the camera has moved or the light has changed
 
@@ -28,7 +29,7 @@ class Standing(Enum):
     IN = auto()  # it is part of the room
 
 
-class View:
+class Thumbnail:
     """A frame in cells, each the mean of 16 pixels, which is enough to tell change from noise."""
 
     def __init__(self, frame: Frame) -> None:
@@ -50,7 +51,7 @@ class View:
             free[top : bottom + 1, left : right + 1] = False
         return free
 
-    def stirred_since(self, earlier: View, people: Sequence[Pose]) -> bool:
+    def stirred_since(self, earlier: Thumbnail, people: Sequence[Pose]) -> bool:
         """Whether anything has changed but these people, who are given as they were and as they are."""
         stirred = (cv2.absdiff(self.cells, earlier.cells) > _STIRRED).view(np.uint8)
         for pose in people:
@@ -66,20 +67,24 @@ class Room:
         self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front; else, the last view serves
         self._time_s = -math.inf
 
-    def standings(self, view: View, poses: Sequence[Pose]) -> list[Standing]:
+    def standings(self, view: Thumbnail, places: Sequence[Pose | Box]) -> list[Standing]:
         changed = np.maximum.reduce(cv2.split(cv2.absdiff(view.cells, self._cells))) > _CHANGED
         if not self._known.any() or changed[self._known].mean() > _MOST_CHANGED:
-            return [Standing.UNKNOWN] * len(poses)
+            return [Standing.UNKNOWN] * len(places)
 
-        def of(pose: Pose) -> Standing:
-            cells, weights = view.cells_at(pose.keypoints[:, :2]), pose.keypoints[:, 2] ** 2
+        def of(place: Pose | Box) -> Standing:
+            if isinstance(place, Box):
+                points, weights = place[:2] + _SPINE * np.subtract(place[2:], place[:2]), np.ones(len(_SPINE))
+            else:
+                points, weights = place.keypoints[:, :2], place.keypoints[:, 2] ** 2
+            cells = view.cells_at(points)
             if changed[cells] @ weights > 0.4 * weights.sum():
                 return Standing.OUT
             return Standing.IN if (self._known & ~changed)[cells] @ weights > 0.8 * weights.sum() else Standing.UNKNOWN
 
-        return [of(pose) for pose in poses]
+        return [of(place) for place in places]
 
-    def learn(self, view: View, people: Sequence[Pose]) -> None:
+    def learn(self, view: Thumbnail, people: Sequence[Pose]) -> None:
         free, step_s = view.outside(people), view.time_s - self._time_s
         shares = np.where(self._known, -np.expm1(-step_s / np.where(free, _MEMORY_S, _MEMORY_BEHIND_S)), 1)
         self._cells += (view.cells - self._cells) * shares[..., None]
