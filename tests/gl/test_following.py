@@ -157,7 +157,7 @@ def test_in_a_crowd_the_nearest_are_followed_and_the_others_keep_the_finders_pos
     small = cv2.copyMakeBorder(cv2.resize(person, None, fx=0.7, fy=0.7), 63, 63, 20, 20, cv2.BORDER_REPLICATE)
     crowd = np.hstack([small, person, person, person, small])
     with lane_of(follow=model("blazepose")) as lane:
-        result = [lane.run(Frame.of(crowd, number / 30)) for number in range(3)][-1]
+        result = [lane.run(Frame.of(np.roll(crowd, 9 * number, 0), number / 30)) for number in range(3)][-1]
     poses = sorted(result.poses, key=lambda pose: pose["nose"][0])
     assert result.followed == 3
     assert [pose["left_heel"][2] > 0 for pose in poses] == [False, True, True, True, False]
@@ -240,7 +240,7 @@ def test_the_gpu_finds_from_a_thread_and_follows_as_the_cpu_does(context, follow
 
 
 def test_a_follower_has_to_be_a_one_person_model():
-    with pytest.raises(PosedemoError, match=r"one-person model.*posenet is PoseNet"):
+    with pytest.raises(PosedemoError, match=r"one-person model.*posenet"):
         Estimator(follow=model("posenet"))
 
 

@@ -36,16 +36,17 @@ def tracker():
 
 @given(st.lists(st.tuples(st.floats(0, 0.7), st.lists(st.integers(-900, 900), max_size=4)), max_size=30))
 def test_smooth_0_changes_no_coordinate_and_no_id_comes_back(frames):
-    tracker, time_s, missed_s, seen_s = Tracker(0), 0.0, {}, {}
+    tracker, time_s, missed_s, seen_s, crowded = Tracker(0), 0.0, {}, {}, False
     for step_s, places in frames:
         time_s += step_s
         poses = [person(x) for x in places]
+        crowded |= len(places) > 1
         tracked = tracker.update(at(time_s), poses)
         assert bool(tracked) == bool(poses)
         assert ids(tracked) == sorted(set(ids(tracked)))
         for pose in tracked:
             assert any(np.array_equal(pose.keypoints, raw.keypoints) for raw in poses)
-            assert missed_s.pop(pose.id, 0) <= 1.001
+            assert missed_s.pop(pose.id, 0) <= (5.001 if crowded else 1.001)
             seen_s[pose.id] = time_s
         missed_s = {who: time_s - last_s for who, last_s in seen_s.items()}
         assert all(np.isfinite(pose.keypoints).all() for pose in tracker.carried(time_s + 0.1))

@@ -120,7 +120,8 @@ class Person:
         if self._proof and self._proof.change(frame) <= _STILL:
             self.restless, self.faint = 0, True
             return
-        self._proof = Glance(frame, self.then) if self.shown and time_s - self.sure_s <= FRESH_S else None
+        sure = (self.held and self.then.score >= FOLLOWER_SURE) or any(each.clear for each in finds)
+        self._proof = Glance(frame, self.then) if self.shown and sure else None
         self.restless, self.faint = self.restless + 1, False
         hints = [outline(each.find.place) for each in finds if each.find.evidence >= FINDER_HINTS]
         self._hinted_s = time_s if hints else self._hinted_s
