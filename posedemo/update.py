@@ -22,6 +22,7 @@ class Ask:
     keep_input: bool = False
     counts: Callable[[Pose], bool] = lambda pose: True  # the others are not worth a second look
     bodies: bool = False  # something uses each person's mask
+    keep_heatmaps: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,8 @@ class Loop:
         if not self._source.paused:
             config = self._inbox.state.config
             look, counts = config.look, worth_following(config, frame.size, self._presenter.visible(frame))
-            ask = Ask(config.inference, look.view == "input", counts, look.body != "drawn" and look.uses_body)
+            bodies = look.body != "drawn" and look.uses_body
+            ask = Ask(config.inference, look.view == "input", counts, bodies, look.view == "heatmap")
             self._presenter.next_frame(frame, self._pool.offer(frame, ask))
 
     def _publish(self, result: Result) -> None:

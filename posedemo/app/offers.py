@@ -12,7 +12,7 @@ from posedemo.config.inference import AUTO, NOBODY
 from posedemo.config.look import EFFECTS, HUDS, VIEWS
 from posedemo.errors import PosedemoError
 from posedemo.inference.choice import BUILT_IN
-from posedemo.inference.lineup import Lineup, follower_of, wanted
+from posedemo.inference.lineup import Lineup, body_model, follower_of, wanted
 from posedemo.networks.base import Role
 from posedemo.networks.catalogue import at_hand, catalogue
 from posedemo.remote import State
@@ -23,7 +23,6 @@ _ROUNDS: dict[str, tuple[object, ...]] = {
     "joint": (None, "cycle"),
     "effect": (frozenset(), *(frozenset({effect}) for effect in EFFECTS), frozenset(EFFECTS)),
 }
-_BODIES = ("blazepose-lite", "blazepose", "blazepose-heavy")  # their masks are alike, so the quickest comes first
 _NO_OTHER = {
     "delegate": "No other delegate works here",
     "model": "No other model is at hand. Get some with: posedemo models fetch NAME",
@@ -35,9 +34,7 @@ def lineup_of(config: Config, before: Lineup | None = None) -> Lineup:
     """The body's network opens for the first look that needs it, and stays, so that no cue waits for it."""
     settings, asked = config.inference, {look.body for look in looks(config) if look.uses_body} - {"drawn"}
     body = before.seats[Role.BODY].model if before and Role.BODY in before.seats else None
-    if asked and not body:
-        body = next((name for name in _BODIES if at_hand(catalogue()[name], settings)), _BODIES[0])
-    return wanted(settings, body, body_needed="network" in asked)
+    return wanted(settings, body or (body_model(settings) if asked else None), body_needed="network" in asked)
 
 
 def choices(start: Config, loaders: Collection[str] = ()) -> dict[str, list[str]]:

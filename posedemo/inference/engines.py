@@ -56,8 +56,8 @@ class Engines:
     def open(self, lineup: Lineup, host: Host) -> dict[Role, Engine]:
         models = self.load(lineup, host.progress)
         lineup = lineup.only(models)
-        if models[Role.FINDER].for_edge_tpu and not lineup.seats[Role.FINDER].follow_delegate:
-            spared = {role: on_cpu(lineup.seats[role]) for role, model in models.items() if not model.for_edge_tpu}
+        if models[Role.FINDER].npu and not lineup.seats[Role.FINDER].follow_delegate:
+            spared = {role: on_cpu(lineup.seats[role]) for role, model in models.items() if not model.npu}
             lineup = replace(lineup, seats={**lineup.seats, **spared})
         weighed = {role: _timed(model, lineup.seats[role], host) for role, model in models.items() if len(models) > 1}
         settled = placed(lineup, Verdicts(weighed, self._failed), self._live)
@@ -101,6 +101,6 @@ class Engines:
 
 def _timed(model: Model, seat: InferenceConfig, host: Host) -> dict[str, Usable]:
     """The delegates that `auto` may choose among. Empty where there is no choice."""
-    if seat.delegate != AUTO or model.for_edge_tpu:
+    if seat.delegate != AUTO or model.npu:
         return {}
     return usable(model, candidates(seat, host), host)[0]

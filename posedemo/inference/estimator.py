@@ -21,7 +21,7 @@ from posedemo.errors import DisplayError, PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Array
 from posedemo.inference.engines import Engines
-from posedemo.inference.lineup import wanted
+from posedemo.inference.lineup import body_model, wanted
 from posedemo.inference.team import Team
 from posedemo.networks.base import Role
 from posedemo.pose import Pose
@@ -60,6 +60,7 @@ class Estimator:
         max_poses: int = InferenceConfig.max_poses,
         threshold: float = InferenceConfig.threshold,
         smooth: float = DEFAULT_SMOOTH,
+        masks: bool = False,
     ) -> None:
         if follow is True:  # type: ignore[comparison-overlap]
             raise ValueError('follow names the follower, such as "movenet"')
@@ -85,7 +86,7 @@ class Estimator:
             | {key: value for key, value in others.items() if value}
         )
         settings = self._config.inference
-        engines, lineup = Engines(live=False), wanted(settings)
+        engines, lineup = Engines(live=False), wanted(settings, body_model(settings) if masks else None, masks)
         engines.load(lineup)
         self._window: Window | None = None
         self._analysis = Analysis()
@@ -138,7 +139,9 @@ class Estimator:
         frame = replace(
             Frame.of(np.ascontiguousarray(image), time_s or 0.0), file="picture" if time_s is None else None
         )
-        update = self._analysis(Update(self._team.run(frame, Ask(self._config.inference)), self._config))
+        update = self._analysis(
+            Update(self._team.run(frame, Ask(self._config.inference, bodies=True, keep_heatmaps=False)), self._config)
+        )
         return [replace(pose, measures=update.measures[pose.id]) for pose in update.people]
 
     def close(self) -> None:

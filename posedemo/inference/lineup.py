@@ -12,10 +12,11 @@ from posedemo.config.inference import AUTO, NOBODY
 from posedemo.inference.choice import BUILT_IN, PLUG_IN, Usable
 from posedemo.inference.following import ANSWER_AFTER
 from posedemo.networks.base import Role
-from posedemo.networks.catalogue import catalogue
+from posedemo.networks.catalogue import at_hand, catalogue
 
 SLOWEST_FIND_MS = 250.0  # with a slower finder, a newcomer waits over half a second
 _FRAMES_TO_A_FIND = 10
+_BODIES = ("blazepose-lite", "blazepose", "blazepose-heavy")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ def follower_of(settings: InferenceConfig) -> str | None:
     """A model that is given by its path runs alone, unless a follower is named."""
     entry = catalogue().get(settings.model)
     return (entry.follower if entry else None) if settings.follow == AUTO else settings.follower
+
+
+def body_model(settings: InferenceConfig) -> str:
+    """Their masks are alike, so it is the quickest that is at hand."""
+    return next((name for name in _BODIES if at_hand(catalogue()[name], settings)), _BODIES[0])
 
 
 def wanted(settings: InferenceConfig, body: str | None = None, body_needed: bool = False) -> Lineup:

@@ -131,7 +131,7 @@ class Pool:
             return self.team.run(frame, ask, lane)
         except DelegateError as error:
             placed = [e for role, e in self.team.engines.items() if self.lineup.seats[role].delegate == AUTO]
-            if not (failed := [engine for engine in placed if engine.name != CPU and not engine.model.for_edge_tpu]):
+            if not (failed := [engine for engine in placed if engine.name != CPU and not engine.model.npu]):
                 raise
             log.warning("%s failed, so it is passed over. %s", failed[0].name, error)
             for engine in failed:

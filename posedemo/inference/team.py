@@ -10,6 +10,7 @@ from posedemo.config.backends import BACKENDS, CPU
 from posedemo.delegates.base import Host
 from posedemo.delegates.runtime import load_runtime
 from posedemo.frame import Frame
+from posedemo.inference.bodies import Bodies
 from posedemo.inference.engine import Engine
 from posedemo.inference.following import Following
 from posedemo.networks.base import Role
@@ -22,6 +23,7 @@ class Team:
         self.engines, self._driver = engines, host.driver
         finder, follower = engines[Role.FINDER], engines.get(Role.FOLLOWER)
         self._following = Following(finder, follower, host, live) if follower else None
+        self._bodies = Bodies(engines[Role.BODY], host, live) if Role.BODY in engines else None
         self._twins: list[Engine] = []
         threads = finder.settings.threads
         if batch and len(engines) == 1 and finder.name == CPU and threads > 1 and not finder.model.network.follows:
@@ -54,7 +56,8 @@ class Team:
         return {name: fact for name, fact in facts.items() if fact}
 
     def run(self, frame: Frame, ask: Ask, lane: int = 0) -> Result:
-        return self.lanes[lane].run(frame, ask)
+        result = self.lanes[lane].run(frame, ask)
+        return self._bodies.run(result) if self._bodies and ask.bodies else result
 
     def wait_for_finder(self) -> None:
         """Which works on a thread of its own, beyond the end of a frame."""

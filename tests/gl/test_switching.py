@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from posedemo import Estimator, PosedemoError
+from posedemo import Estimator, PosedemoError, sample
 from posedemo.app.inbox import Inbox
 from posedemo.app.loop import Loop
 from posedemo.app.offers import lineup_of
@@ -187,3 +187,27 @@ def test_a_failure_is_one_more_verdict():
 )
 def test_auto_weighs_the_split(find_ms, follow_ms, live, expected):
     assert best_split(find_ms, follow_ms, live) == expected
+
+
+def test_the_bodys_network_opens_for_the_first_look_that_needs_it_and_rests_without_one():
+    def masked(run):
+        return [bool(pose.mask) for pose in run.fresh().people]
+
+    def script(run):
+        assert "body" not in run.inbox.state.lineup
+        run.ask(Change({"view": "silhouette"}))
+        wait_for(lambda: any(masked(run)))
+        run.ask(Change({"view": "skeleton"}))
+        wait_for(lambda: masked(run) == [False, False])
+
+    model("blazepose"), model("movenet")
+    steered(script, "--delegate=cpu", "--model", model("posenet"))
+
+
+def test_an_estimator_gives_each_pose_its_mask():
+    model("blazepose"), model("movenet")
+    with Estimator(model("posenet"), masks=True, precision="fp32", threads=1) as estimator:
+        poses = estimator.estimate(sample.render(0))
+    assert len(poses) == 2
+    trunks = [pose.keypoints[[5, 6, 11, 12], :2].mean(axis=0).astype(int) for pose in poses]
+    assert [[pose.cover((640, 480))[y, x] > 128 for x, y in trunks] for pose in poses] == [[True, False], [False, True]]
