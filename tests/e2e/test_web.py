@@ -49,11 +49,11 @@ def test_switches_are_timed_side_by_side_and_what_is_saved_starts(tmp_path):
     (tmp_path / "show.toml").write_text('input-size = "257x257"\n')
     line = ("sample", "--headless", *LIGHT, "--max-fps=5", "--config=show.toml")
     with serving(tmp_path, *line) as site:
-        for values in ({"follow": "movenet"}, {"follow": "none", "model": "movenet"}):
+        for values in ({"follow": "none"}, {"follow": "auto", "model": "movenet"}):
             assert site.change(values).items() >= values.items()
             site.program.more_frames(2)
         times = {(each["model"], each["follow"]): each["inference_ms"] for each in site.json("/api/status")["engines"]}
-        assert min(times["posenet", "none"], times["posenet", "movenet"], times["movenet", "none"]) > 0
+        assert min(times["posenet", "none"], times["posenet", "movenet"], times["movenet", "movenet"]) > 0
         assert site.ask("/api/settings", "PATCH", json={"model": "nonet"}).status_code == 400
         menus = {field["key"]: field.get("choices") for field in site.json("/api/form")["fields"]}
         assert "auto" in set(menus["delegate"]) & set(menus["follow"])

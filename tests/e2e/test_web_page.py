@@ -179,14 +179,14 @@ def test_another_persons_edits_are_neither_undone_nor_hit_by_mistake(page, tmp_p
         page.keyboard.press("Enter")
         names_are("b", "stage", "d")
 
-        page.get_by_label("Move zone 3").focus()
+        page.get_by_label("Move zone 3 with").focus()
         site.change({"zone.b": {"name": "door"}})
         page.keyboard.press("ArrowRight")
         until(page, lambda: x_of(2) == 0.72, "the nudge")
         names_are("door", "stage", "d")
 
         page.get_by_label("Name of zone 3").fill("stage")  # which is taken
-        page.get_by_label("Move zone 3").press("ArrowRight")
+        page.get_by_label("Move zone 3 with").press("ArrowRight")
         until(page, lambda: x_of(2) == 0.73, "a nudge after a refused name")
         expect(page.get_by_label("Name of zone 3")).to_have_value("d")
 
