@@ -98,6 +98,7 @@ def _idle(state: State) -> dict[str, str]:
         (not state.windowed, ("fullscreen",), "Does nothing without a window."),
         (config.look.view != "heatmap", ("joint",), "Shows only in the heatmap view."),
         (not config.look.uses_body, ("body",), "Nothing in this look shows people's outlines."),
+        (not config.look.skeleton, ("theme.badges", "faces"), "Shows only with the skeleton."),
         (not config.window.kiosk, wording, "Shows only in a kiosk."),
         (not config.actions.takes_photos, photos, "This run takes no photos."),
     )

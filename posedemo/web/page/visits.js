@@ -33,7 +33,7 @@ export async function showVisits(kept, { events }) {
     const { today, month, hours, days } = await ask("/api/visits", {});
     const day = ({ date }) => new Date(`${date}T12:00`).toLocaleDateString([], { day: "numeric", month: "short" });
     chart("hours", today, hours, ({ hour }) => `${hour}:00`, 6);
-    chart("days", month, days, day, 7);
+    chart("days", month, days, day, 6);
   } catch (error) {
     write($("hours-sum"), error.message);
   }
