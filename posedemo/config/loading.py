@@ -45,7 +45,7 @@ def load(flags: Values, quiet: bool = False) -> Config:
 
 def overlaid(flags: Values, table: Written, edits: Edits) -> tuple[Config, dict[str, str]]:
     """With every edit that fits, and why each of the others does not. Raises click.UsageError for the table itself."""
-    path, unfit = flags.get("config"), {}
+    path, unfit = flags.get("config"), dict[str, str]()
     config, kept = assemble(flags, checked(path, table)), dict[str, object]()
     for keys in (edits, ("zone", "only-in"), *zip(edits)):  # a zone's new name fits only together with its use
         if more := {key: edits[key] for key in keys if key in edits and key not in kept}:

@@ -1,0 +1,111 @@
+"""What every request goes through: the gate, logging in and out, the limits, and how a refusal is told."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import hashlib
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from posedemo.errors import PosedemoError
+from posedemo.remote import Remote
+from posedemo.system.server import PATIENCE_S
+from posedemo.web.access import Gate, Refusal, cookie_name
+from posedemo.web.sessions import SESSION_S
+from posedemo.web.status import without_files
+
+LARGEST_BODY_BYTES = 1 << 16
+_LOGIN = (
+    Path(__file__).parent / "page" / "login.html"
+).read_text()  # stands alone, since the other files need the token
+_LOGIN_STYLE = base64.b64encode(hashlib.sha256(re.split("</?style>", _LOGIN)[1].encode()).digest()).decode()
+_HEADERS = {
+    "Content-Security-Policy": f"default-src 'self'; style-src 'self' 'sha256-{_LOGIN_STYLE}'; "
+    "img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    "Server": "posedemo",
+}
+_OPEN = (("GET", "/healthz"), ("HEAD", "/healthz"), ("GET", "/login"), ("POST", "/login"), ("POST", "/logout"))
+_Body = TypeVar("_Body")
+log = logging.getLogger(__name__)
+
+
+class Guard:
+    def __init__(self, remote: Remote, port: int) -> None:
+        self._remote, self._gate = remote, Gate(remote.state.config.web, port)
+        self.application = web.Application(middlewares=[self._guard], client_max_size=LARGEST_BODY_BYTES)
+        self.application.on_response_prepare.append(self._add_headers)
+        self.application.add_routes([web.route("*", "/login", self._log_in), web.post("/logout", self._log_out)])
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            self._gate.check_site(request)
+            if request.method == "OPTIONS" and self._gate.shared_with(request):
+                return web.Response(status=204, headers={"Access-Control-Allow-Headers": "Authorization"})
+            if (request.method, request.path) not in _OPEN:
+                self._gate.check_token(request)
+            return await handler(request)
+        except Refusal as refusal:
+            return _refused(request, refusal.status, str(refusal))
+        except web.HTTPException as error:
+            return _refused(request, error.status, f"{error.reason}.")
+        except (click.UsageError, PosedemoError) as error:
+            return _refused(request, 409, without_files(str(error), self._remote.state.config))
+        except Exception:
+            log.debug("Traceback", exc_info=True)
+            log.warning("The web page met an unexpected error. Please report it, with a --log-file.")
+            return _refused(request, 500, "An unexpected error. The log file has more.")
+
+    async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+        if self._gate.shared_with(request):
+            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
+
+    async def _log_in(self, request: web.Request) -> web.Response:
+        response = web.Response(status=303, headers={"Location": "/"})
+        if request.method == "POST" and self._remote.state.config.web.token:
+            self._gate.check_guess(request, str((await body(request, request.post)).get("token", "")))
+            cookie = await asyncio.to_thread(self._gate.logins.begin)
+            response.set_cookie(cookie_name(request), cookie, max_age=SESSION_S, httponly=True, samesite="Lax")
+        return response
+
+    async def _log_out(self, request: web.Request) -> web.Response:
+        await asyncio.to_thread(self._gate.logins.end, request.cookies.get(cookie_name(request), ""))
+        response = web.Response(status=303, headers={"Location": "/"})
+        response.del_cookie(cookie_name(request))
+        return response
+
+
+async def body(request: web.Request, read: Callable[[], Awaitable[_Body]]) -> _Body:
+    if (request.content_length or 0) > LARGEST_BODY_BYTES:
+        raise Refusal(413, f"A request's body may have up to {LARGEST_BODY_BYTES // 1024} KiB.")
+    try:
+        return await asyncio.wait_for(read(), PATIENCE_S)
+    except asyncio.TimeoutError:
+        raise Refusal(408, "The request's body did not arrive.") from None
+    except (ValueError, LookupError):
+        raise Refusal(400, "The request's body cannot be read.") from None
+
+
+def _refused(request: web.Request, status: int, message: str) -> web.Response:
+    if status in (401, 429) and request.path in ("/", "/login"):
+        shown = message if request.method == "POST" or status == 429 else ""
+        response = web.Response(status=status, text=_LOGIN.replace("@MESSAGE@", shown), content_type="text/html")
+    else:
+        response = web.json_response({"error": message}, status=status)
+    if status == 401:
+        # ffmpeg sends its password only when asked for Basic, which elsewhere would put a dialog over the login form.
+        player = request.path in ("/stream.mjpg", "/snapshot.jpg")
+        response.headers["WWW-Authenticate"] = 'Basic realm="posedemo"' if player else "Bearer"
+    return response
