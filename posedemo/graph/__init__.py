@@ -133,10 +133,6 @@ class Graph:
         return next((NPUS[op.name] for op in self.operators if op.name in NPUS), None)
 
     @property
-    def for_edge_tpu(self) -> bool:
-        return bool(self.npu)
-
-    @property
     def ranks(self) -> bool:
         """It sorts its candidates by score, so the slightest rounding puts its output's rows in another order."""
         return any(op.name.startswith(("TOPK", "NON_MAX_SUPPRESSION")) for op in self.operators)

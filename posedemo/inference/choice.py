@@ -76,7 +76,7 @@ def _library(settings: InferenceConfig, waiting: Callable[[], None]) -> Library 
 def choose_engine(model: Model, settings: InferenceConfig, host: Host) -> Engine:
     """Only `auto` may end on the CPU unasked."""
     load_runtime(settings.runtime)
-    if npu := next((stage.graph.npu for stage in model.network.stages if stage.graph.npu), None):
+    if npu := model.npu:
         if settings.delegate not in ("auto", PLUG_IN) or not settings.library:
             raise ModelError(
                 f"{model.name} is compiled for {npu.name}. Use the file that it was compiled from, "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import logging
 import os
 from collections.abc import Callable
 from contextlib import closing
@@ -23,6 +24,7 @@ from posedemo.system.child import Child
 
 _MOST_ERROR = 1e-3  # of an output's size; rounding alone gives a hundredth of this
 _LEAST_FIT = 0.2  # a network that finds the sample's dancer gets about three times this
+log = logging.getLogger(__name__)
 
 
 def converted(
@@ -53,10 +55,12 @@ def converted_entry(entry: Entry, path: Path, settings: InferenceConfig, progres
     conversion, _ = converted(path, entry.pixels, settings, lambda: progress(f"Converting {entry.name}", None))
     network = recognise(read_graphs(conversion.content, entry.name)[:1], settings)
     if fit_to_sample(network, settings) < _LEAST_FIT:
-        raise ModelError(
-            f"{entry.name} was downloaded and converted, but does not find the sample's dancer, so it is not kept. "
-            f"Its publisher may have changed {entry.url}"
-        )
+        if not entry.sha256:
+            raise ModelError(
+                f"{entry.name} was downloaded and converted, but does not find the sample's dancer, so it is not "
+                f"kept. Its publisher may have changed {entry.url}"
+            )
+        log.warning("%s is the published file, but does not find the sample's drawn dancer.", entry.name)
     return conversion.content
 
 

@@ -11,10 +11,12 @@ from posedemo.delegates.gles.step import Step
 from posedemo.delegates.gles.support import declined, folded
 from posedemo.delegates.gles.variants import offered
 from posedemo.graph.rewrite import without_operators
+from posedemo.networks.catalogue import at_hand, catalogue
 from posedemo.networks.loading import load_model
 
 WHOLE = ("posenet", "movenet")  # these run as they would in a frame; of the others, each kernel runs once
-MODELS = (*WHOLE, "blazepose", *map(str, DATA.glob("models/yolo*.tflite")))
+_CONVERTED = [name for name, entry in catalogue().items() if entry.pixels and at_hand(entry, InferenceConfig())]
+MODELS = (*WHOLE, "blazepose", *_CONVERTED, *map(str, DATA.glob("models/yolo*.tflite")))
 
 
 @cache

@@ -3,6 +3,8 @@
 import hashlib
 import io
 import re
+import ssl
+import subprocess
 import tarfile
 import threading
 from dataclasses import replace
@@ -65,6 +67,26 @@ def test_a_failure_gives_the_address_and_where_to_put_the_file(entry, tmp_path, 
         obtain(entry, replace(ONLINE, offline=fault == "downloads are off"))
     assert all(words in str(raised.value) for words in (fault, entry.url, str(download_dir() / "mine.tflite")))
     assert not list(download_dir().glob("*"))
+
+
+def test_a_refused_certificate_is_named_and_ssl_cert_file_is_honoured(entry, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=proxy"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        entry = replace(entry, url=f"https://127.0.0.1:{server.server_port}/model")
+        causes = {"": r"certificate was refused \(self.signed.*SSL_CERT_FILE", key: "no certificate", "/no": "no file"}
+        for trusted, words in causes.items():
+            monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+            with pytest.raises(ModelError, match=words):
+                obtain(entry, ONLINE)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert obtain(entry, ONLINE)[0].read_bytes() == CONTENT
+        server.shutdown()
 
 
 def test_every_entry_is_whole():
