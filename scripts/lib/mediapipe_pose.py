@@ -1,0 +1,27 @@
+"""Runs in MediaPipe's own environment, for bench-mediapipe. Each line that it reads names a file of pictures.
+
+The answer is a line of JSON: a picture's mean time in ms, and each one's 33 landmarks as x, y and visibility.
+"""
+
+import json
+import sys
+import time
+
+import mediapipe
+import numpy as np
+
+for line in sys.stdin:
+    path, still, warm_up = json.loads(line)
+    pictures, found, times_s = list(np.load(path).values()), [], []
+    # The wheel holds this size of the network. It would download either of the others.
+    with mediapipe.solutions.pose.Pose(static_image_mode=still, model_complexity=1) as pose:
+        for picture in pictures:
+            found.append(pose.process(picture).pose_landmarks)
+            times_s.append(time.perf_counter())
+    people = [
+        [[(at.x * picture.shape[1], at.y * picture.shape[0], at.visibility) for at in person.landmark]]
+        if person
+        else []
+        for picture, person in zip(pictures, found, strict=True)
+    ]
+    print(json.dumps([np.diff(times_s[warm_up:]).mean() * 1000, people]), flush=True)
