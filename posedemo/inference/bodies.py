@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from posedemo.analysis.tracking.identity import paired
 from posedemo.delegates.base import Host
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
@@ -99,11 +100,8 @@ class Bodies:
 
 def _carried(before: Sequence[_Worn], poses: Sequence[Pose]) -> list[_Worn]:
     """Each pose with the mask of whoever it was in the last frame."""
-    pairs = [(likeness(old.pose, pose), at, old) for at, pose in enumerate(poses) for old in before]
-    matched: dict[int, _Worn] = {}
-    for alike, at, old in sorted(pairs, key=lambda pair: -pair[0]):
-        if alike >= _SAME_PERSON and at not in matched and old not in matched.values():
-            matched[at] = old
+    alike = {(at, old): likeness(old.pose, pose) for at, pose in enumerate(poses) for old in before}
+    matched = paired({pair: 1 - share for pair, share in alike.items() if share >= _SAME_PERSON})
     return [replace(matched[at], pose=pose) if at in matched else _Worn(pose) for at, pose in enumerate(poses)]
 
 

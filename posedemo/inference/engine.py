@@ -98,7 +98,7 @@ class Engine:
     def run(self, frame: Frame, ask: Ask | None = None) -> Result:
         """On any one thread at a time."""
         ask = ask or Ask(self.settings)
-        passes = Passes(self._handover, ask.keep_input)
+        passes = Passes(self._handover, ask.keep_input, ask.keep_heatmaps)
         self._buffers = {}  # checks keep a frame's outputs
         hint = self._hint if frame.shot == self._shot and not frame.still else None
         estimate = self.model.network.estimate(passes.of(self, frame), frame.size, hint, with_spare_poses(ask.config))

@@ -193,13 +193,6 @@ class Follower(Network, Protocol):
     def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
         """One for each aim. A frame's people come in one call, so that they are decoded together."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.skeleton.names
-
-    def closeup(self, run: Run, size: Size, aim: Aim) -> Closeup:
-        return self.closeups(run, size, [aim])[0]
-
 
 @runtime_checkable
 class BodyNetwork(Network, Protocol):

@@ -193,9 +193,6 @@ class BlazePose(Landmarks, Finder):
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
         return found_in(self._read(run, list(islice(self._detect(run, size, _FAINTEST), config.max_poses))), config)
 
-    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
-        return Estimate([find.pose for find in self.finds(run, size, config).finds if find.pose])
-
     def _detect(self, run: Run, size: Size, least: float) -> Iterator[Transform]:
         """A crop for each face, the surest first."""
         input_size = self.stages[0].size

@@ -83,11 +83,6 @@ class SinglePose(Finder, Follower):
             follower.stages = [follower._heads.stage]
         return follower
 
-    def find(self, run: Run, size: Size, config: InferenceConfig) -> Estimate:
-        seen = self._whole(run, letterbox(size, self.stages[0].size))
-        pose = replace(seen.pose, score=seen.evidence)
-        return Estimate([pose] if pose.score >= config.threshold else [], seen.heatmaps)
-
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
         return found_in([self._whole(run, letterbox(size, self.stages[0].size))], config)
 
