@@ -12,7 +12,7 @@ from posedemo.analysis.tracking.euro import OneEuro
 from posedemo.analysis.tracking.legs import Legs
 from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.geometry import Array
-from posedemo.pose import LONGEST_GAP_S, Pose
+from posedemo.pose import LONGEST_GAP_S, Mask, Pose
 
 _PARTIAL_MEMORY_S = 3.0
 _SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.4, 0.03
@@ -30,6 +30,7 @@ class _Course(NamedTuple):
     points: Array  # smoothed
     drift: complex  # of the whole body, in px a second
     limbs: Array  # of each joint against the body, in px a second
+    mask: Mask | None
 
 
 class Track:
@@ -43,7 +44,7 @@ class Track:
         self._filter = OneEuro(first.points)
         self._legs = Legs()
         self.radius_px, self._shirt = first.radius_px, first.shirt
-        self._course = _Course(first, first.points, 0j, np.zeros_like(first.points))
+        self._course = _Course(first, first.points, 0j, np.zeros_like(first.points), first.pose.mask)
         self._alone = self._course  # the last one that cannot have been a blend of two people
 
     @property
@@ -56,7 +57,7 @@ class Track:
 
     def distance(self, sighting: Sighting) -> float:
         """Of its joints from where this person's are expected."""
-        last, _, drift, _ = self._course
+        last, _, drift, *_ = self._course
         weights, ahead_s = last.weights * sighting.weights, _lasting(sighting.time_s - last.time_s, _DRIFT_LASTS_S)
         apart_px = abs(sighting.points - last.points - drift * ahead_s) @ weights
         return float(apart_px / weights.sum()) / max(self.radius_px, sighting.radius_px)
@@ -69,13 +70,13 @@ class Track:
 
     def off_course(self, sighting: Sighting) -> float:
         """From the course that they held before any overlap."""
-        last, _, drift, _ = self._alone
+        last, _, drift, *_ = self._alone
         expected = last.chest + drift * min(sighting.time_s - last.time_s, LONGEST_GAP_S)
         return abs(sighting.chest - expected) / self.radius_px
 
     def follow(self, sighting: Sighting, smooth: float, blended: bool) -> None:
         """A network sees two people who overlap as one, somewhere between them: that one is `blended`."""
-        last, before, drift, limbs = self._course
+        last, before, drift, limbs, mask = self._course
         step_s = max(sighting.time_s - last.time_s, 1e-3)
         self.misses, self.key = 0, sighting.pose.id
         if smooth:
@@ -98,15 +99,19 @@ class Track:
         own /= np.maximum(abs(own) / (_FASTEST_LIMB * self.radius_px), 1)
         # The longer the step, the less it says about how a limb moves now.
         limbs = limbs + (own * math.exp(-step_s / 0.3) - limbs) * _renewed(step_s, _LIMB_MEMORY_S)
-        self._course = _Course(sighting, points, drift, limbs)
+        if not (new := sighting.pose.mask):
+            mask = None
+        elif not mask or new.cover is not mask.cover:  # it lies on the picture, and must not shiver with the joints
+            mask = replace(new, joints=self._at(sighting.pose, points, None).keypoints[:17])
+        self._course = _Course(sighting, points, drift, limbs, mask)
         if not blended:
             self._alone = self._course
 
     def pose(self) -> Pose:
-        return self._at(self._course.last.pose, self._course.points)
+        return self._at(self._course.last.pose, self._course.points, self._course.mask)
 
     def carried(self, time_s: float, image: Array | None) -> Pose:
-        last, points, drift, limbs = self._course
+        last, points, drift, limbs, mask = self._course
         ahead_s = max(time_s - last.time_s, 0)
         move = drift * _lasting(ahead_s, _DRIFT_LASTS_S)
         if image is not None and abs(move) > _WORTH_A_LOOK * self.radius_px:
@@ -115,12 +120,12 @@ class Track:
             costs = last.unlike(image, moves) + _GUESS_COST * abs((moves - move) / (drift * ahead_s))
             weights = np.exp((costs.min() - costs) / _GUESS_COST * 3)
             move = complex(moves @ weights / weights.sum())
-        return self._at(last.pose, points + move + limbs * _lasting(ahead_s, _LIMB_LASTS_S))
+        return self._at(last.pose, points + move + limbs * _lasting(ahead_s, _LIMB_LASTS_S), mask)
 
-    def _at(self, pose: Pose, points: Array) -> Pose:
+    def _at(self, pose: Pose, points: Array, mask: Mask | None) -> Pose:
         keypoints = pose.keypoints.copy()
         keypoints[:, 0], keypoints[:, 1] = points.real, points.imag
-        return replace(pose, keypoints=keypoints, id=self.id)
+        return replace(pose, keypoints=keypoints, id=self.id, mask=mask)
 
 
 def _renewed(step_s: float, memory_s: float) -> float:

@@ -96,7 +96,7 @@ class Following:
 
     def run(self, frame: Frame, ask: Ask | None = None) -> Result:
         ask = ask or Ask(self.finder.settings)
-        turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input))
+        turn = _Turn(frame, ask, Passes(self._handover, ask.keep_input, ask.keep_heatmaps))
         if frame.still or frame.shot != self._shot or frame.time_s < self._time_s:
             turn.waited_ms = turn.passes.wait(self._start_anew)
         self._step_s = frame.time_s - self._time_s

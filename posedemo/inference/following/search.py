@@ -25,7 +25,8 @@ class Search:
 
     def _work(self) -> None:
         try:
-            network, passes = self._engine.model.network, Passes(self._handover, self._ask.keep_input)
+            network = self._engine.model.network
+            passes = Passes(self._handover, self._ask.keep_input, self._ask.keep_heatmaps)
             assert isinstance(network, Finder)
             run = passes.of(self._engine, self.frame)
             found = network.finds(run, self.frame.size, with_spare_poses(self._ask.config))
