@@ -60,7 +60,7 @@ class Finding:
 
 
 DoctorReport = dict[str, list[Finding]]  # by section, as --json prints it
-Check = Callable[[InferenceConfig], Iterator[Finding]]
+Examination = Callable[[InferenceConfig], Iterator[Finding]]
 
 
 def _board(settings: InferenceConfig) -> Iterator[Finding]:
@@ -209,7 +209,7 @@ def _models(settings: InferenceConfig) -> Iterator[Finding]:
             yield Finding(name, "not at hand", f"posedemo models fetch {name}")
 
 
-_CHECKS: dict[str, tuple[Check, str]] = {  # each with the remedy for when it fails outright
+_CHECKS: dict[str, tuple[Examination, str]] = {  # each with the remedy for when it fails outright
     "board": (_board, "Report this."),
     "packages": (_packages, _REINSTALL),
     "runtime": (_runtime, _REINSTALL),

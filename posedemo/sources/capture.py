@@ -96,7 +96,7 @@ class Capture:
         if name not in FORMATS:
             raise SourceError(f"{self.name} insists on {name}, which posedemo cannot read. Try gst:v4l2src.")
         with suppress(OSError):  # not every driver has a rate to set
-            asked = v4l.Parameters(kind, numerator=1000, denominator=round(mode.fps * 1000))
+            asked = v4l.StreamParameters(kind, numerator=1000, denominator=round(mode.fps * 1000))
             timing = self._call(v4l.S_PARM if mode.fps else v4l.G_PARM, asked)
             fps = timing.denominator / max(timing.numerator, 1)
         return Mode(Size(got.width, got.height), fps, name), got.plane_stride if self._plane else got.stride
@@ -128,7 +128,7 @@ class Capture:
                 log.info("%s gives %.1f frames a second.", self.name, fps)
 
     def _buffer(self, request: int, index: int = 0) -> Any:
-        buffer = v4l.Buffer(index, self.camera.buffer_type, memory=v4l.MEMORY_MMAP)
+        buffer = v4l.VideoBuffer(index, self.camera.buffer_type, memory=v4l.MEMORY_MMAP)
         if self._plane:
             buffer.offset, buffer.length = ctypes.addressof(self._plane), 1
         self._call(request, buffer)

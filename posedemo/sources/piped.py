@@ -28,7 +28,7 @@ _LARGEST_JPEG = 1 << 26
 
 
 @dataclass(frozen=True)
-class Program:
+class Supplier:
     """What lasts from one connection to the next."""
 
     name: str
@@ -41,7 +41,7 @@ class _Feed(ABC):
     fps = 0.0
     hurried = False
 
-    def __init__(self, program: Program, command: list[str], environment: dict[str, str]) -> None:
+    def __init__(self, program: Supplier, command: list[str], environment: dict[str, str]) -> None:
         self.name = program.name
         self._program = program
         self._delivered = False
@@ -86,7 +86,7 @@ class _Feed(ABC):
 class RgbFeed(_Feed):
     """From one of our readers: a HEADER, then that frame's rows."""
 
-    def __init__(self, program: Program, command: list[str], environment: dict[str, str]) -> None:
+    def __init__(self, program: Supplier, command: list[str], environment: dict[str, str]) -> None:
         super().__init__(program, command, environment)
         self._header = self._awaited = np.empty(HEADER.size, np.uint8)
         self._filled = 0
@@ -109,7 +109,7 @@ class RgbFeed(_Feed):
 class JpegFeed(_Feed):
     """One JPEG after another."""
 
-    def __init__(self, program: Program, command: list[str]) -> None:
+    def __init__(self, program: Supplier, command: list[str]) -> None:
         super().__init__(program, command, {})
         self._chunk = memoryview(bytearray(1 << 20))
         self._pending = b""

@@ -16,7 +16,7 @@ from posedemo.geometry import Size
 from posedemo.sources import streams
 from posedemo.sources.live import Connect
 from posedemo.sources.modes import DEFAULT_FPS, DEFAULT_SIZE
-from posedemo.sources.piped import JpegFeed, Program
+from posedemo.sources.piped import JpegFeed, Supplier
 from posedemo.sources.producer import Producer
 
 _JETSON = Path("/etc/nv_tegra_release")
@@ -58,7 +58,7 @@ def _rpicam() -> str | None:
 
 
 def _raspberry_pi(rpicam: str, number: str, options: SourceConfig) -> Connect:
-    program = Program(f"csi:{number}", "Check the ribbon cable, and `rpicam-hello --list-cameras`.")
+    program = Supplier(f"csi:{number}", "Check the ribbon cable, and `rpicam-hello --list-cameras`.")
     fps = options.camera_fps or DEFAULT_FPS
 
     def connect(_: float) -> JpegFeed:

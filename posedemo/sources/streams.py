@@ -11,7 +11,7 @@ from posedemo.config import SourceConfig
 from posedemo.errors import SourceError
 from posedemo.sources.ffmpeg_options import tls_options, users_options
 from posedemo.sources.live import Connect
-from posedemo.sources.piped import Program, RgbFeed
+from posedemo.sources.piped import RgbFeed, Supplier
 from posedemo.sources.producer import reader
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "tcp", "udp")
@@ -25,7 +25,7 @@ def stream(name: str, spec: str, options: SourceConfig) -> Connect:
     if (scheme := scheme.lower()) not in _SCHEMES:
         known = ", ".join(f"{each}://" for each in _SCHEMES)
         raise SourceError(f"Cannot read {scheme}:// addresses. Give a path, {known} or gst:PIPELINE.")
-    program = Program(name, "Check the address, the password and the network.")
+    program = Supplier(name, "Check the address, the password and the network.")
     # Bare JPEGs are believed only at this many bytes. Except over TCP, H.264 may be joined far from a key frame.
     start = _QUICK_START | {"formatprobesize": str(1 << (16 if scheme == "tcp" else 20))}
     snapshot_s = 1 / (options.camera_fps or _SNAPSHOT_FPS)
@@ -49,5 +49,5 @@ def pipeline(name: str, text: str, remedy: str = "Try it with gst-launch-1.0; it
         raise SourceError("The pipeline after gst: has a quotation mark that is not closed.") from None
     if not words or words[0].startswith("-"):
         raise SourceError("gst: needs a pipeline, as in 'gst:videotestsrc is-live=true'.")
-    program = Program(name, remedy)
+    program = Supplier(name, remedy)
     return lambda _: RgbFeed(program, *reader("gst_reader", words))

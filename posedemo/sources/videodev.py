@@ -41,11 +41,11 @@ SizeEntry = _struct("index format kind", ("sizes", c_uint32 * 6), _rest(2))
 # A discrete interval is the first fraction of `times`; a range is least, most and step.
 IntervalEntry = _struct("index format width height kind", ("times", c_uint32 * 6), _rest(2))
 Format = _struct("type", ("align", c_void_p * 0), "width height format field stride bytes plane_stride", _rest(43))
-Parameters = _struct("type capability mode numerator denominator", _rest(46))
+StreamParameters = _struct("type capability mode numerator denominator", _rest(46))
 Request = _struct("count type memory", _rest(2))
 Control = _struct("id value")
 Plane = _struct("used length", ("offset", c_ulong), "data_offset", _rest(11))
-Buffer = _struct(
+VideoBuffer = _struct(
     "index type used flags field",
     ("seconds", c_long),
     ("microseconds", c_long),

@@ -32,7 +32,7 @@ _TELLING_S = 3  # a stalled reader must not keep the crashed process alive
 
 
 @dataclass
-class Facts:
+class Briefing:
     """What the watcher has to know."""
 
     in_use: list[tuple[str, str]] = field(default_factory=list)  # models, each with its delegate
@@ -48,7 +48,7 @@ class Watcher:
     current: Watcher | None = None  # there is none under the Python API
 
     def __init__(self, standard_error: int, native: int) -> None:
-        self.facts = Facts()
+        self.facts = Briefing()
         self._standard_error, self._native = standard_error, native
         self._shared, self._lock = memory_file("facts"), threading.Lock()
         self.publish()
@@ -98,7 +98,7 @@ class Watcher:
             time.sleep(0.005)
         if heard and not heard.startswith(_FATAL):
             return
-        facts: Facts = pickle.loads(os.pread(self._shared, os.fstat(self._shared).st_size, 0))
+        facts: Briefing = pickle.loads(os.pread(self._shared, os.fstat(self._shared).st_size, 0))
         for secret in facts.secrets:
             secrets.hide(*secret)
         said = os.pread(self._native, os.fstat(self._native).st_size, 0)
@@ -137,7 +137,7 @@ def _lines(said: bytes) -> list[str]:
     return [printable(line.expandtabs()) for line in text.splitlines() if line.strip()]
 
 
-def _message(signal_name: str, facts: Facts, native: list[str]) -> str:
+def _message(signal_name: str, facts: Briefing, native: list[str]) -> str:
     pairs = [printable(f"the model {model} on the delegate {name}") for model, name in dict.fromkeys(facts.in_use)]
     using = f"with {' and '.join(pairs) or 'no model open'}"
     if signal_name:

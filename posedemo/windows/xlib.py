@@ -43,7 +43,7 @@ class _ErrorEvent(ctypes.Structure):
     )
 
 
-class Guard:
+class XGuard:
     """Records in `fault` what Xlib would otherwise answer by ending the process.
 
     Make no call on the connection once `lost` is set: Xlib would overrun its buffer.

@@ -30,7 +30,7 @@ def unpack_debs(folder, architecture, packages, release=None):
             Path(state, name, "partial").mkdir(parents=True)
         sources = ""
         if release:
-            Path(state, "sources.list").write_text(f"deb {_debian_mirror()} {release} main\n")
+            Path(state, "sources.list").write_text(f"deb {debian_mirror()} {release} main\n")
             sources = f'Dir::Etc::sourcelist "{state}/sources.list"; Dir::Etc::sourceparts "-";'
         config = Path(state, "apt.conf")
         config.write_text(f"""
@@ -47,7 +47,7 @@ def unpack_debs(folder, architecture, packages, release=None):
             output("dpkg-deb", "-x", package, folder)
 
 
-def _debian_mirror():
+def debian_mirror():
     for line in output("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)").split(
         "\n"
     ):

@@ -73,7 +73,9 @@ def test_formats_as_ffmpeg_writes_them_with_padded_rows(name):
 
 
 def test_structures_have_the_kernels_sizes():
-    structures = "Capability FormatEntry SizeEntry IntervalEntry Format Parameters Request Control Plane Buffer"
+    structures = (
+        "Capability FormatEntry SizeEntry IntervalEntry Format StreamParameters Request Control Plane VideoBuffer"
+    )
     sizes = [ctypes.sizeof(getattr(v4l, name)) for name in structures.split()]
     assert sizes == [104, 64, 44, 52, 208, 204, 20, 8, 64, 88]
 

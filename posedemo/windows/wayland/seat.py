@@ -12,7 +12,7 @@ VERSION = 5
 _POINTER, _KEYBOARD = 1, 2
 
 
-class Seat:
+class InputSeat:
     def __init__(
         self, proxy: Any, version: int, press: Callable[[str], None], make_pointer: Callable[[Any], Pointer]
     ) -> None:

@@ -91,7 +91,7 @@ class WaylandWindow:
         self.size = toplevel.size
 
     def _adopt_seat(self, proxy: Any, version: int) -> Callable[[], None]:
-        return seat.Seat(proxy, version, self._keys.append, self._make_pointer).close
+        return seat.InputSeat(proxy, version, self._keys.append, self._make_pointer).close
 
     def _make_pointer(self, seat_proxy: Any) -> Pointer:
         toplevel = self._toplevel
