@@ -16,7 +16,7 @@ class LayerEntry:
     light: bool = False  # shows only against the dark, so the video is dimmed behind it
     moving: bool = False  # needs to know where the limbs have been
     face: bool = False  # covers the face, and the skeleton leaves the head to it
-    staged: bool = True  # part of the picture that shaders and fades take; the others go on top of them
+    shaded: bool = True  # part of the picture that shaders and fades take; the others go on top of them
     in_photo: bool = True
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
 
@@ -49,15 +49,15 @@ LAYERS = {
     "particles": LayerEntry(
         "particles.Particles", "1", "sparks from the wrists", light=True, moving=True, parameters=_PARTICLES
     ),
-    "attract": LayerEntry("attract.Attract", staged=False, in_photo=False),
-    "zones": LayerEntry("zones.Outlines", staged=False, in_photo=False),
-    "holds": LayerEntry("holds.Holds", staged=False, in_photo=False),
-    "badges": LayerEntry("badges.Badges", staged=False, in_photo=False),
-    "inset": LayerEntry("inset.Inset", staged=False, in_photo=False),
-    "logo": LayerEntry("logo.Logo", staged=False),
-    "hud": LayerEntry("hud.Hud", staged=False, in_photo=False),
-    "photo": LayerEntry("photo.Photo", staged=False, in_photo=False),
-    "notices": LayerEntry("notices.Captions", staged=False, in_photo=False),
+    "attract": LayerEntry("attract.Attract", shaded=False, in_photo=False),
+    "zones": LayerEntry("zones.Outlines", shaded=False, in_photo=False),
+    "holds": LayerEntry("holds.Holds", shaded=False, in_photo=False),
+    "badges": LayerEntry("badges.Badges", shaded=False, in_photo=False),
+    "inset": LayerEntry("inset.Inset", shaded=False, in_photo=False),
+    "logo": LayerEntry("logo.Logo", shaded=False),
+    "hud": LayerEntry("hud.Hud", shaded=False, in_photo=False),
+    "photo": LayerEntry("photo.Photo", shaded=False, in_photo=False),
+    "notices": LayerEntry("notices.Captions", shaded=False, in_photo=False),
 }
 EFFECT_KEYS = dict(sorted((entry.key, name) for name, entry in LAYERS.items() if entry.key))
 EFFECTS = tuple(EFFECT_KEYS.values())

@@ -35,7 +35,7 @@ class _Joint(Kind):
         return None if name == "all" else name
 
 
-class _Background(ColourOrFile):
+class _BackgroundKind(ColourOrFile):
     def read(self, value: object, folder: Path) -> str | Path:  # type: ignore[override]
         return TRANSPARENT if str(value).strip().lower() == TRANSPARENT else super().read(value, folder)
 
@@ -83,7 +83,7 @@ class Look:
         "contain", "cover fills the window, and crops the frame.", Choice(("contain", "cover")), live=True
     )
     background: str | Path | None = option(
-        None, "Behind the people, and beside the video.", _Background(), "COLOUR|FILE|transparent", live=True
+        None, "Behind the people, and beside the video.", _BackgroundKind(), "COLOUR|FILE|transparent", live=True
     )
     faces: bool = option(False, "Draw a ring and dots on each face.", negatable=True, live=True)
     theme: Theme = option(Theme, "Colours, font and wording.", Table(Theme), flag=False, live=True)

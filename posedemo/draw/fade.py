@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from posedemo.config import Look
 from posedemo.draw.canvas import Owner
-from posedemo.draw.isf.library import Library
-from posedemo.draw.stage import Stage
+from posedemo.draw.easel import Easel
+from posedemo.draw.isf.library import ShaderLibrary
 from posedemo.draw.tableau import Tableau
 from posedemo.draw.target import Target
 from posedemo.draw.tools import Tools
@@ -18,9 +18,9 @@ from posedemo.gl.objects import Texture
 
 
 class Fade(Owner):
-    def __init__(self, tools: Tools, library: Library) -> None:
+    def __init__(self, tools: Tools, library: ShaderLibrary) -> None:
         super().__init__()
-        self.stage, self._wings = self.own(Stage(tools, library)), self.own(Stage(tools, library))
+        self.easel, self._other = self.own(Easel(tools, library)), self.own(Easel(tools, library))
         self.leaving: Look | None = None
         self._tools = tools
         self._mixed: Target | None = None  # what the fade showed last
@@ -44,8 +44,8 @@ class Fade(Owner):
                 self._frozen, self._mixed, self.leaving = self._mixed, None, None
             else:
                 self.leaving = last[1]
-            self._wings.forget()
-            self.stage, self._wings = self._wings, self.stage
+            self._other.forget()
+            self.easel, self._other = self._other, self.easel
         if look.private and self.running:  # the camera goes at once, and only the rest fades
             if self.leaving and not self.leaving.private:
                 self.leaving = replace(self.leaving, view=look.view)
@@ -54,13 +54,13 @@ class Fade(Owner):
                     target.clear((0.0, 0.0, 0.0, float(not look.transparent)))
                 self._filmed = False
 
-    def mixed(self, tableau: Tableau, size: Size, picture: Callable[[Stage, Tableau], Texture]) -> Texture:
-        """`picture` draws a tableau on a stage."""
-        new = picture(self.stage, tableau)
+    def mixed(self, tableau: Tableau, size: Size, picture: Callable[[Easel, Tableau], Texture]) -> Texture:
+        """`picture` draws a tableau on an easel."""
+        new = picture(self.easel, tableau)
         if self._frozen:
             old = self._frozen.texture
         elif self.leaving:
-            old = picture(self._wings, replace(tableau, look=self.leaving))
+            old = picture(self._other, replace(tableau, look=self.leaving))
         else:
             return new
         self._filmed |= not tableau.look.private or bool(self.leaving and not self.leaving.private)
@@ -76,7 +76,7 @@ class Fade(Owner):
 
     def _end(self) -> None:
         if self.running:
-            self._wings.forget()
+            self._other.forget()
         for target in filter(None, (self._frozen, self._mixed)):
             target.close()
         self.leaving, self._frozen, self._mixed, self._filmed = None, None, None, False

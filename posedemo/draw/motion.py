@@ -97,7 +97,7 @@ def _memory_s(look: Look) -> float:
     return max(MEMORY_S, 1.05 * longest_s * ("trails.length" in look.param))
 
 
-class Motion:
+class LimbHistory:
     def __init__(self) -> None:
         self.wakes: dict[int, Wake] = {}
         self._time_s = 0.0

@@ -16,16 +16,16 @@ from posedemo.config.isf import isf_in_use
 from posedemo.config.layers import LAYERS
 from posedemo.draw import assets, cards
 from posedemo.draw.canvas import Canvas, Owner, rectangle, reset_state
+from posedemo.draw.easel import Easel, ground
 from posedemo.draw.fade import Fade
 from posedemo.draw.figure import figures
 from posedemo.draw.framing import upright
-from posedemo.draw.isf.library import Library
+from posedemo.draw.isf.library import ShaderLibrary
 from posedemo.draw.isf.passes import sizes
 from posedemo.draw.layer import Drawing, Layer
-from posedemo.draw.motion import Motion
+from posedemo.draw.motion import LimbHistory
 from posedemo.draw.palette import palette_of
 from posedemo.draw.placard import Placard
-from posedemo.draw.stage import Stage, ground
 from posedemo.draw.tableau import Tableau
 from posedemo.draw.target import Target
 from posedemo.draw.text import Sheet
@@ -40,7 +40,7 @@ from posedemo.gl.objects import Texture, read_pixels
 
 class Renderer:
     def __init__(self, frames: FrameTextures) -> None:
-        self.motion = Motion()
+        self.motion = LimbHistory()
         self._es3 = Driver.current().es >= (3, 0)
         self._units = min(limit(gl.GL_MAX_TEXTURE_IMAGE_UNITS), 32)
         self._layers: dict[str, Layer] = {}
@@ -48,7 +48,7 @@ class Renderer:
         self._straight: Target | None = None
         self._drawn: Drawing | None = None
         with Owner() as parts:
-            self._tools, self._library = parts.own(Tools(frames)), parts.own(Library())
+            self._tools, self._library = parts.own(Tools(frames)), parts.own(ShaderLibrary())
             self._fade, self._placard = parts.own(Fade(self._tools, self._library)), parts.own(Placard(self._tools))
             for name, entry in LAYERS.items():
                 self._layers[name] = parts.own(pkgutil.resolve_name(f"{__package__}.layers.{entry.layer}")(self._tools))
@@ -64,8 +64,8 @@ class Renderer:
                 defaults = {name: parameter.default for name, parameter in isf.parameters.items()}
                 sizes(isf, defaults, canvas.size, self._tools.longest_px)
             reset_state(self._es3, self._units)
-            with Stage(self._tools, self._library) as stage:
-                stage.picture(self._drawing(Tableau(look=look), canvas, stage), self._draw_staged)
+            with Easel(self._tools, self._library) as easel:
+                easel.picture(self._drawing(Tableau(look=look), canvas, easel), self._draw_shaded)
         gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
 
     def follow(self, tableau: Tableau, size: Size | None = None, scale: float = 1.0) -> None:
@@ -90,29 +90,29 @@ class Renderer:
             return
         if tools.atlas.crowded:
             tools.atlas.clear()
-        canvas, staged = Canvas(size, scale, look.rotate_deg), None
+        canvas, painted = Canvas(size, scale, look.rotate_deg), None
         if look.shaders or self._fade.running:
             unturned = Canvas(canvas.size, scale, 0)
 
-            def picture(stage: Stage, tableau: Tableau) -> Texture:
-                return stage.picture(self._drawing(tableau, unturned, stage), self._draw_staged)
+            def picture(easel: Easel, tableau: Tableau) -> Texture:
+                return easel.picture(self._drawing(tableau, unturned, easel), self._draw_shaded)
 
-            staged = self._fade.mixed(tableau, canvas.size, picture)
+            painted = self._fade.mixed(tableau, canvas.size, picture)
         else:
-            self._fade.stage.forget()
-        drawing = self._drawn = self._drawing(tableau, canvas, None if staged else self._fade.stage)
+            self._fade.easel.forget()
+        drawing = self._drawn = self._drawing(tableau, canvas, None if painted else self._fade.easel)
         if look.transparent:
             self._clear = self._clear or Target(size)
             self._clear.fit(size)
             self._clear.clear()
         else:
-            canvas.clear_window((0.0, 0.0, 0.0, 1.0) if staged else ground(look))
-        if staged:
+            canvas.clear_window((0.0, 0.0, 0.0, 1.0) if painted else ground(look))
+        if painted:
             width, height = canvas.size
-            tools.picture(canvas, staged, rectangle(0, height, width, -height), (1.0,) * 4)
+            tools.picture(canvas, painted, rectangle(0, height, width, -height), (1.0,) * 4)
         else:
-            self._draw_staged(drawing)
-        self._draw_layers(drawing, staged=False)
+            self._draw_shaded(drawing)
+        self._draw_layers(drawing, shaded=False)
         if tableau.master < 1:
             tools.dim(max(tableau.master, 0.0), alpha_too=look.transparent)
         if look.transparent and self._clear:
@@ -146,27 +146,27 @@ class Renderer:
                 cards.help_card(sheet, tableau.keys)
             self._tools.sheet(canvas, sheet)
 
-    def _drawing(self, tableau: Tableau, canvas: Canvas, stage: Stage | None) -> Drawing:
-        """With no `stage` it serves only the layers over the shaders."""
+    def _drawing(self, tableau: Tableau, canvas: Canvas, easel: Easel | None) -> Drawing:
+        """With no `easel` it serves only the layers over the shaders."""
         look, view = tableau.look, shown(tableau, canvas.size)
-        palette, playing = palette_of(look.theme), stage or self._fade.stage
+        palette, playing = palette_of(look.theme), easel or self._fade.easel
         people = figures(view.poses, tableau.threshold, view.to_canvas, palette.people)
-        if stage:
-            stage.dials.turn_to(tableau, people, canvas.size)
+        if easel:
+            easel.dials.turn_to(tableau, people, canvas.size)
         shapes = cache(lambda: playing.shapes.of(replace(tableau, poses=view.poses)))
         typeface, wakes = assets.typeface(look.theme), self.motion.wakes.values()
         return Drawing(
             tableau, canvas, palette, typeface, view, people, wakes, shapes, playing.dials, canvas.size.height
         )
 
-    def _draw_staged(self, drawing: Drawing) -> None:
-        self._draw_layers(drawing, staged=True)
+    def _draw_shaded(self, drawing: Drawing) -> None:
+        self._draw_layers(drawing, shaded=True)
 
-    def _draw_layers(self, drawing: Drawing, staged: bool) -> None:
+    def _draw_layers(self, drawing: Drawing, shaded: bool) -> None:
         tableau = drawing.tableau
         for name, entry in LAYERS.items():
             wanted = (name in tableau.look.effects or not entry.key) and (entry.in_photo or not tableau.photo)
-            if wanted and entry.staged == staged:
+            if wanted and entry.shaded == shaded:
                 self._layers[name].draw(drawing)
 
     def close(self) -> None:

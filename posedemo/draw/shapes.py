@@ -1,9 +1,9 @@
-"""Each person's outline as it is shown: the network's, kept on them and steadied, or else a drawn one. No GL."""
+"""Each person's outline as it is shown: the network's, bent to their limbs, or else a drawn one. No GL."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +15,6 @@ from posedemo.geometry import Array, Size, Transform
 from posedemo.pose import KEYPOINTS, Mask, Pose
 
 _KEPT_S = 0.5  # a network's mask outlives a few frames without one, or the outline would flip between the two kinds
-_OLD_SHARE = 0.4  # under a half, so the last mask steadies an edge and leaves no ghost
 _GROWING_S = 0.35
 _NODE_CELLS = 8
 _LIMBS = (("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"), ("hip", "knee"), ("knee", "ankle"))
@@ -59,20 +58,20 @@ def _sampled(mask: Mask, joints: Array, to_frame: Transform, size: Size) -> Arra
     return cv2.remap(mask.cover, fine[: size.height, : size.width], None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
 
 
-def bent(mask: Mask, joints: Array, height_px: float) -> Mask:
+def _bent(mask: Mask, joints: Array, height_px: float) -> Mask:
     """On an upright grid, following those joints."""
     x, y, width, height = cv2.boundingRect((mask.cover > 64).view(np.uint8))
     corners = mask.to_frame.apply([(x, y), (x + width, y), (x, y + height), (x + width, y + height)]) @ (1, 1j)
     limbs = joints[joints[:, 2] > 0.3, :2] @ (1, 1j)
     to_frame, size = grid_around(np.append(corners + _moves(corners, mask.joints, joints), limbs), height_px)
-    return Mask(_sampled(mask, joints, to_frame, size), to_frame, joints)
+    return Mask(cv2.GaussianBlur(_sampled(mask, joints, to_frame, size), (0, 0), 1.0), to_frame, joints)
 
 
 @dataclass
 class _Past:
     height_px: float
     given: Mask | None = None  # the network's last
-    steady: Mask | None = None
+    anchored: Mask | None = None
     given_s: float = -math.inf
 
 
@@ -102,19 +101,13 @@ class Shapes:
     def _of_network(self, pose: Pose, past: _Past, tableau: Tableau) -> Mask | None:
         if pose.mask and pose.mask is not past.given:
             # Smoothed joints lag those that the mask was made for. It is right as it is on its own frame.
-            seen = next(
-                (one for one in (tableau.update.people if tableau.update else ()) if one.mask is pose.mask), None
+            people = tableau.update.people if tableau.update else ()
+            joints = next(
+                (one.keypoints[: len(KEYPOINTS)] for one in people if one.mask is pose.mask), pose.mask.joints
             )
-            joints = seen.keypoints[: len(KEYPOINTS)] if seen else pose.mask.joints
-            new = bent(Mask(pose.mask.cover, pose.mask.to_frame, joints), joints, past.height_px)
-            cover = cv2.GaussianBlur(new.cover, (0, 0), 1.0)
-            if past.steady and tableau.time_s - past.given_s < _KEPT_S:
-                old = _sampled(past.steady, joints, new.to_frame, Size(*cover.shape[::-1]))
-                cover = cv2.addWeighted(cover, 1 - _OLD_SHARE, old, _OLD_SHARE, 0)
-            past.given, past.steady = pose.mask, Mask(cover, new.to_frame, joints)
+            past.given, past.anchored = pose.mask, replace(pose.mask, joints=joints)
         if pose.mask:
             past.given_s = tableau.time_s
-        if not past.steady or tableau.time_s - past.given_s > _KEPT_S:
+        if not past.anchored or tableau.time_s - past.given_s > _KEPT_S:
             return None
-        joints = pose.keypoints[: len(KEYPOINTS)]
-        return past.steady if np.array_equal(joints, past.steady.joints) else bent(past.steady, joints, past.height_px)
+        return _bent(past.anchored, pose.keypoints[: len(KEYPOINTS)], past.height_px)

@@ -8,7 +8,7 @@
         {"NAME": "maskImage", "TYPE": "image"},
         {"NAME": "delay", "TYPE": "float", "DEFAULT": 0.14, "MIN": 0.04, "MAX": 0.6, "LABEL": "Seconds between echoes"},
         {"NAME": "spread", "TYPE": "float", "DEFAULT": 0.5, "MIN": 0, "MAX": 1, "LABEL": "How far they drift to the sides"},
-        {"NAME": "fill", "TYPE": "float", "DEFAULT": 0.5, "MIN": 0, "MAX": 1, "LABEL": "From outlines to solid figures"},
+        {"NAME": "fill", "TYPE": "float", "DEFAULT": 0.38, "MIN": 0, "MAX": 1, "LABEL": "From outlines to solid figures"},
         {"NAME": "young", "TYPE": "color", "DEFAULT": [0.1, 0.8, 1.0, 1], "LABEL": "The newest echo's colour"},
         {"NAME": "old", "TYPE": "color", "DEFAULT": [1.0, 0.1, 0.55, 1], "LABEL": "The oldest echo's colour"},
         {"NAME": "dim", "TYPE": "float", "DEFAULT": 0.8, "MIN": 0, "MAX": 1, "LABEL": "How much the room is dimmed"}

@@ -88,8 +88,8 @@ void main() {
         float cover = IMG_THIS_PIXEL(maskImage).r;
         vec2 smoke = IMG_THIS_PIXEL(dye).rg, beside = IMG_NORM_PIXEL(dye, uv + to_uv * vec2(-0.003, 0.005)).rg;
         float lit = clamp(1.0 + 4.5 * dot(smoke - beside, vec2(1.0)), 0.45, 1.9);  // from the top left
-        vec3 added = (calm.rgb * smoke.r + stirred.rgb * smoke.g) * 3.0 * lit + vec3(0.3, 0.5, 0.4) * dot(smoke, smoke);
-        added *= 1.0 - cover * mix(0.55, 0.93, smoothstep(0.55, 0.95, IMG_THIS_PIXEL(body).r));
+        vec3 added = (calm.rgb * smoke.r + stirred.rgb * smoke.g * 1.6) * 3.0 * lit + vec3(0.3, 0.5, 0.4) * dot(smoke, smoke);
+        added *= 1.0 - cover * mix(0.86, 0.95, smoothstep(0.55, 0.95, IMG_THIS_PIXEL(body).r));
         vec3 colour = 1.0 - (1.0 - picture.rgb * picture.a * (1.0 - dim * (1.0 - cover))) * exp(-added);
         float alpha = max(picture.a, max(colour.r, max(colour.g, colour.b)));
         gl_FragColor = vec4(colour / max(alpha, 0.004), alpha);

@@ -8,7 +8,7 @@ import numpy as np
 
 from posedemo.config import Config, Look
 from posedemo.draw.body import drawn_mask
-from posedemo.draw.motion import FOLLOWED, Motion
+from posedemo.draw.motion import FOLLOWED, LimbHistory
 from posedemo.draw.shapes import Shapes
 from posedemo.draw.tableau import Tableau
 from posedemo.frame import Frame
@@ -58,17 +58,11 @@ def test_a_networks_mask_follows_each_limb_until_the_next_one():
     assert shown(shapes, 0.3, replace(later, mask=mask), body="drawn").sum() < 0.85 * moved.sum()
 
 
-def test_a_shivering_edge_is_steadied():
-    masks, shapes = [drawn_mask(person(), 0.3, height_px) for height_px in (440, 470)], Shapes()
-    covers = [shown(shapes, step / 30, replace(person(), mask=replace(masks[step % 2]))) for step in range(6)]
-    assert 0 < (covers[-1] ^ covers[-2]).sum() < 0.7 * (covered(masks[0]) ^ covered(masks[1])).sum()
-
-
 def test_a_trail_stays_round_at_five_inferences_a_second():
     def circling(time_s):
         return [person(left_wrist=(450 + 100 * np.cos(5 * time_s), 200 + 100 * np.sin(5 * time_s), 0.9))]
 
-    motion, look = Motion(), Look(effects=frozenset({"trails"}))
+    motion, look = LimbHistory(), Look(effects=frozenset({"trails"}))
     for step in range(6, 90):
         if step % 6 == 0:
             update = Update(Result(Frame(SIZE, None, step / 30 - 0.2), []), Config(), people=circling(step / 30 - 0.2))

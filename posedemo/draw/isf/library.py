@@ -85,7 +85,7 @@ class Compiled(Owner):
             self.enter_context(parts.pop_all())
 
 
-class Library:
+class ShaderLibrary:
     def __init__(self) -> None:
         self._compiled: dict[Path, Compiled] = {}
         self._stamps: dict[Path, object] = {}

@@ -51,7 +51,7 @@ def _typed(kind: str, value: Constant) -> object:
     return float(value) if kind == "float" else round(value) if kind == "long" else int(value >= 0.5)
 
 
-class Passes:
+class ShaderPasses:
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
         self._buffers: dict[tuple[str, bool], list[Target]] = {}  # what was written last comes first

@@ -13,9 +13,12 @@ _BADGE = 21  # its height, in units of layout
 
 
 def _heeded(gesture: str, config: Config) -> bool:
-    """Where the config gives some gestures a use, a ring for another would promise what never comes."""
+    """Where the config gives some gestures a use, a ring for another would promise what never comes.
+
+    Where it gives none a use, rings only show the tracking off, as the skeleton does, and go with it.
+    """
     named = {*config.actions.on, *(rule.gesture for rule in config.outputs.midi_map)}
-    return gesture in named or named.isdisjoint(GESTURES)
+    return gesture in named or (named.isdisjoint(GESTURES) and config.look.skeleton)
 
 
 class Holds(Layer):

@@ -9,8 +9,8 @@ from pathlib import Path
 from posedemo.config import Look
 from posedemo.draw.canvas import Owner
 from posedemo.draw.dials import Dials
-from posedemo.draw.isf.library import Compiled, Library
-from posedemo.draw.isf.passes import Passes
+from posedemo.draw.isf.library import Compiled, ShaderLibrary
+from posedemo.draw.isf.passes import ShaderPasses
 from posedemo.draw.layer import Drawing
 from posedemo.draw.palette import rgb
 from posedemo.draw.shapes import Shapes
@@ -30,20 +30,20 @@ def ground(look: Look) -> tuple[float, ...]:
     return (*rgb(look.background if isinstance(look.background, str) else "#000000"), 1.0)
 
 
-class Stage(Owner):
-    def __init__(self, tools: Tools, library: Library) -> None:
+class Easel(Owner):
+    def __init__(self, tools: Tools, library: ShaderLibrary) -> None:
         super().__init__()
         self.dials, self.shapes = Dials(), Shapes()
         self.filmed = False  # its textures may hold camera pixels
         self._tools, self._library = tools, library
         self._targets: dict[str, Target] = {}
-        self._running: dict[tuple[Path, int], Passes] = {}
+        self._running: dict[tuple[Path, int], ShaderPasses] = {}
         self._complaints: set[Path] = set()
         self._made_for: object = None
         self.callback(self.forget)
 
     def forget(self) -> None:
-        parts: list[Target | Passes] = [*self._targets.values(), *self._running.values()]
+        parts: list[Target | ShaderPasses] = [*self._targets.values(), *self._running.values()]
         for part in parts:
             part.close()
         self._targets, self._running, self._made_for, self.filmed = {}, {}, None, False
@@ -82,7 +82,7 @@ class Stage(Owner):
                 compiled = self._library.get(key[0])
                 if "maskImage" in compiled.isf.pictures:
                     mask = mask or self._mask(drawing)
-                self._run(self._running.setdefault(key, Passes(self._tools)), compiled, drawing, mask)
+                self._run(self._running.setdefault(key, ShaderPasses(self._tools)), compiled, drawing, mask)
                 self._complaints.discard(key[0])
             except DisplayError:
                 raise
@@ -97,7 +97,7 @@ class Stage(Owner):
             self._tools.body(drawing.canvas, shape.mask, drawing.shown.to_canvas)
         return target.texture
 
-    def _run(self, passes: Passes, compiled: Compiled, drawing: Drawing, mask: Texture | None) -> None:
+    def _run(self, passes: ShaderPasses, compiled: Compiled, drawing: Drawing, mask: Texture | None) -> None:
         isf, tools, size, look = compiled.isf, self._tools, drawing.canvas.size, drawing.tableau.look
         values = {
             name: self.dials.value(f"{isf.path.stem}.{name}", parameter, name in isf.in_pixels, by_name=True)
