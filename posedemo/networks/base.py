@@ -31,7 +31,8 @@ class Stage:
     graph: Graph
     black: float  # the real values that pixels 0 and 255 become
     white: float
-    smear: bool = False  # beyond the frame, its edge goes on in place of black
+    smear: bool = False  # beyond the frame, its edge goes on
+    beyond: int = 0  # or else this level of grey, from 0 to 255
     scaling_known: bool = True  # or else black and white are a guess, until an engine has tried them on the sample
 
     @cached_property
@@ -65,7 +66,9 @@ class Stage:
             image, to_input = image[::step, ::step], Transform.zoom(step, step).then(to_input)
         border, flip = cv2.BORDER_REPLICATE if self.smear else cv2.BORDER_CONSTANT, self._bytes_flip
         into = scratch if flip is None else tensor.view(np.uint8)
-        pixels = cv2.warpAffine(image, to_input.by_index, self.size, into, borderMode=border)
+        pixels = cv2.warpAffine(
+            image, to_input.by_index, self.size, into, borderMode=border, borderValue=(self.beyond,) * 3
+        )
         if flip:
             np.bitwise_xor(pixels, np.uint8(flip), out=pixels)
         elif tensor.dtype == np.float32:  # the same as the table, in a third of the time

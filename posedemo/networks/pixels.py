@@ -32,11 +32,15 @@ def _centres_levels(graph: Graph) -> bool:
 
 
 def scaled(stage: Stage, scaling: str) -> Stage:
-    graph = stage.graph
+    graph, black, white = _scaled(stage.graph, scaling)
+    return replace(stage, graph=graph, black=black, white=white, scaling_known=True)
+
+
+def _scaled(graph: Graph, scaling: str) -> tuple[Graph, float, float]:
     if scaling in _RANGES:
-        return Stage(graph, *_RANGES[scaling])
+        return graph, *_RANGES[scaling]
     if graph.input.dtype != "float32" or graph.calls_subgraphs:  # the three colours' mean has to serve
-        return Stage(graph, *((np.array([0, 255]) - _MEAN.mean()) / _DEVIATION.mean()).tolist())
+        return graph, float(-_MEAN.mean() / _DEVIATION.mean()), float((255 - _MEAN.mean()) / _DEVIATION.mean())
     # Preparing treats the colours alike, so the graph does this itself, on whichever delegate.
     levels, mean, centred, factor = range(len(graph.tensors), len(graph.tensors) + 4)
     tensors = [
@@ -50,4 +54,4 @@ def scaled(stage: Stage, scaling: str) -> Stage:
         Operator("SUB", (levels, mean), (centred,), plain, "SubOptions"),
         Operator("MUL", (centred, factor), graph.inputs, plain, "MulOptions"),
     ]
-    return Stage(Graph([*graph.tensors, *tensors], [*operators, *graph.operators], (levels,), graph.outputs), 0, 255)
+    return Graph([*graph.tensors, *tensors], [*operators, *graph.operators], (levels,), graph.outputs), 0, 255
