@@ -1,46 +1,70 @@
-"""Changes a TOML file's text in place, so that its comments and layout stay."""
+"""Changes a TOML file's text, and leaves its comments and layout.
+
+tomlkit counts the comments above a heading to the table before, and gathers [[zone]]s that stand apart. So it is
+given one section at a time.
+"""
 
 from __future__ import annotations
 
+import io
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+import tomli
 import tomlkit
-from tomlkit.container import Container
-from tomlkit.items import AoT, Array, Table
+from tomlkit.items import Array
 
 from posedemo.config.fields import Edits
 from posedemo.config.loading import put
 from posedemo.config.saved import locate
 
-_GONE = "\0"  # after a heading that is to go. No TOML has one.
+
+@dataclass(eq=False)
+class _Section:
+    code: str = ""  # from its heading to its last value
+    gap: str = ""  # the comments and blank lines after that
+
+    def fit(self, key: str) -> tuple[bool, int]:
+        """Whether it has the key, and then how much of the key its tables match."""
+        home, name = locate(tomli.loads(self.code), key)
+        return name in home or name.partition(".")[0] in home, len(key) - len(name)
+
+    def set(self, key: str, value: object) -> None:
+        home, name = locate(document := tomlkit.parse(self.code), key)
+        if isinstance(array := home.get(name), Array) and isinstance(value, list):
+            _set_items(array, value)
+        else:
+            put(document, key, value)
+        self.code = tomlkit.dumps(document)
 
 
 def with_edits(text: str, edits: Edits) -> str:
+    sections = _sections(text)
     for key, value in edits.items():
-        document = tomlkit.parse(text if text.endswith("\n") or not text else f"{text}\n")
-        home, name = locate(document, key)
-        old = home.get(name)
-        if isinstance(old, AoT) and isinstance(value, list):
-            _set_tables(old, name, value)
-        elif isinstance(old, Array) and isinstance(value, list):
-            _set_items(old, value)
-        elif old is not None or value is None or (home is document and "." in name) or not _follow(home, {name: value}):
-            put(document, key, value)
-        text = tomlkit.dumps(document).replace(f"[[{name}]]{_GONE}", "")
-    return text
+        best = max(sections, key=lambda section: section.fit(key))  # the first, where none fits
+        if key == "zone" and isinstance(value, list) and not sections[0].fit(key)[0]:
+            _set_zones(sections, value)
+        elif "." not in key or any(best.fit(key)):
+            best.set(key, value)
+        elif value is not None:
+            sections.append(_Section("\n"))
+            sections[-1].set(key, value)
+    return "".join(section.code + section.gap for section in sections)
 
 
-def _follow(table: Any, more: dict[str, Any], heading: str = "") -> bool:
-    """Right under its last line. tomlkit would go below the comments there, which are about the next heading."""
-    if not isinstance(table, Table | Container):
-        return False
-    body = table.value.body if isinstance(table, Table) else table.body
-    lines = [item for key, item in body if key and not isinstance(item, Table | AoT)]
-    text = tomlkit.dumps(more)
-    if not lines or text.startswith("[") or (isinstance(table, Table) and table.is_super_table()):
-        return False
-    lines[-1].trivia.trail += heading + text
-    return True
+def _sections(text: str) -> list[_Section]:
+    sections, statement = [_Section()], ""
+    for line in io.StringIO(text if text.endswith("\n") or not text else f"{text}\n"):
+        with suppress(tomli.TOMLDecodeError):  # the value goes on in the next line
+            if not tomli.loads(statement := statement + line):
+                sections[-1].gap += statement
+            elif statement.lstrip().startswith("["):
+                sections.append(_Section(statement))
+            else:
+                sections[-1] = _Section(sections[-1].code + sections[-1].gap + statement)
+            statement = ""
+    return sections
 
 
 def _set_items(array: Array, values: list[Any]) -> None:
@@ -54,18 +78,19 @@ def _set_items(array: Array, values: list[Any]) -> None:
     del array[len(values) :]
 
 
-def _set_tables(tables: AoT, name: str, values: list[dict[str, Any]]) -> None:
-    """tomlkit counts the comments above a heading to the table before, so one that goes is only emptied."""
-    names, kept = [value["name"] for value in values], list(tables)
-    for table in tables:
-        if len(kept) > len(values) and table.get("name") not in names:
-            kept = [other for other in kept if other is not table]
-            table.trivia.comment_ws, table.trivia.comment, table.trivia.trail = "", "", _GONE
-            for key in list(table):
-                del table[key]
-    for table, value in zip(kept, values, strict=False):
+def _set_zones(sections: list[_Section], values: list[dict[str, Any]]) -> None:
+    kept = [section for section in sections if section.fit("zone")[0]]
+    names = [value["name"] for value in values]
+    for section in list(kept):
+        ((zone,),) = tomli.loads(section.code).values()
+        if len(kept) > len(values) and zone.get("name") not in names:
+            kept.remove(section)
+            section.code = "".join(line for line in io.StringIO(section.code) if line.lstrip().startswith("#"))
+    for section, value in zip(kept, values, strict=False):
+        ((zone,),) = (document := tomlkit.parse(section.code)).values()
         for key, item in value.items():
-            if table.get(spelt := locate(table, key)[1]) != item:
-                table[spelt] = item
-    for value in values[len(kept) :]:
-        _follow(kept[-1], value, f"\n[[{name}]]\n")
+            if zone.get(spelt := locate(zone, key)[1]) != item:
+                zone[spelt] = item
+        section.code = tomlkit.dumps(document)
+    if added := values[len(kept) :]:
+        sections.append(_Section("\n" + tomlkit.dumps({"zone": added})))

@@ -126,7 +126,8 @@ class Routes:
         try:
             return await asyncio.wrap_future(self._remote.put(wish))
         except Mistakes as error:  # they quote what was sent, and name keys, which have no dashes here
-            message = re.sub(r"(?<!\S)--(?=[a-z])", "", error.message)
+            lines = (str(mistake) if mistake.in_value else mistake.cause for mistake in error.found)
+            message = re.sub(r"(?<!\S)--(?=[a-z])", "", "\n".join(lines))
             raise Refusal(403 if isinstance(error, Forbidden) else 400, as_text(hidden(message))) from None
 
 

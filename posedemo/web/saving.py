@@ -17,10 +17,10 @@ import click
 
 from posedemo.config import OPTIONS, Config
 from posedemo.config.edits import cued, offered, uncued
-from posedemo.config.fields import Edits
+from posedemo.config.fields import Edits, Values
 from posedemo.config.inference import SWITCHES
-from posedemo.config.loading import assemble, edited, load, overlaid, parse_file, read_file
-from posedemo.config.saved import Saved
+from posedemo.config.loading import assemble, checked, edited, load, overlaid, parse_file, read_file
+from posedemo.config.saved import Saved, Written
 from posedemo.config.zones import Zone
 from posedemo.errors import OutputError
 from posedemo.remote import State
@@ -157,7 +157,7 @@ def _rewrite(path: Path, content: bytes, edits: Edits) -> bool:
         text = with_edits(content.decode("utf-8-sig").replace("\r\n", "\n"), edits)
         new = (text.replace("\n", "\r\n") if b"\r\n" in content else text).encode()
         meant = edited(parse_file(path, content), edits)
-        if _filled(parse_file(path, new)) != _filled(meant):
+        if _meaning(path, parse_file(path, new)) != _meaning(path, meant):
             return False
         replace_file(path, codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8) + new)
     except (ValueError, click.UsageError):
@@ -169,6 +169,6 @@ def _rewrite(path: Path, content: bytes, edits: Edits) -> bool:
     return True
 
 
-def _filled(table: Mapping[str, object]) -> dict[str, object]:
-    """With its last zone a file loses the key too."""
-    return {key: value for key, value in table.items() if value not in ([], {})}
+def _meaning(path: Path, table: Written) -> Values:
+    """With its last zone or parameter, a file may lose the key too."""
+    return {key: value for key, value in checked(path, table).items() if value not in ((), {})}

@@ -96,6 +96,13 @@ def test_a_comment_stays_with_its_zone_and_new_headings_go_last(file):
     assert file.read_text() == 'mirror = true\nhud = "off"\n# rotate = 90\n\n[theme]\ntitle = "a"\n'
 
 
+def test_zones_that_stand_apart_and_values_that_look_like_headings_stay_in_place(file):
+    text = FILE.replace("# no comment", "[no heading]") + '\n# Added later\n[[zone]]\nname = "b"\n'
+    file.write_text(text + "points = [\n[0, 0],\n[1, 0],\n[1, 1]]\n")
+    save(started(file), {"zone.b": {"points": STAGE["points"]}})
+    assert file.read_text() == f"{text}points = {STAGE['points']}\n"
+
+
 def test_a_file_keeps_its_form_its_mode_and_its_link(file):
     file.write_bytes(FILE.replace("\n", "\r\n").encode("utf-8-sig"))
     file.chmod(0o640)
