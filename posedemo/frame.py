@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from posedemo.geometry import Array, Size
@@ -21,6 +21,7 @@ class Frame:
     file: str | None = None  # a picture's base name
     take: int = 0  # the source raises it at each jump, such as a loop or a reconnection; others ask `shot`
     poses: list[Pose] | None = None  # a replay brings its own
+    sway: Mapping[int, complex] = field(default_factory=dict)  # and what the camera did to them, as in Update
     pass_s: float = 0.0  # the time_s at which a file that loops last began
 
     @property

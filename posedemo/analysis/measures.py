@@ -5,7 +5,7 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from posedemo.analysis.joints import SIDES, Joints, sure_joints, torso_px
 from posedemo.analysis.memory import Memory
@@ -14,6 +14,8 @@ from posedemo.pose import KEYPOINTS
 from posedemo.update import Update
 
 _SPEED_OVER_S = 0.099  # from one frame to the next, a fast camera's speeds would be mostly jitter
+# Energy is played like a fader, so it glides, and one misplaced joint cannot throw it.
+_ENERGY_LAG_S, _ENERGY_STEP, _FASTEST_JOINT = 0.2, 0.35, 10.0
 _ANGLES = {
     f"{side}_{middle}_deg": (f"{side}_{one}", f"{side}_{middle}", f"{side}_{other}")
     for one, middle, other in (
@@ -26,25 +28,29 @@ _ANGLES = {
 }
 _BODY = KEYPOINTS[KEYPOINTS.index("left_shoulder") :]
 
-Past = deque[tuple[float, Joints]]
+
+@dataclass
+class _Course:
+    past: deque[tuple[float, Joints, complex]] = field(default_factory=lambda: deque(maxlen=32))  # with the sway
+    energy: float = 0.0
 
 
 class Measures:
     def __init__(self) -> None:
-        self._pasts: Memory[Past] = Memory(lambda: deque(maxlen=32))
+        self._courses = Memory(_Course)
 
     def __call__(self, update: Update) -> Update:
         frame, measures = update.frame, {}
-        for pose, past in self._pasts.of(update):
-            joints = sure_joints(pose)
+        for pose, course in self._courses.of(update):
+            joints, sway, past = sure_joints(pose), update.sway.get(pose.id, 0j), course.past
             measures[pose.id] = _angles(joints)
             while len(past) > 1 and frame.time_s - past[1][0] >= _SPEED_OVER_S:
                 past.popleft()
             if body_px := torso_px(joints):
                 measures[pose.id] |= _lengths(joints, body_px, frame.size)
-                if past and not frame.still and (step_s := frame.time_s - past[0][0]) >= 1e-3:
-                    measures[pose.id] |= _speeds(past[0][1], joints, body_px * step_s)
-            past.append((frame.time_s, joints))
+                if past and not frame.still and frame.time_s - past[0][0] >= 1e-3:
+                    measures[pose.id] |= _speeds(course, joints, sway, body_px, frame.time_s)
+            past.append((frame.time_s, joints, sway))
         return replace(update, measures=measures)
 
 
@@ -74,10 +80,15 @@ def _lengths(joints: Joints, body_px: float, size: Size) -> dict[str, float]:
     }
 
 
-def _speeds(before: Joints, joints: Joints, unit_px: float) -> dict[str, float]:
-    """`unit_px` is how far one body size a second has taken a joint since `before`."""
-    speeds = {name: abs(joints[name] - before[name]) / unit_px for name in _BODY if name in joints and name in before}
+def _speeds(course: _Course, joints: Joints, sway: complex, body_px: float, time_s: float) -> dict[str, float]:
+    then_s, before, sway_before = course.past[0]
+    unit_px, swayed = body_px * (time_s - then_s), sway - sway_before
+    speeds = {
+        name: abs(joints[name] - before[name] - swayed) / unit_px for name in _BODY if name in joints and name in before
+    }
     measures = {f"{name}_speed": speeds[name] for name in ("left_wrist", "right_wrist") if name in speeds}
     if "shoulders" in before and "hips" in before:
-        measures["energy"] = sum(speeds.values()) / len(speeds)
+        mean = sum(min(speed, _FASTEST_JOINT) for speed in speeds.values()) / len(speeds)
+        change = (mean - course.energy) * -math.expm1(min(course.past[-1][0] - time_s, 0) / _ENERGY_LAG_S)
+        measures["energy"] = course.energy = course.energy + min(max(change, -_ENERGY_STEP), _ENERGY_STEP)
     return measures

@@ -39,7 +39,7 @@ class Sway:
         seen, people = self._people.of(update), self._people.states
         if frame.image is None or frame.still or not people:
             self._shot = None
-            return update
+            return replace(update, sway=frame.sway) if frame.sway else update
         if frame.shot != self._shot:
             self._background, self._shot = _Background(), frame.shot
         scale = max(frame.size) / _LONG_SIDE_PX

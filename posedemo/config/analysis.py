@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import click
 
 from posedemo.config.fields import option
-from posedemo.config.kinds import FRACTION
+from posedemo.config.kinds import FRACTION, Number
 from posedemo.config.zones import MOST_ZONES, Zone, ZoneKind, ZoneName, check_zone_named
 
 __all__ = ["DEFAULT_SMOOTH", "GESTURES", "MEASURES", "AnalysisConfig", "Zone"]
@@ -29,6 +29,14 @@ MEASURES = (
 @dataclass(frozen=True)
 class AnalysisConfig:
     smooth: float = option(DEFAULT_SMOOTH, "0 is off. Default: 0.5.", FRACTION, "0..1", live=True)
+    gesture_hold_s: float = option(
+        0.6,
+        "How long a pose is held before it fires as a gesture. Default: 0.6.",
+        Number(0, 60),
+        "SECONDS",
+        key="gesture-hold",
+        live=True,
+    )
     zones: tuple[Zone, ...] = option(
         (),
         "A polygon, in fractions of the frame. Repeatable.",

@@ -119,7 +119,9 @@ def _parse(line: str) -> tuple[int, Frame]:
     except msgspec.ValidationError as error:
         raise ValueError(f"this is not what --poses writes. {printable(str(error))[:200]}") from None
     size, poses = Size(record.width, record.height), [_pose(person) for person in record.poses]
-    return record.frame or 0, Frame(size, None, record.time, capture_ms=watch.lap_ms(), file=record.file, poses=poses)
+    sway = {person.id: complex(*person.sway) for person in record.poses if person.sway}
+    frame = Frame(size, None, record.time, capture_ms=watch.lap_ms(), file=record.file, poses=poses, sway=sway)
+    return record.frame or 0, frame
 
 
 def _pose(person: PersonRecord) -> Pose:

@@ -23,12 +23,16 @@ _Id = Annotated[int, Meta(ge=0, lt=1 << 31)]
 
 
 class PersonRecord(msgspec.Struct, omit_defaults=True):
-    """Each keypoint is x and y, in pixels of the unmirrored frame, and a score."""
+    """Each keypoint is x and y, in pixels of the unmirrored frame, and a score.
+
+    `sway` is how far the camera's own motion has moved the person so far, in the same pixels.
+    """
 
     id: _Id
     score: _Real
     keypoints: dict[str, tuple[_Real, _Real, _Real]]
     measures: dict[str, float] | None = None
+    sway: tuple[_Real, _Real] | None = None
 
 
 class EventRecord(msgspec.Struct):
@@ -87,4 +91,6 @@ def _person(pose: Pose, update: Update) -> PersonRecord:
     person = PersonRecord(int(pose.id), round(score, 4), dict(zip(pose.names, rows, strict=True)))
     if update.config.outputs.measures:
         person.measures = {name: round(value * 1e4) / 1e4 for name, value in update.measures[pose.id].items()}
+    if sway := update.sway.get(pose.id):
+        person.sway = round(sway.real, 2), round(sway.imag, 2)
     return person

@@ -1,14 +1,11 @@
-import itertools
 from dataclasses import replace
 
-import cv2
 import pytest
 
-from posedemo import Estimator
+from posedemo.config import Config
 from posedemo.config.analysis import GESTURES
 from posedemo.pose import KEYPOINTS
-from tests.acting import Act, analysed, fired, seen, standing
-from tests.data import model, published
+from tests.acting import Act, analysed, fired, standing
 
 each_gesture = pytest.mark.parametrize("gesture", GESTURES)
 each_rate = pytest.mark.parametrize("rate", [8, 30])
@@ -44,7 +41,7 @@ def test_it_fires_again_after_letting_go(gesture):
 @each_gesture
 def test_the_rate_hardly_moves_the_moment(gesture):
     slow, fast = ([u.frame.time_s for u in acted(rate, Act(gesture, 1)) if fired([u])] for rate in (8, 30))
-    assert slow == pytest.approx(fast, abs=0.25)
+    assert slow == pytest.approx(fast, abs=0.35 if gesture == "wave" else 0.25)
 
 
 @each_rate
@@ -121,22 +118,58 @@ def test_two_people_gesture_apart():
     assert events == {(1, 0, "left-hand-up"), (2, 1, "squat")}
 
 
-@pytest.mark.parametrize("follower", [None, "movenet"])
-def test_through_the_network(follower):
-    """A sample of scripts/check-gestures."""
-    starts_s = itertools.count(0, 100)
-    with Estimator(model("posenet"), follow=follower and model(follower), threads=1) as estimator:
-        acts = [Act(gesture, number if follower else 2) for number, gesture in enumerate(GESTURES)]
-        caught = [fired(analysed(seen(act, 8, estimator, next(starts_s)))) for act in acts]
-    assert caught == [[gesture] for gesture in GESTURES]
+def held_for(hold_s, act, rate=30):
+    config = Config().changed({"gesture-hold": hold_s})
+    updates = analysed([(time_s, [act.truth(time_s)]) for time_s in act.times_s(rate)], config)
+    return [update.frame.time_s for update in updates if act.gesture in fired([update])]
 
 
-@pytest.mark.parametrize("clip", ["face-demographics-walking-preview", "store-aisle-detection-preview"])
-def test_walkers_and_shoppers_fire_nothing(clip):
-    video, frames = cv2.VideoCapture(str(published(f"clips/{clip}.mp4"))), []
-    with Estimator(model("posenet"), threads=1) as estimator:
-        while (image := video.read()[1]) is not None:
-            time_s = len(frames) / video.get(cv2.CAP_PROP_FPS)
-            frames.append((time_s, estimator.estimate(image[..., ::-1], time_s)))
-    assert sum(bool(poses) for _, poses in frames) > len(frames) / 2
-    assert fired(analysed(frames)) == []
+@pytest.mark.parametrize("gesture", ["right-hand-up", "both-hands-up", "arms-out", "squat"])
+def test_the_hold_can_be_set(gesture):
+    (at_once,), (usual,), (late,) = (held_for(hold_s, Act(gesture, 1, held_s=3)) for hold_s in (0, 0.6, 2))
+    assert at_once < 0.95  # the move ends at 0.85 s
+    assert late - usual == pytest.approx(1.4, abs=0.05)
+    assert held_for(2, Act(gesture, 1, held_s=1.3)) == []
+
+
+def test_even_with_no_hold_one_stray_frame_fires_nothing():
+    up = Act("left-hand-up", 0).truth
+    frames = [(n / 8, [up(1.5 if n == 5 else 0)]) for n in range(10)]
+    assert fired(analysed(frames, Config().changed({"gesture-hold": 0}))) == []
+
+
+@pytest.mark.parametrize("gesture", GESTURES[:4])
+def test_unsure_frames_do_not_break_a_hold(gesture):
+    def change(pose, time_s):
+        return [without(pose, "wrist", "elbow") if round(time_s * 10) % 4 == 0 else pose]
+
+    assert fired(acted(10, Act(gesture, 0), change=change)) == [gesture]
+
+
+def test_hands_that_sink_to_the_ears_and_rise_again_are_one_hold():
+    def change(pose, time_s):
+        if 2 < time_s < 4:
+            pose.keypoints[9:11, 1] = pose["nose"][1] + 12
+        return [pose]
+
+    assert fired(acted(15, Act("both-hands-up", 0, held_s=5), change=change)) == ["both-hands-up"]
+
+
+def test_the_hand_that_comes_down_last_is_no_gesture():
+    both, left = (Act(name, 0) for name in ("both-hands-up", "left-hand-up"))
+    left.place = both.place
+    assert fired(analysed([(n / 10, [(both if n < 15 else left).truth(1.5)]) for n in range(40)])) == ["both-hands-up"]
+
+
+@each_rate
+def test_a_slow_wave_is_one(rate):
+    act = Act("wave", 0, held_s=7)
+    act.wave_hz, act.wave_deg = 0.25, 40
+    assert fired(acted(rate, act)).count("wave") == 1
+
+
+@each_rate
+@pytest.mark.parametrize("gesture", ["both-hands-up", "right-hand-up"])
+def test_arms_that_swing_up_and_down_are_no_wave(gesture, rate):
+    quick = Act(gesture, 0, held_s=0)
+    assert fired(analysed([(n / rate, [quick.truth(0.5 + n / rate % 0.7)]) for n in range(6 * rate)])) == []

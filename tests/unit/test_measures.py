@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from posedemo import Estimator, sample
 from posedemo.config.analysis import MEASURES
 from posedemo.pose import KEYPOINTS, Pose
-from tests.acting import Act, analysed
+from tests.acting import Act, analysed, standing
 from tests.data import POSENET, published
 
 MOVING = {"left_wrist_speed", "right_wrist_speed", "energy"}
@@ -50,7 +51,24 @@ def test_the_dancers_true_joints(rate, back):
     assert updates[0].measures[1].keys() == set(MEASURES) - MOVING
     for update, (_, earlier) in zip(updates[back:], frames, strict=False):
         for pose, before in zip(update.people, earlier, strict=True):
-            assert update.measures[pose.id] == pytest.approx(expected(pose, before, back / rate), abs=1e-3)
+            measures = update.measures[pose.id]
+            assert measures == pytest.approx(expected(pose, before, back / rate) | {"energy": ANY}, abs=1e-3)
+    speeds = [
+        expected(now[0], then[0], back / rate)["energy"]
+        for (_, now), (_, then) in zip(frames[back:], frames, strict=False)
+    ]
+    energies = [update.measures[1]["energy"] for update in updates[back:]]
+    assert np.mean(energies[rate:]) == pytest.approx(np.mean(speeds[rate:]), rel=0.1)
+
+
+@pytest.mark.parametrize("rate", [8, 30])
+def test_energy_glides_up_and_down_within_a_second(rate):
+    frames = [(n / rate, [standing(320 + 300 * min(max(n / rate - 1, 0), 2))]) for n in range(5 * rate)]
+    energies = np.array([0] + [update.measures[1]["energy"] for update in analysed(frames)[1:]])
+    assert abs(np.diff(energies)).max() < 3 * 20 / 127
+    assert (energies[rate], energies[-1]) == pytest.approx((0, 0), abs=0.05)
+    assert energies[2 * rate] > 2.5
+    assert energies[4 * rate] < 0.6
 
 
 def test_arms_out_reads_as_one_would_say_it():

@@ -1,101 +1,177 @@
-"""Hands up, arms out and the wave. Lengths are in body sizes, from the arm's own shoulder, with y up."""
+"""Hands up and arms out. Lengths are in body sizes, from the arm's own shoulder, with x outward and y up."""
 
 from __future__ import annotations
 
-import itertools
 import math
+from enum import Enum, auto
+from typing import NamedTuple
 
-from posedemo.analysis.joints import SIDES, Joints
-from posedemo.pose import Pose
+from posedemo.analysis.gestures.latch import AGAINST, LET_GO, LIKELY, SHOWN, UNSEEN, Sign
+from posedemo.analysis.gestures.wave import GLITCH_S, Swings
+from posedemo.analysis.joints import SIDES, SURE_SCORE, Joints
+from posedemo.pose import KEYPOINTS
 
-_UP, _STILL_UP = 0.45, 0.25  # a wrist's height: above the eyes, so that a hand at the face or ear is not up
-# PoseNet often loses the wrist of a straight arm, and doubts its elbow. A hold outlasts a wrong guess.
-_ELBOW_LEVEL, _ELBOW_OUT, _FAINT_SCORE = 0.27, 0.12, 0.1
-_OUT, _LEVEL = 0.65, 0.4  # a wrist's reach, and how far from level it may be
-_WAVED, _WAVED_FOREARM = -0.1, 0.15  # a waving wrist's least height, and that above its elbow
-_WAVED_SCORE = 0.4  # a wrist that is barely sure wanders along the forearm
-_SWING, _SWINGS, _SLOWEST_SWING_S = 0.17, 4, 0.7
+# Networks often lose the wrist of a straight arm, or fold it back, and then doubt its elbow too.
+_CLEAR_SCORE, _FAINT_SCORE = 0.45, 0.12
+_UP, _STILL_UP, _DOWN = 0.45, 0.25, 0.05  # a wrist's height; up is above the eyes, so not at the face or an ear
+_OUT, _FAINTLY_OUT, _LEVEL = 0.65, 0.55, 0.4  # a wrist's reach, and how far from level it may be
+_ELBOW_OUT, _ELBOW_LEVEL = 0.12, 0.25
+_ELBOW_DROOP, _WRIST_DROOP = 0.12, 0.02  # those of hands at the chest hang a little
+_EDGE_ON = 0.2  # shoulders closer than this face neither way
+_RECALLED_S = 0.6  # for so long, a lost arm is taken to be where it was
+
+
+class _Posture(Enum):
+    UP = auto()
+    HALF_UP = auto()
+    OUT = auto()
+    ELBOW_OUT = auto()  # and the forearm is not to be made out
+    LOW = auto()
+    UNSURE = auto()
+
+
+UP, HALF_UP, OUT, ELBOW_OUT, LOW, UNSURE = _Posture
+
+
+class _Joint(NamedTuple):
+    x: float
+    y: float
+    score: float
 
 
 class _Arm:
     def __init__(self, side: str) -> None:
-        self.posture: str | None = None  # up, out or low
-        self.swings, self.swung = 0, False  # moves of the raised wrist from side to side, and whether just now
-        self._names = f"{side}_shoulder", f"{side}_elbow", f"{side}_wrist"
-        self._low = self._high = math.nan  # the ends of the wrist's way since the last swing
-        self._heading, self._swung_s = 0, 0.0
+        self.posture = UNSURE
+        self.down = False  # the hand is below the shoulder
+        self.clear = False
+        self.spent = False  # it has made a gesture, and is still raised
+        self.swings = Swings()
+        self.was_s = dict.fromkeys(_Posture, -math.inf)  # when it last had each
+        self._rows = [KEYPOINTS.index(f"{side}_{part}") for part in ("shoulder", "elbow", "wrist")]
 
-    def see(self, pose: Pose, joints: Joints, body_px: float, time_s: float) -> None:
-        shoulder, elbow, wrist = joints[self._names[0]], joints.get(self._names[1]), joints.get(self._names[2])
-        if wrist is None and elbow is None and (faint := pose[self._names[1]])[2] >= _FAINT_SCORE:
-            elbow = complex(*faint[:2])
-        elbow = None if elbow is None else (elbow - shoulder).conjugate() / body_px
-        wrist = None if wrist is None else (wrist - shoulder).conjugate() / body_px
-        outward = math.copysign(1, (shoulder - joints["shoulders"]).real)
-        self.posture, self.swung = _posture(elbow, wrist, outward, self.posture), False
-        if time_s - self._swung_s > _SLOWEST_SWING_S:
-            self.swings, self._heading, self._swung_s, self._low, self._high = 0, 0, time_s, math.nan, math.nan
-        raised = wrist is not None and wrist.imag > _WAVED and (elbow is None or (wrist - elbow).imag > _WAVED_FOREARM)
-        if raised and pose[self._names[2]][2] >= _WAVED_SCORE:
-            # From the middle, since networks swap the shoulders of someone seen from the side.
-            self._count_swings((joints[self._names[2]] - joints["shoulders"]).real / body_px, time_s)
+    def see(self, rows: list[list[float]], middle: complex, body_px: float, time_s: float, turned: bool) -> None:
+        (x, y, _), *others = (rows[at] for at in self._rows)
+        outward = math.copysign(1, x - middle.real)
+        elbow, wrist = (_Joint((u - x) * outward / body_px, (y - v) / body_px, score) for u, v, score in others)
+        self.posture = _posture(elbow, wrist, self.posture)
+        self.was_s[self.posture] = time_s
+        self.clear = wrist.score >= _CLEAR_SCORE or (elbow.score >= _CLEAR_SCORE and abs(elbow.y) > _ELBOW_LEVEL)
+        self.down = self.posture in (OUT, LOW) and (wrist.y if wrist.score >= SURE_SCORE else elbow.y) < _DOWN
+        self.spent &= not self.down
+        # From the middle, since networks swap the shoulders of someone seen from the side.
+        hand = complex((others[1][0] - middle.real) / body_px, wrist.y)
+        self.swings.see(
+            hand, wrist.y - elbow.y if elbow.score >= SURE_SCORE else None, 0 if turned else wrist.score, time_s
+        )
 
-    def _count_swings(self, x: float, time_s: float) -> None:
-        self._low, self._high = min(x, self._low), max(x, self._high)
-        for heading, way in ((1, x - self._low), (-1, self._high - x)):
-            if way >= _SWING and heading != self._heading:
-                self.swings, self.swung = self.swings + 1, True
-                self._heading, self._swung_s, self._low, self._high = heading, time_s, x, x
-                break
+
+def _posture(elbow: _Joint, wrist: _Joint, before: _Posture) -> _Posture:
+    slack = 0.1 * (before is OUT)
+    level = abs(wrist.y) < _LEVEL + slack
+    if wrist.score >= SURE_SCORE and wrist.y > (_STILL_UP if before is UP else _UP):
+        return UP
+    if wrist.score >= _CLEAR_SCORE:
+        return OUT if level and wrist.x > _OUT - slack else HALF_UP if wrist.y > _DOWN else LOW
+    if elbow.score >= _FAINT_SCORE and elbow.x > _ELBOW_OUT and -_ELBOW_DROOP <= elbow.y <= _ELBOW_LEVEL:
+        if before is UP and elbow.y > 0.1:
+            return UP
+        reaches = level and wrist.x > _FAINTLY_OUT and wrist.y > -_WRIST_DROOP and wrist.score >= _FAINT_SCORE
+        return OUT if reaches else ELBOW_OUT
+    if elbow.y > (0 if before is UP else _ELBOW_LEVEL) and elbow.score >= (
+        _FAINT_SCORE if before is UP else SURE_SCORE
+    ):
+        return UP if wrist.score < SURE_SCORE or before is UP else HALF_UP
+    if wrist.score >= SURE_SCORE:
+        return HALF_UP if wrist.y > _DOWN else LOW
+    return LOW if elbow.score >= SURE_SCORE and elbow.y < -_ELBOW_LEVEL else UNSURE
 
 
 class Arms:
     def __init__(self) -> None:
-        self.wave_progress = 0.0
-        self._arms = {side: _Arm(side) for side in SIDES}
-        self._waved = False  # and a hand is still up, which is then no gesture of its own
+        self._left, self._right = self._arms = [_Arm(side) for side in SIDES]
+        self._facing, self._faced_s = 0.0, -math.inf  # the way, and when last
 
     @property
-    def swung(self) -> list[str]:
-        return [side for side, arm in self._arms.items() if arm.swung]
+    def wave_progress(self) -> float:
+        return max(self._left.swings.progress, self._right.swings.progress)
 
-    def doing(self, pose: Pose, joints: Joints, body_px: float, time_s: float) -> dict[str, bool | None]:
-        left, right = self._arms.values()
-        left.see(pose, joints, body_px, time_s)
-        right.see(pose, joints, body_px, time_s)
-        # Raising an arm makes a swing too, so the first shows nothing.
-        self.wave_progress = min((max(left.swings, right.swings, 1) - 1) / (_SWINGS - 1), 1)
-        waving, postures = self.wave_progress == 1, (left.posture, right.posture)
-        self._waved = waving or (self._waved and "up" in postures)
-        return {**_POSTURES[("low", "low") if self._waved else postures], "wave": waving}
+    def signs(self, rows: list[list[float]], joints: Joints, body_px: float, time_s: float) -> dict[str, Sign]:
+        """`rows` are the pose's keypoints, the unsure ones too."""
+        left, right = self._arms
+        width = (joints["left_shoulder"] - joints["right_shoulder"]).real / body_px
+        turned = width * self._facing < -_EDGE_ON
+        if not turned:
+            self._facing, self._faced_s = self._facing or math.copysign(1, width), time_s
+        elif time_s - self._faced_s > GLITCH_S:  # the hand of someone who spins goes to and fro too
+            self._facing, self._faced_s = -self._facing, time_s
+            self.forget_swings()
+        for arm in self._arms:
+            arm.see(rows, joints["shoulders"], body_px, time_s, turned)
+            arm.spent |= arm.swings.progress == 1
+        return {
+            "left-hand-up": _one_up(left, right, time_s),
+            "right-hand-up": _one_up(right, left, time_s),
+            "both-hands-up": _both_up(left, right, time_s),
+            "arms-out": _out(left, right, time_s),
+            "wave": _wave(left.swings, right.swings),
+        }
+
+    def forget_swings(self) -> None:
+        for arm in self._arms:
+            arm.swings.forget()
+
+    def spend(self) -> None:
+        """Both hands have been raised, so the one that comes down last is no gesture of its own."""
+        self._left.spent = self._right.spent = True
 
 
-def _posture(elbow: complex | None, wrist: complex | None, outward: float, before: str | None) -> str | None:
-    if wrist is not None:
-        if wrist.imag > (_STILL_UP if before == "up" else _UP):
-            return "up"
-        slack = 0.1 * (before == "out")
-        return "out" if wrist.real * outward > _OUT - slack and abs(wrist.imag) < _LEVEL + slack else "low"
-    if elbow is None:
-        return None
-    if abs(elbow.imag) > _ELBOW_LEVEL or (before == "up" and elbow.imag > 0):
-        return "up" if elbow.imag > 0 else "low"
-    return "out" if elbow.real * outward > _ELBOW_OUT else None
+def _lately(arm: _Arm, time_s: float, *postures: _Posture) -> bool:
+    return any(time_s - arm.was_s[posture] <= _RECALLED_S for posture in postures)
 
 
-def _is(wanted: str, *postures: str | None) -> bool | None:
-    if any(posture not in (wanted, None) for posture in postures):
-        return False
-    return None if None in postures else True
+def _wave(*hands: Swings) -> Sign:
+    if any(hand.progress == 1 for hand in hands):
+        return SHOWN
+    if any(hand.count for hand in hands):
+        return AGAINST
+    return UNSEEN if any(hand.waved for hand in hands) else LET_GO
 
 
-# What is being done, by the postures of the left and the right arm.
-_POSTURES = {
-    (left, right): {
-        "left-hand-up": right != "up" and _is("up", left),
-        "right-hand-up": left != "up" and _is("up", right),
-        "both-hands-up": _is("up", left, right),
-        "arms-out": _is("out", left, right),
-    }
-    for left, right in itertools.product(("up", "out", "low", None), repeat=2)
-}
+def _one_up(arm: _Arm, other: _Arm, time_s: float) -> Sign:
+    if arm.down:
+        return LET_GO
+    if arm.posture in (UNSURE, ELBOW_OUT):
+        return UNSEEN
+    rising = other.posture is UP or (not other.down and _lately(other, time_s, UP))
+    alone = arm.posture is UP and not (rising or arm.spent or arm.swings.may_be_waving)
+    return (SHOWN if other.down or other.posture is UNSURE else LIKELY) if alone else AGAINST
+
+
+def _both_up(left: _Arm, right: _Arm, time_s: float) -> Sign:
+    if left.down and right.down:
+        return LET_GO
+    if left.down or right.down:
+        return LET_GO if (left if left.down else right).clear else UNSEEN
+    if any(arm.swings.just_turned for arm in (left, right)) or (left.swings.waved and right.swings.waved):
+        return AGAINST
+    if left.posture is right.posture is UP:
+        return SHOWN
+    if any(arm.clear and arm.posture is not UP for arm in (left, right)):
+        return AGAINST
+    raised = UP in (left.posture, right.posture) and _lately(left, time_s, UP) and _lately(right, time_s, UP)
+    return LIKELY if raised else UNSEEN
+
+
+def _out(left: _Arm, right: _Arm, time_s: float) -> Sign:
+    arms = left, right
+    if any(arm.clear and arm.posture not in (OUT, ELBOW_OUT) for arm in arms):
+        return LET_GO
+    level = [arm.posture in (OUT, ELBOW_OUT) for arm in arms]
+    if not any(level):
+        return UNSEEN if left.posture is right.posture is UNSURE else AGAINST
+    # Elbows alone may as well be those of hands at the chest.
+    if not (_lately(left, time_s, OUT) or _lately(right, time_s, OUT)):
+        return UNSEEN
+    if all(level):
+        return SHOWN
+    return LIKELY if all(_lately(arm, time_s, OUT, ELBOW_OUT) for arm in arms) else UNSEEN

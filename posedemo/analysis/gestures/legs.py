@@ -1,4 +1,4 @@
-"""The squat and the jump. Lengths are in body sizes."""
+"""The squat and the jump. Lengths are in body sizes, and heights are those that a fixed camera would give."""
 
 from __future__ import annotations
 
@@ -6,82 +6,137 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from posedemo.analysis.joints import Joints
+from posedemo.analysis.gestures.latch import LET_GO, SHOWN, UNSEEN, Sign
+from posedemo.analysis.joints import sure_joints
+from posedemo.pose import Pose
 
 _UPRIGHT, _BENT = 0.8, 0.68  # of the thigh's height when they stood, which depends on the camera's angle
 _SHORTEST_THIGH = 0.45
 _SINK, _SINKS_WITHIN_S, _STANCES = 0.35, 3.0, 15
-_RISE, _RISE_OF_TORSO, _FALL = 0.18, 0.3, 0.15  # where no leg is seen, it takes more
-_RISES_WITHIN_S, _LANDS_WITHIN_S = 0.35, 0.7
+
+_RISE, _RISE_OF_KNEES, _RISE_OF_FEET, _FALL, _FALL_OF_KNEES = 0.25, 0.18, 0.18, 0.21, 0.12
+_HIGH, _HIGH_FOR_KNEES = 0.4, 0.25  # with these, the feet need only half; without feet in view it takes them
+_RISES_WITHIN_S, _FALLS_WITHIN_S = 0.45, 0.4
+_FASTEST = 10.0  # a second, which is 5 m/s; beyond it the pose has leapt, and not the person
+_LONGEST_GAP_S = 0.3
+_SWAY_LEFT = 0.3  # of the camera's motion, which nearness and blur may leave in the heights
 
 
-def _lower(joints: Joints, part: str) -> float | None:
-    """The y of the lower of a pair, so that a lifted leg counts for nothing."""
-    left, right = joints.get(f"left_{part}"), joints.get(f"right_{part}")
-    return None if left is None or right is None else max(left.imag, right.imag)
+class Heights(NamedTuple):
+    """Pixels above the frame's top. Of knees and ankles the lower, so that a lifted leg counts for nothing."""
 
-
-class _Stance(NamedTuple):
     time_s: float
-    shoulders_y: float
-    hips_y: float
-    thigh_px: float  # from the hips down to the knees
+    shoulders: float
+    hips: float
+    knees: float | None
+    ankles: float | None
+    sway: float
+
+    @staticmethod
+    def of(pose: Pose, sway_px: float, time_s: float) -> Heights | None:
+        joints = sure_joints(pose)
+
+        def lower(part: str) -> float | None:
+            left, right = joints.get(f"left_{part}"), joints.get(f"right_{part}")
+            return None if left is None or right is None else sway_px - max(left.imag, right.imag)
+
+        knees, ankles = lower("knee"), lower("ankle")
+        # Swinging arms blur the shoulders just as someone jumps. Sure legs vouch for them.
+        if "hips" not in joints or ("shoulders" not in joints and None in (knees, ankles)):
+            return None
+        shoulders = sway_px - (pose["left_shoulder"][1] + pose["right_shoulder"][1]) / 2
+        return Heights(time_s, shoulders, sway_px - joints["hips"].imag, knees, ankles, sway_px)
+
+    @property
+    def thigh(self) -> float:
+        assert self.knees is not None
+        return self.hips - self.knees
+
+    def above(self, other: Heights) -> float:
+        """By how much all of the torso is."""
+        return min(self.shoulders - other.shoulders, self.hips - other.hips)
 
 
 class Squat:
     """It starts from standing, so someone who is seated when first seen does not squat."""
 
     def __init__(self) -> None:
-        self._past: deque[_Stance] = deque(maxlen=_STANCES)
-        self._stood: _Stance | None = None  # before the squat under way
+        self._past: deque[Heights] = deque(maxlen=_STANCES)
+        self._stood: Heights | None = None  # before the squat under way
 
-    def doing(self, joints: Joints, body_px: float, time_s: float) -> bool | None:
-        if "hips" not in joints or (knees_y := _lower(joints, "knee")) is None:
-            return None
-        now = _Stance(time_s, joints["shoulders"].imag, joints["hips"].imag, knees_y - joints["hips"].imag)
-        if not self._past or time_s - self._past[-1].time_s >= _SINKS_WITHIN_S / _STANCES:
+    def sign(self, now: Heights, body_px: float) -> Sign:
+        if now.knees is None:
+            return UNSEEN
+        if not self._past or now.time_s - self._past[-1].time_s >= _SINKS_WITHIN_S / _STANCES:
             self._past.append(now)
-        if self._stood and now.thigh_px < _UPRIGHT * self._stood.thigh_px:
-            return now.thigh_px < _BENT * self._stood.thigh_px or None
-        least_px = max(now.thigh_px / _BENT, _SHORTEST_THIGH * body_px)
-        sunk_from = (
-            then
-            for then in self._past
-            if then.thigh_px > least_px
-            and min(now.shoulders_y - then.shoulders_y, now.hips_y - then.hips_y) > _SINK * body_px
-            and time_s - then.time_s <= _SINKS_WITHIN_S
-        )
+        thigh_px = now.thigh
+        if self._stood and thigh_px < _UPRIGHT * self._stood.thigh:
+            return SHOWN if thigh_px < _BENT * self._stood.thigh else UNSEEN
+        least_px = max(thigh_px / _BENT, _SHORTEST_THIGH * body_px)
+        sunk_from = (then for then in self._past if then.thigh > least_px and _sank(then, now, body_px))
         self._stood = next(sunk_from, None)
-        return self._stood is not None
+        return SHOWN if self._stood else LET_GO
+
+
+def _sank(then: Heights, now: Heights, body_px: float) -> bool:
+    return then.above(now) > _SINK * body_px and now.time_s - then.time_s <= _SINKS_WITHIN_S
 
 
 class Jump:
     """All of the body rises quickly, and comes down again. Someone who walks away only rises."""
 
     def __init__(self) -> None:
-        self._past: deque[tuple[float, dict[str, float]]] = deque(maxlen=64)
-        self._top: dict[str, float] = {}  # while in the air
-        self._took_off_s = -math.inf
+        self.aloft = False
+        self._past: deque[Heights] = deque(maxlen=128)
 
-    def doing(self, joints: Joints, body_px: float, time_s: float) -> bool | None:
-        if "hips" not in joints:
-            return None
-        ys = {"shoulder": joints["shoulders"].imag, "hip": joints["hips"].imag}
-        ys |= {part: y for part in ("knee", "ankle") if (y := _lower(joints, part)) is not None}
+    def sign(self, now: Heights, body_px: float) -> Sign:
         past = self._past
-        past.append((time_s, ys))
-        while len(past) > 1 and time_s - past[1][0] >= _RISES_WITHIN_S:
+        if past and not _follows(past[-1], now, body_px):
+            past.clear()
+        past.append(now)
+        while now.time_s - past[0].time_s > _RISES_WITHIN_S + _FALLS_WITHIN_S:
             past.popleft()
-        if self._top and time_s - self._took_off_s <= _LANDS_WITHIN_S:
-            self._top = ys if ys["hip"] < self._top["hip"] else self._top
-            if landed := _least_rise(ys, self._top) > _FALL * body_px:
-                self._top = {}
-            return landed
-        before = past[0][1]
-        least = _RISE if len(before.keys() & ys.keys()) > 2 else _RISE_OF_TORSO
-        self._top, self._took_off_s = ys if _least_rise(before, ys) > least * body_px else {}, time_s
-        return False
+        top = max(past, key=lambda each: each.hips if now.time_s - each.time_s <= _FALLS_WITHIN_S else -math.inf)
+        rising = [each for each in past if 0 < top.time_s - each.time_s <= _RISES_WITHIN_S + 1e-6]
+        start = min(rising, key=lambda each: each.hips, default=top)
+        margin_px = _SWAY_LEFT * abs(top.sway - start.sway)
+        flight = [each for each in past if each.time_s >= start.time_s]
+        self.aloft = top.above(start) > _RISE * body_px + margin_px and _took_off(flight, top, body_px, margin_px)
+        if self.aloft and _fell(top, now, body_px):
+            past.clear()
+            past.append(now)
+            return SHOWN
+        return LET_GO
 
 
-def _least_rise(low: dict[str, float], high: dict[str, float]) -> float:
-    return min(y - high[part] for part, y in low.items() if part in high)
+def _follows(last: Heights, now: Heights, body_px: float) -> bool:
+    step_s = now.time_s - last.time_s
+    moved_px = max(abs(now.shoulders - last.shoulders), abs(now.hips - last.hips))
+    return step_s <= _LONGEST_GAP_S and moved_px <= (_FASTEST * step_s + 0.05) * body_px
+
+
+def _took_off(flight: list[Heights], top: Heights, body_px: float, margin_px: float) -> bool:
+    """`flight` runs from the crouch until now. Someone who only stands up leaves their feet where they were."""
+    knees, ankles = (_rise(flight, top, part) for part in ("knees", "ankles"))
+
+    def over(rise_px: float | None, least: float) -> bool:
+        return rise_px is None or rise_px > least * body_px + margin_px
+
+    high = over(top.above(flight[0]), _HIGH) and over(knees, _HIGH_FOR_KNEES)
+    if ankles is None:
+        return high
+    return over(knees, _RISE_OF_KNEES) and over(ankles, _RISE_OF_FEET / 2 if high else _RISE_OF_FEET)
+
+
+def _rise(flight: list[Heights], top: Heights, part: str) -> float | None:
+    """From its lowest on the way up to its highest about the top."""
+    seen = [(each.time_s - top.time_s, height) for each in flight if (height := getattr(each, part)) is not None]
+    before = [height for after_s, height in seen if after_s < 0]
+    about = [height for after_s, height in seen if abs(after_s) <= 0.14]
+    return max(about) - min(before) if before and about else None
+
+
+def _fell(top: Heights, now: Heights, body_px: float) -> bool:
+    knees_px = math.inf if top.knees is None or now.knees is None else top.knees - now.knees
+    margin_px = _SWAY_LEFT * abs(top.sway - now.sway)
+    return top.above(now) > _FALL * body_px + margin_px and knees_px > _FALL_OF_KNEES * body_px

@@ -1,0 +1,44 @@
+"""Gestures of real people, through the default networks. scripts/check-gestures plays every clip whole."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.clip_events import gestures_in, inferred, judged, pictures, updates_of
+from tests.data import model, published
+
+WHOLE = ((0, math.inf),)
+ARMS_OUT_S = ((4.4, 7.6), (15.4, 17.1), (24.9, 26.7), (34.5, 36.2))  # the first has hands at the chest too
+
+
+@pytest.mark.parametrize(
+    ("clip", "rate", "spans_s", "least"),
+    [
+        ("three-squats", 8, WHOLE, {"squat": 3}),
+        ("six-jumps", 10, ((0, 10.2),), {"jump": 6}),
+        ("somersault-two", 30, ((0, 2.8),), {"jump": 4}),
+        ("eight-jacks", 12, ((0, 4),), {}),
+        ("slow-wave", 8, WHOLE, {"wave": 1, "both-hands-up": 1}),
+        ("three-gymnasts", 10, ARMS_OUT_S, {"arms-out": 9}),
+        ("class-seated", 8, WHOLE, {"both-hands-up": 4}),
+        ("handheld-crossing", 8, WHOLE, {}),
+        ("stage-skirt", 8, ((5, 10),), {}),
+    ],
+)
+def test_real_gestures_fire_once_and_no_others_do(clip, rate, spans_s, least):
+    model("movenet")
+    frames = pictures(published(f"clips/{clip}.mp4"), rate, spans_s)
+    updates = list(updates_of(inferred(frames, model=model("posenet"))))
+    assert np.mean([bool(update.people) for update in updates]) > 0.6
+    caught, false = judged(clip, gestures_in(updates))
+    assert false == []
+    assert all(caught[name] >= count for name, count in least.items()), caught
+
+    energies = {}
+    for update in updates:
+        for who, measures in update.measures.items():
+            if "energy" in measures:
+                assert abs(measures["energy"] - energies.get((update.frame.take, who), 0)) < 3 * 20 / 127
+                energies[update.frame.take, who] = measures["energy"]
+    assert energies
