@@ -1,5 +1,7 @@
 """The page and the example sketch, in Chromium."""
 
+import re
+import signal
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -241,6 +243,22 @@ def test_a_show_is_run_from_the_page(page, tmp_path, tiny_model):
         assert [film.stat().st_size > 1000 for film in tmp_path.glob("*.mp4")] == [True]
         page.get_by_role("switch", name="blackout").check()
         until(page, lambda: not site.snapshot().any(), "the blackout")
+
+        page.get_by_role("switch", name="mirror").check()
+        expect(page.locator("#unsaved")).to_have_attribute("title", re.compile("mirror"))
+        (tmp_path / "show.toml").write_text("mirror = false\n")
+        site.program.process.send_signal(signal.SIGUSR1)
+        expect(page.locator("#pinned")).to_contain_text("read again, which undid the unsaved changes to mirror")
+
+        held = []
+        page.route("**/api/settings", lambda route: held.append(route), times=1)  # as a slow switch does
+        expect(page.get_by_label("model", exact=True)).to_have_value("tiny.tflite")
+        page.get_by_label("delegate", exact=True).select_option("auto")
+        page.get_by_role("switch", name="blackout").uncheck()
+        becomes("blackout", False)
+        expect(page.locator("#switches")).to_contain_text("Switching to auto")
+        held[0].abort()
+        expect(page.locator("#switches")).to_contain_text("did not answer")
 
 
 def test_a_sketch_works_from_a_listed_origin_and_another_site_gets_nothing(page, tmp_path):
