@@ -1,4 +1,4 @@
-"""What scripts/demo adds to `posedemo`: a model without the internet, MIDI ports, a picture without a display."""
+"""What scripts/demo adds to `posedemo`: extras on demand, a model with no internet, a picture with no display."""
 
 import os
 import subprocess
@@ -10,8 +10,9 @@ import click
 from blazepose_wheel import unpack
 
 from posedemo.cli.commands import COMMANDS, show
-from posedemo.config import Config
+from posedemo.config import Config, InferenceConfig
 from posedemo.errors import DisplayError, ModelError
+from posedemo.inference.lineup import follower_of
 from posedemo.networks.catalogue import at_hand, catalogue, download_dir, obtain
 from posedemo.system.terminal import ProgressBar
 from posedemo.windows import choose_system, display_fault
@@ -53,9 +54,18 @@ def wants_midi_port(config: Config) -> bool:
     return isinstance(config.outputs.midi, str) or config.gives("midi-in")  # a .mid file is a Path
 
 
-def install_rtmidi() -> None:
-    """Where that fails, posedemo says what is missing."""
-    subprocess.run(["bash", "-c", '. "$1" && install_rtmidi "$2"', "demo", SETUP, sys.prefix])
+def needs_converting(names: list[str | None], settings: InferenceConfig) -> bool:
+    entries = [catalogue()[name] for name in names if name in catalogue()]
+    return not settings.offline and any(entry.pixels and not at_hand(entry, settings) for entry in entries)
+
+
+def set_up(function: str, *arguments: str) -> None:
+    """Calls a function of setup.sh on this environment. Where that fails, posedemo says what is missing."""
+    subprocess.run(["bash", "-ec", '. "$1" && "${@:2}"', "demo", SETUP, function, sys.prefix, *arguments])
+
+
+def install_extra(name: str) -> None:
+    set_up("make_venv", "--editable", f"{SETUP.resolve().parents[2]}[{name}]")
 
 
 def has_display() -> bool:
@@ -68,13 +78,19 @@ def has_display() -> bool:
 def main(arguments: list[str]) -> int:
     name = arguments[0] if arguments and arguments[0] in COMMANDS else None
     config = None
+    if name == "eval":
+        install_extra("eval")
+    if arguments[:2] == ["models", "convert"] or (name and needs_converting(arguments, InferenceConfig())):
+        install_extra("convert")
     if name in (None, "bench") and not {"-h", "--help", "--version"} & {*arguments}:
         try:
             command = COMMANDS.get(name, show)
             config = command.config(command.make_context("posedemo", arguments[bool(name) :]))
             arguments += model_arguments(config)
             if wants_midi_port(config):
-                install_rtmidi()
+                set_up("install_rtmidi")
+            if needs_converting([config.inference.model, follower_of(config.inference)], config.inference):
+                install_extra("convert")
         except click.ClickException:
             pass  # posedemo tells what is wrong
     if name or not config or config.window.system or config.window.kiosk or has_display():
