@@ -114,10 +114,8 @@ class InterpreterSession(Session):
 
     def __init__(self, stage: Stage, settings: InferenceConfig, delegate: Any = None) -> None:
         self.stage = stage
-        runtime = load_runtime(settings.runtime)
-        self._interpreter = runtime.interpreter(
-            write_graph(stage.graph), settings.threads, [delegate] if delegate else []
-        )
+        self._runtime, self._file = load_runtime(settings.runtime), write_graph(stage.graph)
+        self._interpreter = self._runtime.interpreter(self._file, settings.threads, [delegate] if delegate else [])
         self.delegated, self.partitions = delegated_operators(stage.graph, self._interpreter)
 
     def prepare(self, frame: Frame, to_input: Transform) -> None:
@@ -135,7 +133,7 @@ class InterpreterSession(Session):
         return [graph.tensors[index].real(self._interpreter.tensor(index)()) for index in graph.outputs]
 
     def close(self) -> None:
-        self._interpreter = None
+        self._interpreter, self._file = None, b""
 
 
 def delegated_operators(graph: Graph, interpreter: Any) -> tuple[frozenset[int], int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import cv2
@@ -11,6 +12,7 @@ import numpy as np
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host, InterpreterSession, Session, in_form
 from posedemo.delegates.runtime import runtime_errors
+from posedemo.delegates.upsampling import with_repeats
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.graph.requantize import is_unsigned
@@ -27,10 +29,12 @@ class CpuSession(InterpreterSession):
     def __init__(self, stage: Stage, settings: InferenceConfig, host: Host) -> None:
         formed = in_form(stage, settings.precision)
         form = "fp32" if not formed.graph.quantized else "8-bit" if formed is stage else "signed 8-bit"
+        if settings.precision != "stored":
+            formed = replace(formed, graph=with_repeats(formed.graph))
         if settings.precision == "fp16" and has_half_floats():
             formed, form = replace(formed, graph=replace(formed.graph, metadata=_ALLOW_HALF)), "fp16"
         super().__init__(formed, settings)
-        self._settings, self._twins = settings, list[CpuSession]()
+        self._threads, self._twins = settings.threads, list[CpuSession]()
         self._scratch = np.empty((*formed.size[::-1], 3), np.uint8)
         kernels = "XNNPACK" if self.delegated else "TFLite's own kernels"
         self.label = f"{kernels}, {form}, {settings.threads} thread{'s' * (settings.threads > 1)}"
@@ -58,14 +62,15 @@ class CpuSession(InterpreterSession):
 
     def twins(self) -> Sequence[Session]:
         """One thread for each crop wastes less than all of them on one, and one's Python overlaps another's invoke."""
-        if self._settings.threads > 1 and not self._twins:
-            alone = replace(self._settings, threads=1, precision="stored")
-            self._twins = [CpuSession(self.stage, alone, Host()) for _ in range(self._settings.threads)]
+        while len(self._twins) < self._threads:
+            twin = copy(self)  # which shares the weights as stored
+            twin._interpreter, twin._scratch = self._runtime.interpreter(self._file, 1), self._scratch.copy()
+            self._twins.append(twin)
         return self._twins
 
     def close(self) -> None:
         super().close()
-        self._twins = []
+        self._twins.clear()
 
 
 def rival_forms(stages: Sequence[Stage]) -> list[str]:

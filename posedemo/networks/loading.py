@@ -13,8 +13,9 @@ from pathlib import Path
 
 from posedemo.config import InferenceConfig
 from posedemo.errors import ModelError
-from posedemo.graph import Graph, Npu
+from posedemo.graph import Graph
 from posedemo.graph.layout import channels_last
+from posedemo.graph.npus import Npu
 from posedemo.graph.reader import LARGEST_BYTES, read_file, read_graphs
 from posedemo.networks.base import BodyNetwork, Finder, Follower, Network, Role, takes_pictures
 from posedemo.networks.blazepose import BlazePose

@@ -1,8 +1,10 @@
 """Finders that give only boxes, followers that only take a crop, and the roles that each model fills."""
 
 import logging
+import tracemalloc
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +13,10 @@ import pytest
 from posedemo import sample
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import Host
+from posedemo.delegates.cpu import CpuSession
 from posedemo.errors import ModelError
 from posedemo.frame import Frame
-from posedemo.geometry import Box, Size
+from posedemo.geometry import Box, Size, letterbox
 from posedemo.graph import Graph, Operator, Tensor
 from posedemo.graph.rewrite import with_outputs
 from posedemo.graph.writer import write_graph
@@ -220,3 +223,26 @@ def test_multi_pose_takes_the_shape_of_each_frame():
             poses = engine.run(Frame.of(np.zeros((*size[::-1], 3), np.uint8))).poses
             assert engine.sessions[0].stage.size == wanted
             assert poses[0]["nose"] == pytest.approx((size.width / 2, size.height / 2, 0.5))
+
+
+@pytest.mark.parametrize("name", ["tinypose", "picodet"])
+def test_the_cpu_takes_a_graph_with_upsampling_in_one_piece(name):
+    stage, outputs = load_model(InferenceConfig(model=model(name))).network.stages[0], []
+    for precision in ("stored", "fp32"):
+        session = CpuSession(stage, InferenceConfig(precision=precision, threads=1), Host())
+        session.prepare(FRAME, letterbox(FRAME.size, stage.size))
+        outputs.append(np.concatenate([output.ravel() for output in session.invoke()]))
+    assert len(session.delegated) == len(session.stage.graph.operators)
+    np.testing.assert_allclose(*outputs, atol=1e-4)
+
+
+def test_following_allocates_no_tensor_anew():
+    with opened(model("movenet"), Role.FOLLOWER) as engine:
+        run = Passes(Host().handover, keep_input=False, keep_heatmaps=False).of(engine, FRAME)
+        follow = partial(engine.model.network.closeups, run, FRAME.size, [Aim(TRUTH[0])])
+        follow()
+        tracemalloc.start()
+        follow()
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak_bytes < min(output.nbytes for output in engine.outputs[0][1:])
