@@ -156,6 +156,7 @@ class Found:
 @runtime_checkable
 class Finder(Network, Protocol):
     gives_joints: bool
+    fine_joints: bool = False  # as good as a follower would make them
 
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
         """Everybody in the frame, down to faint ones: the follower has the last word on those."""
@@ -210,7 +211,7 @@ class Crowd:
     """A finder that gives everybody's joints, and a score for each person's box."""
 
     one_person = follows = False
-    gives_joints = True
+    gives_joints = fine_joints = True
     thresholds = Thresholds(0.23, 0.57, 0.65)
 
     def estimate(self, run: Run, size: Size, hint: Transform | None, config: InferenceConfig) -> Estimate:

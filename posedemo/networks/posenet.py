@@ -32,6 +32,7 @@ def _before_sigmoid(graph: Graph, heatmap: int) -> int:
 
 class PoseNet(Crowd):
     family = "PoseNet"
+    fine_joints = False
     thresholds = FINDER_SCALE
 
     def __init__(self, graph: Graph, settings: InferenceConfig) -> None:
