@@ -13,7 +13,8 @@ from posedemo.analysis.tracking.identity import paired
 from posedemo.delegates.base import Host
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
-from posedemo.inference.engine import Engine, Passes
+from posedemo.inference.engine import Engine
+from posedemo.inference.passes import Passes
 from posedemo.networks.base import BodyNetwork
 from posedemo.networks.body import SEEN, box, extent_px, likeness
 from posedemo.pose import COCO, KEYPOINTS, Mask, Pose

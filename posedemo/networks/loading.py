@@ -52,10 +52,6 @@ class Model:
         return next((stage.graph.npu for stage in self.network.stages if stage.graph.npu), None)
 
     @property
-    def for_edge_tpu(self) -> bool:
-        return bool(self.npu)
-
-    @property
     def label(self) -> str:
         return f"{self.name} ({self.network.family} {self.network.stages[-1].size})"
 
