@@ -11,10 +11,7 @@ from posedemo.analysis import Analysis
 from posedemo.config import Config
 from posedemo.frame import Frame
 from posedemo.pose import KEYPOINTS, Pose
-from posedemo.sample.costume import COSTUMES
 from posedemo.sample.dance import FACE, SIDES, Body
-from posedemo.sample.figure import draw_dancer
-from posedemo.sample.scenery import backdrop, draw_shadow
 from posedemo.update import Result, Update
 
 SCALES = (0.55, 0.65, 0.75, 0.85, 0.95)  # standing, from 40% to 70% of the frame's height
@@ -30,7 +27,7 @@ class Act:
 
     def __init__(self, gesture, seed, held_s=1.3):
         draw = random.Random(f"{gesture} {seed}").uniform
-        self.gesture, self.scale, self.costume = gesture, SCALES[seed % len(SCALES)], COSTUMES[seed % 2]
+        self.gesture, self.scale = gesture, SCALES[seed % len(SCALES)]
         self.held_s = 0.6 if gesture == "jump" else held_s + 0.4 * (gesture == "wave")
         self.length_s = _START_S + 2 * _MOVE_S + self.held_s
         self.place = complex(draw(200, 440), draw(440, 462))
@@ -96,12 +93,6 @@ class Act:
         joints = self.body(time_s).joints
         return Pose(np.array([(joints[name].real, joints[name].imag, 1.0) for name in KEYPOINTS]), 1.0, 1)
 
-    def picture(self, time_s):
-        image, body = backdrop().copy(), self.body(time_s)
-        draw_shadow(image, body.pelvis.real, body.floor_px)
-        draw_dancer(image, body, self.costume)
-        return image
-
 
 def analysed(timed_poses, config=None, size=sample.SIZE, analysis=None):
     """The updates that a replay of (time, poses) gives."""
@@ -122,8 +113,3 @@ def standing(x, feet_y=450, hidden=(), who=1):
     keypoints[:, :2] += (x, feet_y) - keypoints[-2:, :2].mean(axis=0)
     keypoints[[name.endswith(tuple(hidden)) for name in KEYPOINTS], 2] = 0.1
     return Pose(keypoints, 1.0, who)
-
-
-def seen(act, rate, estimator, start_s):
-    """Through the network. `start_s` has to be well past the last act's end, so that nobody is carried over."""
-    return [(time_s, estimator.estimate(act.picture(time_s), start_s + time_s)) for time_s in act.times_s(rate)]

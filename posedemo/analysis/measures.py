@@ -88,7 +88,7 @@ def _speeds(course: _Course, joints: Joints, sway: complex, body_px: float, time
     }
     measures = {f"{name}_speed": speeds[name] for name in ("left_wrist", "right_wrist") if name in speeds}
     if "shoulders" in before and "hips" in before:
-        mean = sum(min(speed, _FASTEST_JOINT) for speed in speeds.values()) / len(speeds)
+        mean = sum([speed if speed < _FASTEST_JOINT else _FASTEST_JOINT for speed in speeds.values()]) / len(speeds)
         change = (mean - course.energy) * -math.expm1(min(course.past[-1][0] - time_s, 0) / _ENERGY_LAG_S)
         measures["energy"] = course.energy = course.energy + min(max(change, -_ENERGY_STEP), _ENERGY_STEP)
     return measures

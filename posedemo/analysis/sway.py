@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from posedemo.analysis.joints import sure_joints
 from posedemo.analysis.memory import Memory
-from posedemo.geometry import Array
+from posedemo.geometry import Array, Size
 from posedemo.pose import Pose
 from posedemo.update import Update
 
-_LONG_SIDE_PX = 160  # of the small picture, in whose pixels the lengths below are
-_CORNERS, _FEWEST_CORNERS, _CORNERS_LAST_S = 30, 8, 1.0
-_UNCHANGED = 5  # grey levels, at a corner; a camera's noise is less
-_AGREES_PX, _LEAST_STEP_PX = 1.0, 0.1
+_LONG_SIDE_PX = 128  # of the small picture, in whose pixels the lengths below are
+_CORNERS, _FEWEST_CORNERS, _CORNERS_APART_PX, _CORNERS_LAST_S = 24, 7, 9, 2.0
+_UNCHANGED = 7  # grey levels, at a corner; a camera's noise is less
+_AGREES_PX, _LEAST_STEP_PX = 0.8, 0.08
 _LEAST_SPREAD = 0.12  # of the long side; what moves in only one part of the picture is a thing, or a shadow
+_AROUND = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
 Motion = tuple[complex, complex]  # takes the point z to az + b
 
@@ -31,7 +34,7 @@ class _Swayed:
 class Sway:
     def __init__(self) -> None:
         self._people = Memory(_Swayed)
-        self._background = _Background()
+        self._background = _Background(Size(1, 1))
         self._shot: Hashable = None
 
     def __call__(self, update: Update) -> Update:
@@ -41,77 +44,82 @@ class Sway:
             self._shot = None
             return replace(update, sway=frame.sway) if frame.sway else update
         if frame.shot != self._shot:
-            self._background, self._shot = _Background(), frame.shot
-        scale = max(frame.size) / _LONG_SIDE_PX
-        size = max(round(frame.size.width / scale), 1), max(round(frame.size.height / scale), 1)
-        small = cv2.cvtColor(cv2.resize(frame.image, size), cv2.COLOR_RGB2GRAY)
-        if motion := self._background.motion(small, update.result.poses, scale, frame.time_s):
+            self._background, self._shot = _Background(frame.size), frame.shot
+        if motion := self._background.motion(frame.image, update.result.poses, frame.time_s):
             for person in (people[who] for who in known & people.keys()):
-                step = (motion[0] - 1) * person.place + motion[1] * scale
+                step = (motion[0] - 1) * person.place + motion[1]
                 person.place += step
                 person.so_far += step
         for pose, person in seen:
-            if np.isfinite(place := complex(*pose.keypoints[:, :2].mean(axis=0))):
-                person.place = place
+            person.place = (
+                sure_joints(pose).get("hips") or person.place or complex(*np.nan_to_num(pose.keypoints[0, :2]))
+            )
         return replace(update, sway={who: person.so_far for who, person in people.items()})
 
 
 class _Background:
-    """Corners away from people, and the picture that they were last found in."""
+    """Corners away from people, and the small picture that they were last found in."""
 
-    def __init__(self) -> None:
-        self._picture: Array = np.zeros((0, 0), np.uint8)
-        self._corners: Array = np.zeros((0, 2), np.float32)
-        self._due_s = -np.inf
+    def __init__(self, size: Size) -> None:
+        self._size, self._scale = size, max(size) / _LONG_SIDE_PX
+        self._small = max(round(size.width / self._scale), 1), max(round(size.height / self._scale), 1)
+        self._picture = self._corners = self._probes = self._probed = np.zeros(0)
+        self._due_s = -math.inf
 
-    def motion(self, picture: Array, poses: Sequence[Pose], scale: float, time_s: float) -> Motion | None:
+    def motion(self, image: Array, poses: Sequence[Pose], time_s: float) -> Motion | None:
         """Since the last one that it gave. None while the camera is still, or where there is nothing to tell by."""
-        motion, had = None, len(self._corners)
-        if had >= _FEWEST_CORNERS and self._changed(picture):
-            motion = self._followed(picture)
-        if time_s >= self._due_s or (motion and len(self._corners) < min(had, _CORNERS // 2)):
-            self._picture, self._corners = picture, _corners(picture, poses, scale)
-            self._due_s = time_s + _CORNERS_LAST_S
+        changed = len(self._corners) >= _FEWEST_CORNERS and self._changed(image)
+        if not changed and time_s < self._due_s:
+            return None
+        picture = cv2.cvtColor(cv2.resize(image, self._small), cv2.COLOR_RGB2GRAY)
+        motion, corners = self._followed(picture) if changed else (None, None)
+        if corners is None or len(corners) < _FEWEST_CORNERS + 3 or time_s >= self._due_s:
+            corners = _corners(picture, poses, self._scale)
+            self._due_s = time_s + _CORNERS_LAST_S / (1 if len(corners) >= _FEWEST_CORNERS else 4)
+        self._picture, self._corners = picture, corners
+        points = ((corners[:, None] + _AROUND + 0.5) * self._scale).astype(np.intp)
+        self._probes = points @ (3, 3 * self._size.width) + 1
+        self._probed = image.take(self._probes, mode="clip")
         return motion
 
-    def _changed(self, picture: Array) -> bool:
-        """Most cameras are fixed, and this spares them the rest."""
-        columns, rows = self._corners.astype(int).T
-        change = cv2.blur(cv2.absdiff(picture, self._picture), (3, 3))[rows, columns]
-        return bool(2 * np.count_nonzero(change > _UNCHANGED) > len(change))
+    def _changed(self, image: Array) -> bool:
+        """By a few green values around each corner. Most cameras are fixed, and this spares them the rest."""
+        change = cv2.absdiff(image.take(self._probes, mode="clip"), self._probed).sum(axis=1)
+        return bool(2 * np.count_nonzero(change > _UNCHANGED * len(_AROUND)) > len(change))
 
-    def _followed(self, picture: Array) -> Motion | None:
+    def _followed(self, picture: Array) -> tuple[Motion | None, Array | None]:
+        """With where the corners that agree on it are now."""
         before = self._corners
         now, found, _ = cv2.calcOpticalFlowPyrLK(
-            self._picture, picture, before, before.copy(), winSize=(9, 9), maxLevel=2, criteria=(3, 8, 0.05)
+            self._picture, picture, before, before.copy(), winSize=(8, 8), maxLevel=2, criteria=(3, 6, 0.05)
         )
-        kept = (found[:, 0] > 0) & (now >= 0).all(axis=1) & (now < picture.shape[::-1]).all(axis=1)
-        if np.count_nonzero(kept) < _FEWEST_CORNERS:
-            self._due_s = -np.inf
-            return None
+        if np.count_nonzero(kept := found[:, 0] > 0) < _FEWEST_CORNERS:
+            return None, None
         before, now = before[kept], now[kept]
         matrix, agree = cv2.estimateAffinePartial2D(
-            before, now, ransacReprojThreshold=_AGREES_PX, maxIters=40, refineIters=2
+            before, now, ransacReprojThreshold=_AGREES_PX, maxIters=30, refineIters=0
         )
         agreeing = agree[:, 0] > 0
-        before, now = before[agreeing], now[agreeing]
-        most = len(now) >= max(_FEWEST_CORNERS, len(agreeing) / 2)
-        if not most or now.var(axis=0).sum() < (_LEAST_SPREAD * _LONG_SIDE_PX) ** 2:
-            self._due_s = -np.inf
-            return None
-        self._picture, self._corners = picture, now
-        if abs(now - before).mean() < _LEAST_STEP_PX:  # the light has changed
-            return None
-        return complex(*matrix[:, 0]), complex(*matrix[:, 2])
+        if matrix is None or np.count_nonzero(agreeing) < max(_FEWEST_CORNERS, len(agreeing) / 2):
+            return None, None
+        # Least squares, with points as complex numbers. OpenCV's own refinement costs more than all the rest.
+        was, came = before[agreeing].view(np.complex64)[:, 0], now[agreeing].view(np.complex64)[:, 0]
+        middle, step = complex(was.sum()) / len(was), complex((came - was).sum()) / len(was)
+        spread = np.vdot(about := was - middle, about).real
+        if spread < len(was) * (_LEAST_SPREAD * _LONG_SIDE_PX) ** 2:
+            return None, None
+        turn = complex(np.vdot(about, came - middle - step) / spread)
+        moved = abs(step) >= _LEAST_STEP_PX  # or else the light has changed
+        return (turn, (step + (1 - turn) * middle) * self._scale) if moved else None, now[agreeing]
 
 
 def _corners(picture: Array, poses: Sequence[Pose], scale: float) -> Array:
     free = np.full_like(picture, 255)
     for pose in poses:
-        points = np.nan_to_num(pose.keypoints[:, :2] / scale).clip(0, _LONG_SIDE_PX)
-        low, high = points.min(axis=0), points.max(axis=0)
-        margin = 2 + 0.12 * (high - low).max()
-        (left, top), (right, bottom) = (low - margin).clip(0).astype(int), (high + margin).astype(int)
-        free[top:bottom, left:right] = 0
-    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.02, 10, mask=free)
+        left, top, width, height = cv2.boundingRect((pose.keypoints[:, :2] / scale).astype(np.float32))
+        margin = 1 + max(width, height) // 8
+        free[
+            max(top - margin, 0) : max(top + height + margin, 0), max(left - margin, 0) : max(left + width + margin, 0)
+        ] = 0
+    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.02, _CORNERS_APART_PX, mask=free)
     return np.zeros((0, 2), np.float32) if corners is None else corners[:, 0]

@@ -34,8 +34,7 @@ class _Performer:
         signs = self._signs(pose, sway, time_s)
         for name, latch in self.latches.items():
             sign = signs.get(name, UNSEEN)
-            own_s = None if name in _MOTIONS else max(hold_s - _SINKING_S * (name == "squat"), 0)
-            if (latch.progress or sign.fills > 0) and latch.fires(sign, step_s, own_s):
+            if (latch.progress or sign.fills > 0) and latch.fires(sign, step_s, _hold_s(name, hold_s)):
                 fired.append(name)
         if "both-hands-up" in fired:
             self._arms.spend()
@@ -44,7 +43,7 @@ class _Performer:
     def _signs(self, pose: Pose, sway: complex, time_s: float) -> dict[str, Sign]:
         joints, signs = sure_joints(pose), {}
         if body_px := _body_px(joints):
-            self._body_px, signs = body_px, self._arms.signs(pose.keypoints.tolist(), joints, body_px, time_s)
+            self._body_px, signs = body_px, {**self._arms.signs(pose.keypoints.tolist(), joints, body_px, time_s)}
         if (body_px := self._body_px) and (heights := Heights.of(pose, sway.imag, time_s)):
             legs = {"squat": self._squat.sign(heights, body_px), "jump": self._jump.sign(heights, body_px)}
             if self._jump.aloft:  # the arms fly up with the rest
@@ -59,6 +58,10 @@ class _Performer:
         if not self.latches["wave"].fired and 0 < (progress := self._arms.wave_progress) < 1:
             holds.append(Hold("wave", progress))
         return max(holds, key=lambda hold: (hold.progress < 1, hold.progress), default=None)
+
+
+def _hold_s(name: str, of_arms_s: float) -> float | None:
+    return None if name in _MOTIONS else max(of_arms_s - _SINKING_S * (name == "squat"), 0)
 
 
 def _body_px(joints: Joints) -> float | None:

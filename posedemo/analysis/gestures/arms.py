@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from enum import Enum, auto
+from collections.abc import Mapping
+from enum import IntEnum, auto
+from operator import itemgetter
 from typing import NamedTuple
 
 from posedemo.analysis.gestures.latch import AGAINST, LET_GO, LIKELY, SHOWN, UNSEEN, Sign
@@ -18,10 +20,11 @@ _OUT, _FAINTLY_OUT, _LEVEL = 0.65, 0.55, 0.4  # a wrist's reach, and how far fro
 _ELBOW_OUT, _ELBOW_LEVEL = 0.12, 0.25
 _ELBOW_DROOP, _WRIST_DROOP = 0.12, 0.02  # those of hands at the chest hang a little
 _EDGE_ON = 0.2  # shoulders closer than this face neither way
+_AT_REST = dict.fromkeys(("left-hand-up", "right-hand-up", "both-hands-up", "arms-out", "wave"), LET_GO)
 _RECALLED_S = 0.6  # for so long, a lost arm is taken to be where it was
 
 
-class _Posture(Enum):
+class _Posture(IntEnum):
     UP = auto()
     HALF_UP = auto()
     OUT = auto()
@@ -47,19 +50,24 @@ class _Arm:
         self.spent = False  # it has made a gesture, and is still raised
         self.swings = Swings()
         self.was_s = dict.fromkeys(_Posture, -math.inf)  # when it last had each
-        self._rows = [KEYPOINTS.index(f"{side}_{part}") for part in ("shoulder", "elbow", "wrist")]
+        self._joints = itemgetter(*(KEYPOINTS.index(f"{side}_{part}") for part in ("shoulder", "elbow", "wrist")))
+
+    @property
+    def hangs(self) -> bool:
+        return self.down and self.clear and self.posture is LOW and not (self.swings.count or self.swings.waved)
 
     def see(self, rows: list[list[float]], middle: complex, body_px: float, time_s: float, turned: bool) -> None:
-        (x, y, _), *others = (rows[at] for at in self._rows)
-        outward = math.copysign(1, x - middle.real)
-        elbow, wrist = (_Joint((u - x) * outward / body_px, (y - v) / body_px, score) for u, v, score in others)
+        (x, y, _), (elbow_x, elbow_y, elbow_score), (wrist_x, wrist_y, wrist_score) = self._joints(rows)
+        outward_px = math.copysign(body_px, x - middle.real)
+        elbow = _Joint((elbow_x - x) / outward_px, (y - elbow_y) / body_px, elbow_score)
+        wrist = _Joint((wrist_x - x) / outward_px, (y - wrist_y) / body_px, wrist_score)
         self.posture = _posture(elbow, wrist, self.posture)
         self.was_s[self.posture] = time_s
         self.clear = wrist.score >= _CLEAR_SCORE or (elbow.score >= _CLEAR_SCORE and abs(elbow.y) > _ELBOW_LEVEL)
         self.down = self.posture in (OUT, LOW) and (wrist.y if wrist.score >= SURE_SCORE else elbow.y) < _DOWN
         self.spent &= not self.down
         # From the middle, since networks swap the shoulders of someone seen from the side.
-        hand = complex((others[1][0] - middle.real) / body_px, wrist.y)
+        hand = complex((wrist_x - middle.real) / body_px, wrist.y)
         self.swings.see(
             hand, wrist.y - elbow.y if elbow.score >= SURE_SCORE else None, 0 if turned else wrist.score, time_s
         )
@@ -95,7 +103,7 @@ class Arms:
     def wave_progress(self) -> float:
         return max(self._left.swings.progress, self._right.swings.progress)
 
-    def signs(self, rows: list[list[float]], joints: Joints, body_px: float, time_s: float) -> dict[str, Sign]:
+    def signs(self, rows: list[list[float]], joints: Joints, body_px: float, time_s: float) -> Mapping[str, Sign]:
         """`rows` are the pose's keypoints, the unsure ones too."""
         left, right = self._arms
         width = (joints["left_shoulder"] - joints["right_shoulder"]).real / body_px
@@ -108,6 +116,8 @@ class Arms:
         for arm in self._arms:
             arm.see(rows, joints["shoulders"], body_px, time_s, turned)
             arm.spent |= arm.swings.progress == 1
+        if left.hangs and right.hangs:
+            return _AT_REST
         return {
             "left-hand-up": _one_up(left, right, time_s),
             "right-hand-up": _one_up(right, left, time_s),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from operator import attrgetter
 from typing import NamedTuple
 
 from posedemo.analysis.gestures.latch import LET_GO, SHOWN, UNSEEN, Sign
-from posedemo.analysis.joints import sure_joints
+from posedemo.analysis.joints import Joints, sure_joints
 from posedemo.pose import Pose
 
 _UPRIGHT, _BENT = 0.8, 0.68  # of the thigh's height when they stood, which depends on the camera's angle
@@ -20,6 +21,7 @@ _RISES_WITHIN_S, _FALLS_WITHIN_S = 0.45, 0.4
 _FASTEST = 10.0  # a second, which is 5 m/s; beyond it the pose has leapt, and not the person
 _LONGEST_GAP_S = 0.3
 _SWAY_LEFT = 0.3  # of the camera's motion, which nearness and blur may leave in the heights
+_HIPS = attrgetter("hips")
 
 
 class Heights(NamedTuple):
@@ -35,17 +37,12 @@ class Heights(NamedTuple):
     @staticmethod
     def of(pose: Pose, sway_px: float, time_s: float) -> Heights | None:
         joints = sure_joints(pose)
-
-        def lower(part: str) -> float | None:
-            left, right = joints.get(f"left_{part}"), joints.get(f"right_{part}")
-            return None if left is None or right is None else sway_px - max(left.imag, right.imag)
-
-        knees, ankles = lower("knee"), lower("ankle")
+        knees, ankles = _lower(joints, "knee", sway_px), _lower(joints, "ankle", sway_px)
         # Swinging arms blur the shoulders just as someone jumps. Sure legs vouch for them.
         if "hips" not in joints or ("shoulders" not in joints and None in (knees, ankles)):
             return None
-        shoulders = sway_px - (pose["left_shoulder"][1] + pose["right_shoulder"][1]) / 2
-        return Heights(time_s, shoulders, sway_px - joints["hips"].imag, knees, ankles, sway_px)
+        shoulders = joints.get("shoulders") or 0.5j * (pose["left_shoulder"][1] + pose["right_shoulder"][1])
+        return Heights(time_s, sway_px - shoulders.imag, sway_px - joints["hips"].imag, knees, ankles, sway_px)
 
     @property
     def thigh(self) -> float:
@@ -55,6 +52,11 @@ class Heights(NamedTuple):
     def above(self, other: Heights) -> float:
         """By how much all of the torso is."""
         return min(self.shoulders - other.shoulders, self.hips - other.hips)
+
+
+def _lower(joints: Joints, part: str, sway_px: float) -> float | None:
+    left, right = joints.get(f"left_{part}"), joints.get(f"right_{part}")
+    return None if left is None or right is None else sway_px - max(left.imag, right.imag)
 
 
 class Squat:
@@ -72,14 +74,11 @@ class Squat:
         thigh_px = now.thigh
         if self._stood and thigh_px < _UPRIGHT * self._stood.thigh:
             return SHOWN if thigh_px < _BENT * self._stood.thigh else UNSEEN
-        least_px = max(thigh_px / _BENT, _SHORTEST_THIGH * body_px)
-        sunk_from = (then for then in self._past if then.thigh > least_px and _sank(then, now, body_px))
-        self._stood = next(sunk_from, None)
+        least_px, sink_px = max(thigh_px / _BENT, _SHORTEST_THIGH * body_px), _SINK * body_px
+        higher = [then for then in self._past if then.hips - now.hips > sink_px and then.above(now) > sink_px]
+        lately = (then for then in higher if now.time_s - then.time_s <= _SINKS_WITHIN_S)
+        self._stood = next((then for then in lately if then.thigh > least_px), None)
         return SHOWN if self._stood else LET_GO
-
-
-def _sank(then: Heights, now: Heights, body_px: float) -> bool:
-    return then.above(now) > _SINK * body_px and now.time_s - then.time_s <= _SINKS_WITHIN_S
 
 
 class Jump:
@@ -96,9 +95,12 @@ class Jump:
         past.append(now)
         while now.time_s - past[0].time_s > _RISES_WITHIN_S + _FALLS_WITHIN_S:
             past.popleft()
+        if max(past, key=_HIPS).hips - min(past, key=_HIPS).hips <= _RISE * body_px:
+            self.aloft = False
+            return LET_GO
         top = max(past, key=lambda each: each.hips if now.time_s - each.time_s <= _FALLS_WITHIN_S else -math.inf)
         rising = [each for each in past if 0 < top.time_s - each.time_s <= _RISES_WITHIN_S + 1e-6]
-        start = min(rising, key=lambda each: each.hips, default=top)
+        start = min(rising, key=_HIPS, default=top)
         margin_px = _SWAY_LEFT * abs(top.sway - start.sway)
         flight = [each for each in past if each.time_s >= start.time_s]
         self.aloft = top.above(start) > _RISE * body_px + margin_px and _took_off(flight, top, body_px, margin_px)

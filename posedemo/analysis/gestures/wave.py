@@ -11,6 +11,7 @@ _STEEPEST = 0.75  # its rise over its width; an arm that is lifted or dropped is
 _FASTEST = 8.0  # a second; beyond it, the network has taken another point for the wrist
 _PAUSE_S, _PAUSE_S_AT_UNIT_WIDTH = 0.35, 2.2  # so jitter has to be quick, and only a wide wave may be slow
 _TURN_S = 0.1
+_NOWHERE = complex(math.nan)
 GLITCH_S = 0.15  # a network's slip lasts no longer
 
 
@@ -21,20 +22,12 @@ class Swings:
         self.forget()
 
     def forget(self) -> None:
+        self.count, self.progress = 0, 0.0
         self._widths: list[float] = []  # of the level swings in a row, with the one under way
         self._heading = 0.0
         self._level = False  # the one under way
-        self._start = self._end = self._last = complex(math.nan)
+        self._start = self._end = self._last = _NOWHERE
         self._moved_s = self._seen_s = -math.inf
-
-    @property
-    def count(self) -> int:
-        return len(self._widths)
-
-    @property
-    def progress(self) -> float:
-        """It takes three wide swings, or four small ones. The first shows nothing."""
-        return min(sum(3 if width >= _WIDE_SWING else 2 for width in self._widths[1:]) / 6, 1)
 
     @property
     def just_turned(self) -> bool:
@@ -55,7 +48,8 @@ class Swings:
         if not (raised and abs(hand - self._last) <= _FASTEST * min(unseen_s, GLITCH_S)):
             if unseen_s <= GLITCH_S:
                 return
-            self.forget()
+            if self._last is not _NOWHERE:
+                self.forget()
             self.waved &= hand.imag > _RAISED
             if not raised:
                 return
@@ -79,3 +73,6 @@ class Swings:
         self._end, self._moved_s, way = hand, time_s, hand - self._start
         self._level &= abs(way.imag) <= max(_STEEPEST * abs(way.real), _SWING)
         self._widths = [*self._widths[-5:-1], abs(way.real)] if self._level else []
+        # It takes three wide swings, or four small ones. The first shows nothing.
+        self.progress = min(sum(3 if width >= _WIDE_SWING else 2 for width in self._widths[1:]) / 6, 1)
+        self.count = len(self._widths)
