@@ -30,7 +30,7 @@ def check_zone_named(by: str, name: str, zones: Iterable[Zone]) -> None:
     """Raises click.UsageError."""
     if name not in (names := [zone.name for zone in zones]):
         remedy = nearest(name, names) or (
-            f" The zones are {', '.join(names)}." if names else " There are no zones yet."
+            f" The zones are {', '.join(names)}." if names else " Add it with --zone or [[zone]]."
         )
         raise click.UsageError(f"{by}: there is no zone {name!r}.{remedy}")
 
