@@ -131,7 +131,7 @@ def _detector_heads(model: Any) -> tuple[list[Any], str | None]:
 
 
 def _belongs_to_head(node: Any) -> bool:
-    """A bias, an activation or a product of two scores does. Multiplying by the stride begins the decoding."""
+    """A bias, a norm, an activation or a product of two scores does. Multiplying by the stride begins the decoding."""
     name = node.get_type_name()
     constant = any(value.get_node().get_type_name() == "Constant" for value in node.input_values())
-    return name in ("Sigmoid", "Exp") or name == ("Add" if constant else "Multiply")
+    return name in ("BatchNormInference", "Sigmoid", "Exp") or name == ("Add" if constant else "Multiply")

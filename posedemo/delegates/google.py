@@ -147,14 +147,14 @@ def _cause_first(remedy: str) -> Iterator[None]:
         yield
     except DelegateError as error:
         said = str(error.__cause__ or "")
-        if lacked := re.search(r"No shader implementation for (\w+)", said):
+        if lacked := re.search(r"No shader implementation for ([a-z0-9_]+)", said):
             raise LacksOperator(
                 f"Google's delegate has no OpenGL shader for the operator {lacked[1].upper()}, which this model uses. "
                 "Use the built-in one, --delegate gles."
             ) from error
-        cause, found = _DECLINED.subn("", said)
-        if not (found or "TfLiteGpuDelegate" in said):
+        if not said or "unresolved custom op" in said:  # that is the runtime's own lack
             raise
+        cause = _DECLINED.sub("", said)
         cause = " ".join(re.split(r"Node number \d+ \(TfLiteGpu", cause)[0].split())
         raise DelegateError(f"Google's delegate failed: {cause[:400]}{remedy}") from error
 

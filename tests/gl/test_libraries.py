@@ -109,7 +109,7 @@ def test_a_transpose_that_it_cannot_run_is_named_and_the_built_in_delegate_takes
     (path := tmp_path / "yolo.tflite").write_bytes(write_graph(b.graph()))
     arguments = ["sample", "--headless", "--frames", 1, "--model", path, "--delegate", "gpu"]
     message = refusal(*arguments, "--delegate-lib", fakes["V2"], env={})
-    assert "Google's delegate has no OpenGL shader for the operator TRANSPOSE" in message
+    assert "Google's delegate has no OpenGL shader for the operator TRANSPOSE," in message
     assert "cannot load" not in message
     assert "built-in GLES" in posedemo(*arguments, env={"LD_LIBRARY_PATH": str(fakes["V2"].parent)}).stderr
 
