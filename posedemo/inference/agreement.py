@@ -11,9 +11,9 @@ import numpy as np
 from posedemo import sample
 from posedemo.config import InferenceConfig
 from posedemo.frame import Frame
-from posedemo.geometry import Array
+from posedemo.geometry import Array, Box
 from posedemo.inference.engine import Engine
-from posedemo.networks.base import Find
+from posedemo.networks.base import FINDER_SCALE, Find, Role
 from posedemo.networks.body import box
 from posedemo.networks.loading import Model
 from posedemo.pose import KEYPOINTS, Pose
@@ -25,7 +25,7 @@ _CLEAR = 0.15  # above the threshold; a fainter person may fall either side of i
 _MOST_PX, _MOST_ACROSS_FORMS_PX, _MOST_FROM_TRUTH_PX = 2.0, 10.0, 20.0
 _MOST_OUTPUT_ERROR = 0.1
 _SAME_OUTPUTS = 0.003  # with outputs this close, other poses can only come from a tie in decoding
-_LEAST_OVERLAP = 0.4  # of a box with that of the true joints, which is the tighter
+_SAME_PLACE, _TRUE_PLACE = 0.8, 0.4  # least overlaps of two boxes; that of the true joints is tighter than a person
 _ROUNDING = 3  # 8-bit and fp16 arithmetic may be this many times as far off
 
 
@@ -65,6 +65,7 @@ class Answer:
     threshold: float
     side_px: int  # the frame's longer
     ranked: bool = False  # its outputs' rows are sorted by score
+    finds: Sequence[Find] = ()  # of a finder that gives no joints
 
     @staticmethod
     def of(engines: Sequence[Engine], result: Result, threshold: float) -> Answer:
@@ -103,7 +104,8 @@ def answer_to(engine: Engine, frame: Frame) -> Answer:
     engine.forget()
     result = engine.run(frame, Ask(usual))
     engine.forget()
-    return Answer.of([engine], result, usual.threshold)
+    answer = Answer.of([engine], result, usual.threshold)
+    return replace(answer, finds=engine.finds(frame)) if engine.model.roles == {Role.FINDER} else answer
 
 
 def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> Check:
@@ -113,6 +115,10 @@ def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> 
     Not `strict` is for frames in a row, where crops follow each engine's own poses, and so its inputs drift.
     """
     known = references[0]
+    if _sure(known.finds):  # a detector's scores are so steep that rounding the pixels moves them by several percent
+        missing = _unmatched(_sure(known.finds), answer.finds, _SAME_PLACE)
+        boxes = Agreement(0, 0.0, 0.0, missing, _unmatched(_sure(answer.finds), known.finds, _SAME_PLACE))
+        return Check(boxes.within(0), boxes)
     agreement = compare(known.poses, answer.poses, known.threshold)
     if not agreement.tells:
         known = next((each for each in references if each.quantized == answer.quantized), known)
@@ -131,15 +137,20 @@ def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> 
 
 def check_with_truth(truth: list[Pose], answer: Answer) -> Check:
     """For a model that no CPU can run. Hidden joints are true too, so only those that it is sure of count."""
+    if answer.finds:
+        missing = _unmatched([box(pose) for pose in truth], answer.finds, _TRUE_PLACE)
+        return Check(not missing, Agreement(0, 0.0, 0.0, missing, 0))
     missing = max(0, len(truth) - len(answer.poses))
     agreement = replace(compare(answer.poses, truth, answer.threshold), missing=missing, invented=0)
     return Check(agreement.within(_MOST_FROM_TRUTH_PX) if agreement.tells else None, agreement)
 
 
-def check_boxes_with_truth(truth: list[Pose], finds: list[Find]) -> Check:
-    """The same for a finder that gives no joints."""
-    missing = sum(all(find.box.overlap(box(pose)) < _LEAST_OVERLAP for find in finds) for pose in truth)
-    return Check(not missing, Agreement(0, 0.0, 0.0, missing, 0))
+def _sure(finds: Sequence[Find]) -> list[Box]:
+    return [find.box for find in finds if find.evidence >= FINDER_SCALE.ghost]
+
+
+def _unmatched(boxes: Sequence[Box], finds: Sequence[Find], least_overlap: float) -> int:
+    return sum(all(find.box.overlap(each) < least_overlap for find in finds) for each in boxes)
 
 
 def clear(poses: list[Pose], threshold: float) -> list[Pose]:
@@ -162,13 +173,17 @@ def output_error(reference: dict[int, list[Array]], outputs: dict[int, list[Arra
 
     None where both gave nothing but zeros, as a delegate that does not run would too.
     """
-    pairs = [
-        pair
-        for stage in reference.keys() & outputs.keys()
-        for pair in zip(reference[stage], outputs[stage], strict=True)
-        if pair[0].any() or pair[1].any()
-    ]
-    return float(np.max([_error(*pair) for pair in pairs])) if pairs else None
+    errors = []
+    for stage in reference.keys() & outputs.keys():
+        # A detector's maps at its several strides count as one: where nobody is of its size, one holds only noise.
+        kinds: dict[object, list[tuple[Array, Array]]] = {}
+        for number, pair in enumerate(zip(reference[stage], outputs[stage], strict=True)):
+            kinds.setdefault(pair[0].shape[3:] or number, []).append(pair)
+        for pairs in kinds.values():
+            known, values = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
+            if known.any() or values.any():
+                errors.append(_error(known, values))
+    return float(np.max(errors)) if errors else None
 
 
 def _error(known: Array, values: Array) -> float:

@@ -24,7 +24,6 @@ from posedemo.inference.agreement import (
     Check,
     answer_to,
     check,
-    check_boxes_with_truth,
     check_with_truth,
     compare,
     sample_dancers,
@@ -33,7 +32,6 @@ from posedemo.inference.agreement import (
 from posedemo.inference.allowance import Allowance
 from posedemo.inference.engine import Engine
 from posedemo.inference.forms import identity, settled
-from posedemo.networks.base import Role
 from posedemo.networks.loading import Model
 from posedemo.system.board import processor
 from posedemo.system.cache import recall, remember
@@ -189,10 +187,7 @@ def _on_cpu(engine: Engine, quantized: bool, host: Host) -> list[Answer]:
 
 def _against_truth(engine: Engine, answer: Answer) -> Check:
     """Where the CPU gives no answer to compare with, the dancers' true joints serve."""
-    truth = sample.truth(0, sample_dancers(engine.model))
-    if engine.model.roles == {Role.FINDER}:
-        return check_boxes_with_truth(truth, engine.finds(sample_frame(engine)))
-    return check_with_truth(truth, answer)
+    return check_with_truth(sample.truth(0, sample_dancers(engine.model)), answer)
 
 
 def _needs_its_delegate(model: Model, settings: InferenceConfig) -> bool:

@@ -16,6 +16,7 @@ from posedemo.pose import KEYPOINTS, Pose
 _JOINT_VALUES = 3 * len(KEYPOINTS)
 _RAW, _SUPPRESSED = 5 + _JOINT_VALUES, 6 + _JOINT_VALUES  # with suppression done, a class follows the score
 _STRIDES = (8, 16, 32, 64)  # the last only in the P6 models
+_PADDING_GREY = 114  # as it was trained
 _MOST_OVERLAP = 0.7
 _MOST_CANDIDATES = 1000
 _LARGEST_FRACTION = 4  # of the input: beyond it, a number counts pixels
@@ -27,7 +28,7 @@ class Yolo(Crowd):
     def __init__(self, graph: Graph, transposed: bool) -> None:
         self._transposed = transposed
         whole_levels = graph.input.range[1] > 2 if graph.input.quantized else "int" in graph.input.dtype
-        self.stages: Sequence[Stage] = [Stage(graph, 0.0, 255.0 if whole_levels else 1.0)]
+        self.stages: Sequence[Stage] = [Stage(graph, 0.0, 255.0 if whole_levels else 1.0, beyond=_PADDING_GREY)]
 
     @staticmethod
     def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Yolo | None:

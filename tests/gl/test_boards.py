@@ -15,6 +15,7 @@ from posedemo.config import InferenceConfig
 from posedemo.delegates import libraries
 from posedemo.delegates.base import Host
 from posedemo.errors import DelegateError
+from posedemo.geometry import Box
 from posedemo.graph import Operator, Tensor
 from posedemo.graph.npus import NPUS
 from posedemo.graph.writer import write_graph
@@ -133,16 +134,17 @@ def test_an_npus_model_is_held_to_the_true_joints_of_those_it_can_see(monkeypatc
                 trust._refuse_disagreement(engine, replace(answer, poses=poses), Host())
 
 
-def test_an_npus_box_finder_is_held_to_the_dancers_places(monkeypatch):
-    monkeypatch.setattr(trust, "_needs_its_delegate", lambda *_: True)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_box_finder_is_held_to_its_boxes_on_the_cpu_or_else_to_the_dancers_places(monkeypatch, compiled):
+    monkeypatch.setattr(trust, "_needs_its_delegate", lambda *_: compiled)
     settings = InferenceConfig("cpu", precision="stored", model=model("picodet"), threads=1)
     with closing(Engine(load_model(settings), settings, Host())) as engine:
         answer = answer_to(engine, sample_frame(engine))
         trust._refuse_disagreement(engine, answer, Host())
-        finds = engine.finds(sample_frame(engine))
-        monkeypatch.setattr(engine, "finds", lambda _: finds[:1])
-        with pytest.raises(DelegateError, match="misses 1"):
-            trust._refuse_disagreement(engine, answer, Host())
+        moved = [replace(find, box=Box(*(side + 100 for side in find.box))) for find in answer.finds]
+        for finds, words in ((answer.finds[:1], "misses 1"), (moved, "misses 2"), ([], "misses 2")):
+            with pytest.raises(DelegateError, match=words):
+                trust._refuse_disagreement(engine, replace(answer, finds=finds), Host())
 
 
 @pytest.mark.parametrize("operator", [*NPUS, "another-npu"])

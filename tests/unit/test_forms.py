@@ -161,3 +161,14 @@ def test_another_pixel_range_and_too_small_an_input_are_named(caplog, tmp_path):
 @pytest.mark.parametrize("precision", ["stored", "fp32"])
 def test_other_families_get_no_false_alarm(caplog, file, precision):
     assert warnings_of(caplog, on_cpu(published(f"models/{file}.tflite"), precision=precision)) == []
+
+
+def test_rows_that_are_sorted_by_score_are_compared_as_poses():
+    settings = on_cpu(published("models/yolo26n-pose_int8.tflite"), precision="stored")
+    with closing(Engine(load_model(settings), settings, Host())) as engine:
+        known = answer_to(engine, sample_frame(engine))
+    reordered = replace(known, outputs={0: [known.outputs[0][0][:, ::-1]]})
+    found = check([known], reordered)
+    assert found.right and found.agreement.compared > 20
+    moved = [replace(pose, keypoints=pose.keypoints + (9, 0, 0)) for pose in known.poses]  # noqa: RUF005
+    assert not any(check([known], replace(reordered, poses=poses)).right for poses in (moved, []))

@@ -26,6 +26,7 @@ def prepare_on_gpu(
         "frame_size": (float(frame.size.width), float(frame.size.height)),
         "to_frame": to_input.inverse().matrix,
         "range": (float(stage.black), float(stage.white)),
+        "beyond": stage.beyond / 255,
         "smear": int(stage.smear),
     }
     frames.get(frame, hold=True).bind(3)
