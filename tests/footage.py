@@ -61,3 +61,15 @@ def pose_1_joints():
 def errors_px(people, truth):
     assert [len(poses) for poses in people] == [1] * len(truth)
     return np.linalg.norm([poses[0].keypoints[:17, :2] for poses in people] - truth, axis=2)
+
+
+def cut_out(height_px):
+    """The person of pose_1.mp4, standing, with a little of the wall."""
+    person = clip("pose_1", slice(1))[0][0][100:460, 194:382]
+    return cv2.resize(person, (height_px * 188 // 360, height_px))
+
+
+def pasted(image, piece, left, top):
+    """As much of it as is within the picture."""
+    moved = np.array([[1.0, 0, left], [0, 1, top]])
+    return cv2.warpAffine(piece, moved, image.shape[1::-1], image.copy(), borderMode=cv2.BORDER_TRANSPARENT)

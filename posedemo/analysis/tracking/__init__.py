@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from posedemo.analysis.scope import worth_following
 from posedemo.analysis.tracking.identity import Roll, continued, crowded, may_blend, one_body
-from posedemo.analysis.tracking.scenery import Stillness
+from posedemo.analysis.tracking.scenery import PORTRAIT_S, Scenery
 from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.analysis.tracking.track import Track
 from posedemo.frame import Frame
@@ -20,7 +20,6 @@ from posedemo.update import Update
 _LONGEST_STEP_S = 5.0  # between frames; up to this, it is only slow inference
 _LINGER_S = 0.2  # how long someone missed is still drawn
 _CONFIRM_S, _BLEND_S = 0.1, 0.2
-_YIELDS_S = 2.0  # after which a figure that has never moved gives its place to one that has
 # Radii as fractions of the frame's shorter side. A whole body's radius is about 0.3 of its height.
 _SMALLEST_NEWCOMER, _SMALLEST_KNOWN = 0.075, 0.06
 
@@ -60,7 +59,7 @@ class Tracker:
         self.awaited: frozenset[int] = frozenset()  # as in Update
         self.scenery: frozenset[int] = frozenset()
         self._roll = Roll()
-        self._still: dict[Track, Stillness] = {}  # those who have never moved
+        self._still = Scenery()
         self._ids = itertools.count(1)
         self._tracks: list[Track] = []
         self._reported: list[Track] = []
@@ -73,14 +72,15 @@ class Tracker:
         now_s, replayed = frame.time_s, frame.poses is not None
         unbroken = frame.shot == self._shot and (replayed or 0 <= now_s - self._time_s <= _LONGEST_STEP_S)
         if not unbroken or (poses and self._tracks and poses[0].names != self._tracks[0].names):
-            self._tracks, self._roll = [], Roll()
+            self._tracks, self._roll, self._still = [], Roll(), Scenery()
         self._shot, self._time_s = frame.shot, now_s
         if replayed or frame.still:
             people = poses if replayed else [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
             self._tracks, self._reported, self._untracked = [], [], people
         else:
             tracks = self._moved_on(frame, poses)
-            self._watch(tracks, frame)
+            if frame.image is not None:
+                self._still.watch(tracks, frame.image, now_s)
             self._tracks, self._reported, self._untracked = tracks, self._with_ids(tracks), []
             people = [track.pose() for track in self._reported if not track.misses]
 
@@ -97,14 +97,16 @@ class Tracker:
     def _moved_on(self, frame: Frame, poses: list[Pose]) -> list[Track]:
         """The tracks so far, and those of newcomers."""
         poses = [pose for pose in poses if math.isfinite(pose.keypoints.sum())]
-        sightings = [Sighting(pose, frame, crowded(pose, poses)) for pose in poses]
+        close = crowded(poses)
+        sightings = [Sighting(pose, frame, pose in close) for pose in poses]
         if self.steady:
             sightings = [s for s in sightings if s.radius_px >= _SMALLEST_KNOWN * min(frame.size)]
         tracks, matches = list(self._tracks), continued(self._tracks, sightings, self._roll.hiders)
         # Of two skeletons on one body, the one that has been there stays.
         taken: list[Sighting] = []
         for track in sorted(matches, key=lambda track: (track.misses, -matches[track].pose.score)):
-            if _is_double(matches[track], taken):
+            hung = frame.image is not None and track not in self._still and self._still.is_portrait(matches[track], frame.image)
+            if hung or _is_double(matches[track], taken):
                 del matches[track]
             else:
                 taken.append(matches[track])
@@ -121,17 +123,8 @@ class Tracker:
                 tracks.append(track := Track(sighting, _BLEND_S if blend else _CONFIRM_S * self.steady))
                 taken.append(sighting)
                 if frame.image is not None:
-                    self._still[track] = Stillness(sighting, frame.image)
+                    self._still.add(track, sightings, frame.image)
         return tracks
-
-    def _watch(self, tracks: list[Track], frame: Frame) -> None:
-        seen = [track.last for track in tracks if not track.misses]
-        self._still = {
-            track: stillness
-            for track, stillness in self._still.items()
-            if track in tracks
-            and (track.misses or frame.image is None or stillness.holds(track.last, seen, frame.image))
-        }
 
     def _with_ids(self, tracks: list[Track]) -> list[Track]:
         """All are tracked, so that none is taken for another. Those who find no place are not reported."""
@@ -141,7 +134,7 @@ class Tracker:
         rivals = believed if len(believed) <= self.most else [t for t in believed if self.counts(t.pose())]
 
         def rank(track: Track) -> tuple[bool, bool]:
-            return track in self._still and (not track.placed or now_s - track.entered_s > _YIELDS_S), not track.placed
+            return track in self._still and (not track.placed or now_s - track.entered_s > PORTRAIT_S), not track.placed
 
         placed = rivals if len(rivals) <= self.most else sorted(rivals, key=rank)[: int(self.most)]
         for track in tracks:

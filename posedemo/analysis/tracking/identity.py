@@ -79,8 +79,9 @@ def one_body(a: Pose, b: Pose) -> bool:
     near_px = _ONE_TRUNK * max(extent_px(a), extent_px(b))
     ours, theirs = a.keypoints[:17].tolist(), b.keypoints[:17].tolist()
     apart = [complex(p[0] - q[0], p[1] - q[1]) for p, q in zip(ours, theirs, strict=True)]
-    if max(abs(apart[5] + apart[6]), abs(apart[11] + apart[12])) / 2 < near_px:
-        return True
+    nearer_px, farther_px = sorted((abs(apart[5] + apart[6]) / 2, abs(apart[11] + apart[12]) / 2))
+    if farther_px < near_px or nearer_px > near_px:
+        return farther_px < near_px
     # Where two people overlap, PoseNet may build a third out of their joints.
     copied = sum(abs(way) < 0.14 * near_px and p[2] > 0 < q[2] for way, p, q in zip(apart, ours, theirs, strict=True))
     return copied > 17 / 3 or likeness(a, b) >= SAME
@@ -99,8 +100,13 @@ def continued(
 ) -> dict[Track, Sighting]:
     """Whom each sighting shows. `hiders` has the id of whoever stands in front, by the hidden person's."""
     by_key = {track.key: track for track in tracks if track.key and not track.misses}
-    if all(s.pose.id in by_key and not s.crowded for s in sightings):
-        return {by_key[sighting.pose.id]: sighting for sighting in sightings}
+    followed = {by_key[sighting.pose.id]: sighting for sighting in sightings if sighting.pose.id in by_key}
+    # Following has kept them apart already. In company a follower may have slid from one to the other.
+    if len(followed) == len(sightings) and not any(
+        sighting.crowded and (len(tracks) > len(sightings) or _has_jumped(track, sighting, track.unlike(sighting)))
+        for track, sighting in followed.items()
+    ):
+        return followed
     by_id = {track.id: track for track in tracks}
     return paired(
         {
@@ -169,8 +175,9 @@ def at_side(pose: Pose, size: Size) -> bool:
     return any(_edges(pose, size)[::2])
 
 
-def crowded(pose: Pose, others: Iterable[Pose]) -> bool:
-    return any(other is not pose and overlap(pose, other) > OVERLAPPING for other in others)
+def crowded(poses: Iterable[Pose]) -> set[Pose]:
+    """Those whose trunk overlaps another's."""
+    return {pose for pair in itertools.combinations(poses, 2) if overlap(*pair) > OVERLAPPING for pose in pair}
 
 
 class _Seen(NamedTuple):

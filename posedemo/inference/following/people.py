@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from posedemo.analysis.tracking.identity import (
     OVERLAPPING,
     RELATED,
     SAME,
+    crowded,
     fit,
     is_part,
     one_body,
@@ -57,12 +57,13 @@ class People:
         return sum(person.held for person in self._people)
 
     def need_finder(self, ask: Ask) -> bool:
-        """Whether someone may be arriving, rests on the finder alone, is fading, or overlaps another."""
+        """Whether someone may be arriving, rests on the finder alone, is fading, or is unsure in company."""
         people = [person for person in self._people if ask.counts(person.pose)]
+        close = crowded(person.pose for person in people)
         return (
             (len(people) < ask.config.max_poses and self._arriving)
             or any(not p.held or p.pose.score < FOLLOWER_SURE * bool(p.unfound or p.expected is p.span) for p in people)
-            or any(overlap(a.pose, b.pose) > OVERLAPPING for a, b in itertools.combinations(people, 2))
+            or any(p.pose in close and p.pose.score < FOLLOWER_SURE for p in people)
         )
 
     def account_for(self, view: Thumbnail) -> bool:
