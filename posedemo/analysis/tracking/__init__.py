@@ -105,7 +105,11 @@ class Tracker:
         # Of two skeletons on one body, the one that has been there stays.
         taken: list[Sighting] = []
         for track in sorted(matches, key=lambda track: (track.misses, -matches[track].pose.score)):
-            hung = frame.image is not None and track not in self._still and self._still.is_portrait(matches[track], frame.image)
+            hung = (
+                frame.image is not None
+                and track not in self._still
+                and self._still.is_portrait(matches[track], frame.image)
+            )
             if hung or _is_double(matches[track], taken):
                 del matches[track]
             else:

@@ -21,6 +21,7 @@ OVERLAPPING = 0.1  # of the smaller trunk
 LONGEST_HIDDEN_S = 5.0
 
 _ONE_TRUNK = 0.11  # of a body's extent: shoulders and hips that are both nearer than this to another's
+_SEEN = 0.2  # a joint's score
 _WITHIN, _COVERED = 0.75, 0.4  # shares of a box
 # In radii of the body: how far from the expected place someone may turn up, and how fast they walk out of the frame.
 _REACH, _REACH_PER_S, _JUMP, _WALKING_PER_S = 1.5, 3.0, 0.3, 0.4
@@ -80,6 +81,9 @@ def one_body(a: Pose, b: Pose) -> bool:
     ours, theirs = a.keypoints[:17].tolist(), b.keypoints[:17].tolist()
     apart = [complex(p[0] - q[0], p[1] - q[1]) for p, q in zip(ours, theirs, strict=True)]
     nearer_px, farther_px = sorted((abs(apart[5] + apart[6]) / 2, abs(apart[11] + apart[12]) / 2))
+    busts = (min(p[5][2], p[6][2]) > _SEEN > max(p[11][2], p[12][2]) for p in (ours, theirs))
+    if max(abs(apart[5]), abs(apart[6])) < near_px and any(busts):  # whose hips are a guess
+        return True
     if farther_px < near_px or nearer_px > near_px:
         return farther_px < near_px
     # Where two people overlap, PoseNet may build a third out of their joints.

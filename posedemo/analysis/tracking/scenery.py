@@ -21,7 +21,7 @@ from posedemo.pose import Pose
 PORTRAIT_S = 2.0  # a figure that has not moved for so long is taken for one
 _EVERY_S = 0.1
 _MOST_REMEMBERED = 16
-_WALKED = 0.5  # radii of the body
+_WALKED, _SURE = 0.5, 0.3  # radii of the body, and the score of a pose that tells of them
 _BULK = [0, 5, 6, 11, 12, 13, 14, 15, 16]
 
 _SIDE = 96  # of a patch, in cells
@@ -63,6 +63,8 @@ class Scenery:
             if track not in tracks or (change > 0.1 and _has_walked(patch.first, track.last)):
                 del self._patches[track]
                 self._portraits.extend([patch] * (patch.still_s >= PORTRAIT_S))
+                if track in tracks and (patch.still_s >= PORTRAIT_S or track.key != patch.first.pose.id):
+                    self.add(track, seen, image)  # the skeleton may have gone over to another figure
             elif change * cells.size > 2 * _ENOUGH and patch.has_stirred(cells, _bulks(seen, track.last)):
                 del self._patches[track]
             else:
@@ -71,7 +73,7 @@ class Scenery:
 
 def _has_walked(first: Sighting, last: Sighting) -> bool:
     way_px = min(abs(last.chest - first.chest), abs(last.middle - first.middle))
-    return way_px > _WALKED * max(first.radius_px, last.radius_px) and not last.crowded
+    return way_px > _WALKED * max(first.radius_px, last.radius_px) and not last.crowded and last.pose.score >= _SURE
 
 
 def _bulks(everybody: Sequence[Sighting], but: Sighting) -> list[Box]:

@@ -11,11 +11,12 @@ from posedemo.config.backends import CPU
 from posedemo.delegates.base import Host, Session
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, Passes
-from posedemo.inference.following.finds import Closeups, in_picture
+from posedemo.inference.following.finds import Closeups
 from posedemo.inference.following.people import People
+from posedemo.inference.following.picture import in_picture
 from posedemo.inference.following.room import Thumbnail
 from posedemo.inference.following.search import Search
-from posedemo.networks.base import Aim, Closeup, Find, Follower
+from posedemo.networks.base import Aim, Closeup, Find, Finder, Follower
 from posedemo.update import Ask, Result
 
 # By the frames' clock. The first and the last together stay under the half second in which a newcomer is to be found.
@@ -50,6 +51,8 @@ class Following:
     def __init__(self, finder: Engine, follower: Engine, host: Host, live: bool) -> None:
         network = follower.model.network
         assert isinstance(network, Follower)
+        assert isinstance(finder.model.network, Finder)
+        self._fine = finder.model.network.fine_joints
         self.finder, self.follower, self._network = finder, follower, network
         self.name = finder.name if finder.name == follower.name else f"{finder.name}+{follower.name}"
         self.in_context = finder.in_context or follower.in_context
@@ -103,7 +106,7 @@ class Following:
         self._shot, self._time_s = None if frame.still else frame.shot, frame.time_s
         if frame.still:
             finds = self._answer(Search(self.finder, frame, frame, ask, self._handover), turn)
-            poses, closeups = in_picture(finds, self._look(frame, turn), self._network.skeleton.names, ask)
+            poses, closeups = in_picture(finds, self._look(frame, turn), self._network.skeleton.names, self._fine, ask)
             followed = len(closeups)
         else:
             closeups = self._step(turn)

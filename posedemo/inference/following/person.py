@@ -14,7 +14,7 @@ from posedemo.analysis.tracking.identity import RELATED, at_side, fit, outline
 from posedemo.frame import Frame
 from posedemo.geometry import Box, Transform
 from posedemo.inference.following.expecting import FRESH_S, mended, widened
-from posedemo.inference.following.finds import FOLLOWER_LEAST, FOLLOWER_SURE, Candidate
+from posedemo.inference.following.finds import FOLLOWER_KEEPS, FOLLOWER_LEAST, FOLLOWER_SURE, Candidate
 from posedemo.inference.following.glance import Glance
 from posedemo.inference.following.motion import Motion
 from posedemo.inference.following.room import Standing
@@ -22,8 +22,8 @@ from posedemo.networks.base import Closeup
 from posedemo.networks.body import likeness
 from posedemo.pose import Pose
 
-# Evidence that keeps someone, and that nothing in the room has: the finder's, the follower's, and the two added.
-_FINDER_KEEPS, FOLLOWER_KEEPS, _BOTH_KEEP = 0.65, 0.48, 0.93
+# Evidence that keeps someone, and that nothing in the room has: the finder's, and the two networks' added.
+_FINDER_KEEPS, _BOTH_KEEP = 0.65, 0.93
 # Someone who moves, and is hard to make out, is kept on less, for so long after a network last gave that much.
 FINDER_HINTS, _FOLLOWER_HINTS, _HINT_LASTS_S = 0.5, 0.1, 1.5
 _STIRRING, _PAUSE_S = 0.03, 0.2  # the share of them that moves, and for how long it may not

@@ -1,0 +1,69 @@
+"""A picture has no next frame to wait for: everybody gets two closeups, the second aimed by the first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from posedemo.analysis.tracking.identity import RELATED, SAME, fit
+from posedemo.inference.following.finds import FOLLOWER_KEEPS, Candidate, Closeups
+from posedemo.networks.base import Aim, Closeup, Find
+from posedemo.networks.body import extent_px, likeness, with_names
+from posedemo.pose import Pose
+from posedemo.update import Ask
+
+_FINE_ENOUGH = 0.55  # as evidence: where a finder with fine joints needs no second opinion on a picture
+_AGREED = 0.08  # of a body's extent
+
+
+def in_picture(
+    finds: Sequence[Find], look: Closeups, names: tuple[str, ...], fine: bool, ask: Ask
+) -> tuple[list[Pose], list[Closeup]]:
+    """`fine`: the finder's joints are as good as the follower's."""
+    candidates = [Candidate(replace(find, pose=find.pose and with_names(find.pose, names))) for find in finds]
+    aims = {
+        each: Aim(each.find.place, [other.find.place for other in candidates if _is_beside(other, each)])
+        for each in candidates
+        if not each.find.pose or ask.counts(each.find.pose)
+    }
+    firsts = look(list(aims.values()))
+    seconds = look([Aim(seen.pose, aim.others, seen.hint) for aim, seen in zip(aims.values(), firsts, strict=True)])
+    best = {each: max(both, key=lambda seen: seen.evidence) for each, *both in zip(aims, firsts, seconds, strict=True)}
+
+    poses = {each: pose for each in candidates if (pose := _pose(each, best.get(each), fine))}
+    kept: dict[Candidate, Pose] = {}
+    for each, pose in sorted(poses.items(), key=lambda pair: -pair[1].score):
+        fits = len(kept) < ask.config.max_poses and pose.score >= ask.config.threshold
+        if fits and all(likeness(pose, other) < SAME for other in kept.values()):
+            kept[each] = pose
+    return list(kept.values()), [best[each] for each, pose in kept.items() if pose is not each.find.pose]
+
+
+def _is_beside(other: Candidate, own: Candidate) -> bool:
+    theirs = other.find.pose
+    return other is not own and other.sure and (not theirs or fit(theirs, own.find.place) < RELATED)
+
+
+def _pose(each: Candidate, seen: Closeup | None, fine: bool) -> Pose | None:
+    find = each.find
+    if not find.pose:  # this score is low enough for coats, and ranks the best joints first
+        return replace(seen.pose, score=seen.pose.score * math.sqrt(find.score)) if seen else None
+    trusted = each.sure or (fine and find.evidence >= _FINE_ENOUGH)
+    astray = seen and trusted and likeness(find.pose, seen.pose) < RELATED
+    if not seen or astray or not (seen.evidence >= FOLLOWER_KEEPS or each.confirmed_by(seen)):
+        return find.pose if trusted else None
+    if fine and likeness(find.pose, seen.pose) >= RELATED:
+        return _blended(find.pose, seen.pose)
+    return replace(seen.pose, score=seen.evidence * math.sqrt(find.evidence))
+
+
+def _blended(found: Pose, seen: Pose) -> Pose:
+    """The finder's pose, moved half way to the follower's where the two agree, and with the joints that it lacks."""
+    keypoints = found.keypoints.copy()
+    near = np.hypot(*(keypoints - seen.keypoints)[:, :2].T) < _AGREED * extent_px(found)
+    keypoints[near, :2] = (keypoints + seen.keypoints)[near, :2] / 2
+    keypoints[17:] = seen.keypoints[17:]
+    return replace(found, keypoints=keypoints)
