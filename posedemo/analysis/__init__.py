@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from posedemo.analysis.gestures import Gestures
 from posedemo.analysis.measures import Measures
@@ -25,11 +25,12 @@ ANALYSERS: tuple[Callable[[], Analyser], ...] = (
     Measures,
     Gestures,
 )
+POSES_ONLY = Tracking, Sway, Measures  # for a caller who takes the people and their measures, and no events
 
 
 class Analysis:
-    def __init__(self) -> None:
-        self._analysers = [make() for make in ANALYSERS]
+    def __init__(self, analysers: Sequence[Callable[[], Analyser]] = ANALYSERS) -> None:
+        self._analysers = [make() for make in analysers]
 
     def __call__(self, update: Update) -> Update:
         for analyser in self._analysers:

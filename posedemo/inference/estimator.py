@@ -11,7 +11,7 @@ from typing import Any
 import click
 import numpy as np
 
-from posedemo.analysis import Analysis
+from posedemo.analysis import POSES_ONLY, Analysis
 from posedemo.config import OPTIONS, Config, InferenceConfig
 from posedemo.config.analysis import DEFAULT_SMOOTH
 from posedemo.config.backends import IN_CONTEXT
@@ -89,7 +89,7 @@ class Estimator:
         engines, lineup = Engines(live=False), wanted(settings, body_model(settings) if masks else None, masks)
         engines.load(lineup)
         self._window: Window | None = None
-        self._analysis = Analysis()
+        self._analysis = Analysis(POSES_ONLY)
         with ExitStack() as stack:
             host = stack.enter_context(closing(self._host(settings.delegates, stack)))
             stack.callback(engines.close)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import cmath
 import math
-from dataclasses import replace
 
+from posedemo.analysis.joints import SURE_SCORE
 from posedemo.analysis.tracking.sighting import Sighting
 
 _JOINTS = 13, 14, 15, 16  # knees and ankles, the left one first
@@ -13,6 +13,7 @@ _AS_SEEN = [0, 1, 2, 3]
 _FEET = {"left_heel": "right_heel", "left_foot_index": "right_foot_index"}
 _LONGEST_STEP_S, _LONGEST_GUESS_S, _LONGEST_SWAP_S = 0.11, 0.11, 0.5
 # In radii of the body.
+_FASTEST_PER_S = 10.0
 _SIDE_ON = 0.35  # the hips' width
 _TOGETHER, _OFF_COURSE, _STRIDE = 0.15, 0.2, 0.3
 # For overruling the network, and for taking a knee from one leg and a foot from the other.
@@ -27,12 +28,13 @@ class Legs:
     def __init__(self) -> None:
         self._places: list[complex] = []
         self._velocities = [0j] * 4
-        self._seen_s = [0.0] * 4
+        self._seen_s = [0.0] * 4  # when each was last on its course: only such a course is carried on
+        self._were_seen = [False, False]  # each leg, in the last frame
         self._time_s = self._agreed_s = 0.0
 
     def keep_sides(self, sighting: Sighting, radius_px: float) -> None:
         """Mends the sighting's legs in place."""
-        left_hip, right_hip, *joints = sighting.points[11:17].tolist()
+        left_hip, right_hip, *joints = sighting.points[11:17]
         now_s, hips = sighting.time_s, (left_hip + right_hip) / 2
         step_s, self._time_s = now_s - self._time_s, now_s
         seen = [joint - hips for joint in joints]
@@ -43,11 +45,13 @@ class Legs:
         if abs(left_hip - right_hip) > _SIDE_ON * radius_px:
             self._seen_s = [now_s] * 4
         else:
-            order, places = self._mended(seen, sighting.pose.keypoints[13:17, 2].tolist(), step_s, radius_px)
+            order, places = self._mended(seen, sighting.scores[13:17], step_s, radius_px)
         self._agreed_s = now_s if order == _AS_SEEN else self._agreed_s
         for at, place in enumerate(places):
-            self._velocities[at] += ((place - self._places[at]) / step_s - self._velocities[at]) * _TREND
-        self._places = places
+            velocity = self._velocities[at] + ((place - self._places[at]) / step_s - self._velocities[at]) * _TREND
+            self._velocities[at] = velocity / max(abs(velocity) / (_FASTEST_PER_S * radius_px), 1)
+        self._places, scores = places, [sighting.scores[_JOINTS[at]] for at in order]
+        self._were_seen = [min(scores[side::2]) >= SURE_SCORE for side in (0, 1)]
         if places != seen:
             _rewrite(sighting, order, [place + hips for place in places])
 
@@ -59,16 +63,17 @@ class Legs:
         expected = [place + velocity * step_s for place, velocity in zip(self._places, self._velocities, strict=True)]
         if now_s - self._agreed_s <= _LONGEST_SWAP_S:  # else it was the course that went wrong
             order = _order(seen, expected, radius_px)
-        places = [seen[at] for at in order]
+        places, guessed = [seen[at] for at in order], [False] * 4
         for at, place in enumerate(list(places)):
             off_px, twin = abs(place - expected[at]), at ^ 1
             on_twin = abs(place - places[twin]) < _TOGETHER * radius_px and off_px > abs(place - expected[twin])
-            if on_twin and off_px > _OFF_COURSE * radius_px and now_s - self._seen_s[at] <= _LONGEST_GUESS_S:
-                places[at] = expected[at]
-            else:
+            were_apart = abs(self._places[at] - self._places[twin]) > _OFF_COURSE * radius_px
+            if off_px <= _OFF_COURSE * radius_px:
                 self._seen_s[at] = now_s
+            elif on_twin and were_apart and now_s - self._seen_s[at] <= _LONGEST_GUESS_S:
+                places[at], guessed[at] = expected[at], True
         for side in (0, 1):
-            if scores[order[side + 2]] < _SURE and self._seen_s[side] == now_s:
+            if self._were_seen[side] and scores[order[side + 2]] < _SURE and not guessed[side]:
                 places[side + 2] = _bent_no_faster(self._places[side::2], places[side::2], step_s)
         return order, places
 
@@ -99,6 +104,6 @@ def _rewrite(sighting: Sighting, order: list[int], places: list[complex]) -> Non
     rows[13:17] = [_JOINTS[at] for at in order]
     for left, right in _FEET.items() if order[2] != 2 and "left_heel" in names else ():
         rows[names.index(left)], rows[names.index(right)] = names.index(right), names.index(left)
-    sighting.pose = replace(sighting.pose, keypoints=sighting.pose.keypoints[rows])
-    sighting.points, sighting.weights = sighting.points[rows], sighting.weights[rows]
+    sighting.points, sighting.scores = [sighting.points[row] for row in rows], [sighting.scores[row] for row in rows]
+    sighting.weights = [sighting.weights[row] for row in rows]
     sighting.points[13:17] = places

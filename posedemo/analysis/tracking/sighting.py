@@ -1,31 +1,36 @@
-"""What one frame shows of one person. Points are complex numbers, x + iy."""
+"""What one frame shows of one person. Points are complex numbers, x + iy.
+
+Tracking runs on every frame, and for so few joints plain Python is quicker than NumPy.
+"""
 
 from __future__ import annotations
 
 import math
+from functools import cached_property
+from operator import mul
 
 import numpy as np
 
 from posedemo.frame import Frame
 from posedemo.geometry import Array
-from posedemo.pose import KEYPOINTS, Pose
+from posedemo.pose import Pose
 
-# Nine places on the chest and belly, as blends of the shoulders and hips.
-_TORSO = [KEYPOINTS.index(f"{side}_{part}") for part in ("shoulder", "hip") for side in ("left", "right")]
-_PROBES = np.array(
-    [
-        np.outer((1 - down, down), (1 - across, across)).ravel()
-        for down in (0.2, 0.45, 0.7)
-        for across in (0.25, 0.5, 0.75)
-    ]
-)
-
-# And places on the rest of the body: the joints, and the middle of each limb.
+# Places on the chest and belly: how far down from the shoulders, and how far across.
+_PROBES = [(down, across) for down in (0.2, 0.45, 0.7) for across in (0.25, 0.5, 0.75)]
 _LIMBS = [(5, 7), (6, 8), (7, 9), (8, 10), (11, 13), (12, 14), (13, 15), (14, 16)]
-_JOINTS = np.eye(len(KEYPOINTS))
-_SPOTS = np.vstack([_PROBES @ _JOINTS[_TORSO], _JOINTS[[0, 3, 4, *_TORSO]], _JOINTS[_LIMBS].mean(axis=1)])
-_SHIRT = (np.arange(len(_SPOTS)) < len(_PROBES)) / len(_PROBES)
 _SEEN = 0.2
+
+
+def _on_trunk(values: list[complex] | list[float]) -> list[complex]:
+    left, right = values[5], values[6]
+    to_left, to_right = values[11] - left, values[12] - right
+    return [(left + to_left * down) * (1 - across) + (right + to_right * down) * across for down, across in _PROBES]
+
+
+def _on_body(values: list[complex] | list[float]) -> Array:
+    """At the probes, at the joints of head and trunk, and in the middle of each limb."""
+    joints = [values[joint] for joint in (0, 3, 4, 5, 6, 11, 12)]
+    return np.array([*_on_trunk(values), *joints, *((values[a] + values[b]) / 2 for a, b in _LIMBS)])
 
 
 def _colours(image: Array, points: Array) -> Array:
@@ -39,33 +44,38 @@ class Sighting:
     def __init__(self, pose: Pose, frame: Frame, crowded: bool = False) -> None:
         """`crowded`: another trunk overlaps theirs."""
         self.pose, self.time_s, self.size, self.crowded = pose, frame.time_s, frame.size, crowded
-        keypoints = pose.keypoints.astype(np.float64)
-        self.points: Array = keypoints[:, 0] + 1j * keypoints[:, 1]
+        self._image, rows = frame.image, pose.keypoints.tolist()
+        self.points = points = [complex(x, y) for x, y, _ in rows]
+        self.scores: list[float] = [row[2] for row in rows]
         # Squared, so that a guess at a hidden joint counts for next to nothing.
-        self.weights: Array = keypoints[:, 2] ** 2 + 1e-6
+        self.weights = [score * score + 1e-6 for score in self.scores]
 
         # Only COCO's joints, so that a radius means the same for every model.
-        points, weights = self.points[: len(KEYPOINTS)], self.weights[: len(KEYPOINTS)]
-        shares = weights / weights.sum()
-        self.radius_px = max(math.sqrt(abs(points - points @ shares) ** 2 @ shares), 1e-3)
+        weights = self.weights[:17]
+        centre = sum(map(mul, points, weights)) / (total := sum(weights))
+        spread = sum([abs(point - centre) ** 2 * weight for point, weight in zip(points, weights, strict=False)])
+        self.radius_px = max(math.sqrt(spread / total), 1e-3)
 
-        places, scores = points.tolist(), keypoints[:, 2].tolist()
-        self.chest: complex = (places[5] + places[6]) / 2
-        self.middle: complex = (self.chest + (places[11] + places[12]) / 2) / 2
-        self.trunk_score: float = min(scores[joint] for joint in _TORSO)
+        self.chest = (points[5] + points[6]) / 2
+        self.middle = (self.chest + (points[11] + points[12]) / 2) / 2
+        self.trunk_score = min(*self.scores[5:7], *self.scores[11:13])
         self.trunk_seen = self.trunk_score > _SEEN
 
-        self._spots = _SPOTS @ points
-        self._colours = None if frame.image is None else _colours(frame.image, self._spots)
-        self.shirt: Array | None = None  # mean RGB
-        if self._colours is not None and max(scores[5:7]) > _SEEN:
-            self.shirt = _SHIRT @ self._colours
+    @cached_property
+    def shirt(self) -> tuple[float, ...] | None:
+        """Its mean RGB, from 0 to 1."""
+        if self._image is None or max(self.scores[5:7]) <= _SEEN:
+            return None
+        image, (width, height) = self._image, self.size
+        places = ((int(point.imag), int(point.real)) for point in _on_trunk(self.points))
+        pixels = [image[min(max(y, 0), height - 1), min(max(x, 0), width - 1)].tolist() for y, x in places]
+        return tuple(sum(levels) / (255 * len(pixels)) for levels in zip(*pixels, strict=True))
 
     def unlike(self, image: Array, moves: Array) -> Array:
         """For each move, how far a later picture's colours there are from this person's."""
-        if self._colours is None:
+        if self._image is None:
             return np.zeros(len(moves))
-        differences = abs(_colours(image, self._spots + moves[:, None]) - self._colours).max(axis=2)
-        weights = _SPOTS @ self.weights[: len(KEYPOINTS)]
+        spots, weights = _on_body(self.points), _on_body(self.weights)
+        differences = abs(_colours(image, spots + moves[:, None]) - _colours(self._image, spots)).max(axis=2)
         unlike: Array = np.minimum(differences, 0.3) @ weights / weights.sum()
         return unlike

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
+from operator import mul, sub
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.geometry import Array
 from posedemo.pose import LONGEST_GAP_S, Mask, Pose
 
-_PARTIAL_MEMORY_S = 3.0
+_PARTIAL_MEMORY_S, _SHIRT_EVERY_S = 3.0, 0.09
 _SHIRT_MEMORY_S, _RADIUS_MEMORY_S, _DRIFT_MEMORY_S, _LIMB_MEMORY_S = 1.0, 0.3, 0.4, 0.03
 # A body keeps its course for a while; a limb soon turns round.
 _DRIFT_LASTS_S, _LIMB_LASTS_S = 0.8, 0.1
@@ -27,9 +29,9 @@ class _Course(NamedTuple):
     """Replaced as a whole, so that the drawing thread never sees half an update."""
 
     last: Sighting
-    points: Array  # smoothed
+    points: list[complex]  # smoothed
     drift: complex  # of the whole body, in px a second
-    limbs: Array  # of each joint against the body, in px a second
+    limbs: list[complex]  # of each joint against the body, in px a second
     mask: Mask | None
 
 
@@ -43,8 +45,8 @@ class Track:
         self.names = first.pose.names
         self._filter = OneEuro(first.points)
         self._legs = Legs()
-        self.radius_px, self._shirt = first.radius_px, first.shirt
-        self._course = _Course(first, first.points, 0j, np.zeros_like(first.points), first.pose.mask)
+        self.radius_px, self._shirt, self._shirt_s = first.radius_px, first.shirt, first.time_s
+        self._course = _Course(first, first.points, 0j, [0j] * len(first.points), first.pose.mask)
         self._alone = self._course  # the last one that cannot have been a blend of two people
 
     @property
@@ -58,15 +60,15 @@ class Track:
     def distance(self, sighting: Sighting) -> float:
         """Of its joints from where this person's are expected."""
         last, _, drift, *_ = self._course
-        weights, ahead_s = last.weights * sighting.weights, _lasting(sighting.time_s - last.time_s, _DRIFT_LASTS_S)
-        apart_px = abs(sighting.points - last.points - drift * ahead_s) @ weights
-        return float(apart_px / weights.sum()) / max(self.radius_px, sighting.radius_px)
+        move = drift * _lasting(sighting.time_s - last.time_s, _DRIFT_LASTS_S)
+        apart_px = [abs(now - before - move) for now, before in zip(sighting.points, last.points, strict=True)]
+        return abs(_mean(apart_px, last, sighting)) / max(self.radius_px, sighting.radius_px)
 
     def unlike(self, sighting: Sighting) -> float:
         """The distance between the colours of their shirts, where a whole channel is 1."""
         if self._shirt is None or sighting.shirt is None:
             return 0.0
-        return math.hypot(*(self._shirt - sighting.shirt).tolist())
+        return math.dist(self._shirt, sighting.shirt)
 
     def off_course(self, sighting: Sighting) -> float:
         """From the course that they held before any overlap."""
@@ -85,30 +87,35 @@ class Track:
         grown_px = sighting.radius_px - self.radius_px
         partial = grown_px < 0 and not sighting.trunk_seen
         self.radius_px += grown_px * _renewed(step_s, _PARTIAL_MEMORY_S if partial else _RADIUS_MEMORY_S)
-        if sighting.shirt is not None:
-            shirt = sighting.shirt if self._shirt is None else self._shirt
-            self._shirt = shirt + (sighting.shirt - shirt) * _renewed(step_s, _SHIRT_MEMORY_S)
+        if sighting.time_s - self._shirt_s >= _SHIRT_EVERY_S and sighting.shirt:
+            share, self._shirt_s = _renewed(max(step_s, _SHIRT_EVERY_S), _SHIRT_MEMORY_S), sighting.time_s
+            levels = zip(self._shirt or sighting.shirt, sighting.shirt, strict=True)
+            self._shirt = tuple(old + (new - old) * share for old, new in levels)
 
         points = self._filter.add(sighting.points, self.radius_px, step_s, smooth)
 
-        velocities, weights = (points - before) / step_s, last.weights * sighting.weights
-        mean = complex(velocities @ weights / weights.sum())
+        moves = list(map(sub, points, before))
+        mean = _mean(moves, last, sighting) / step_s
         mean /= max(abs(mean) / (_FASTEST_DRIFT * self.radius_px), 1)
         drift += (mean - drift) * _renewed(step_s, _DRIFT_MEMORY_S)
-        own = velocities - drift
-        own /= np.maximum(abs(own) / (_FASTEST_LIMB * self.radius_px), 1)
         # The longer the step, the less it says about how a limb moves now.
-        limbs = limbs + (own * math.exp(-step_s / 0.3) - limbs) * _renewed(step_s, _LIMB_MEMORY_S)
+        renewed, fastest = _renewed(step_s, _LIMB_MEMORY_S), _FASTEST_LIMB * self.radius_px
+        keeps, renews = 1 - renewed, renewed * math.exp(-step_s / 0.3)
+        limbs = [
+            limb * keeps
+            + (own := move / step_s - drift) * (renews if abs(own) < fastest else renews * fastest / abs(own))
+            for limb, move in zip(limbs, moves, strict=True)
+        ]
         if not (new := sighting.pose.mask):
             mask = None
         elif not mask or new.cover is not mask.cover:  # it lies on the picture, and must not shiver with the joints
-            mask = replace(new, joints=self._at(sighting.pose, points, None).keypoints[:17])
+            mask = replace(new, joints=self._at(sighting, points, None).keypoints[:17])
         self._course = _Course(sighting, points, drift, limbs, mask)
         if not blended:
             self._alone = self._course
 
     def pose(self) -> Pose:
-        return self._at(self._course.last.pose, self._course.points, self._course.mask)
+        return self._at(self._course.last, self._course.points, self._course.mask)
 
     def carried(self, time_s: float, image: Array | None) -> Pose:
         last, points, drift, limbs, mask = self._course
@@ -120,12 +127,19 @@ class Track:
             costs = last.unlike(image, moves) + _GUESS_COST * abs((moves - move) / (drift * ahead_s))
             weights = np.exp((costs.min() - costs) / _GUESS_COST * 3)
             move = complex(moves @ weights / weights.sum())
-        return self._at(last.pose, points + move + limbs * _lasting(ahead_s, _LIMB_LASTS_S), mask)
+        limb_s = _lasting(ahead_s, _LIMB_LASTS_S)
+        return self._at(last, [point + move + limb * limb_s for point, limb in zip(points, limbs, strict=True)], mask)
 
-    def _at(self, pose: Pose, points: Array, mask: Mask | None) -> Pose:
-        keypoints = pose.keypoints.copy()
-        keypoints[:, 0], keypoints[:, 1] = points.real, points.imag
-        return replace(pose, keypoints=keypoints, id=self.id, mask=mask)
+    def _at(self, sighting: Sighting, points: list[complex], mask: Mask | None) -> Pose:
+        pose, rows = sighting.pose, [(p.real, p.imag, score) for p, score in zip(points, sighting.scores, strict=True)]
+        return Pose(np.array(rows, pose.keypoints.dtype), pose.score, self.id, pose.names, mask=mask)
+
+
+def _mean(values: Iterable[complex], a: Sighting, b: Sighting) -> complex:
+    """Over the joints, by how well both saw each."""
+    weights = list(map(mul, a.weights, b.weights))
+    mean: complex = sum(map(mul, values, weights)) / sum(weights)
+    return mean
 
 
 def _renewed(step_s: float, memory_s: float) -> float:

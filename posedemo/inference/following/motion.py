@@ -14,6 +14,7 @@ from posedemo.geometry import Array, Box
 
 _CELLS = (128, 96)
 _CHANGED = 8  # levels
+_LONGEST_S = 0.3  # between the frames; after more, the place that someone has left would seem to move
 _SHAKEN_CELLS = 0.25
 _MOST_CHANGED = 0.3  # of the cells; with more, the light has changed
 _AROUND, _GAPS = np.ones((3, 3), np.uint8), np.ones((9, 3), np.uint8)  # a body is tall, and moves in places only
@@ -41,7 +42,10 @@ class Motion:
 
     @cached_property
     def _aligned(self) -> tuple[Array, Array, float]:
-        before, after = map(_grey, self._frames)
+        earlier, frame = self._frames
+        before, after = _grey(earlier), _grey(frame)
+        if frame.time_s - earlier.time_s > _LONGEST_S:
+            return after, after, 0.0
         (x, y), _ = cv2.phaseCorrelate(before * _WINDOW, after * _WINDOW)
         shifted = cv2.warpAffine(before, np.array([[1, 0, x], [0, 1, y]]), _CELLS, borderMode=cv2.BORDER_REPLICATE)
         # Before a bare wall, the shift that is found may be a person's.

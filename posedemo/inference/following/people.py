@@ -21,7 +21,7 @@ from posedemo.analysis.tracking.identity import (
 from posedemo.frame import Frame
 from posedemo.geometry import Box
 from posedemo.inference.following.expecting import widened
-from posedemo.inference.following.finds import FOLLOWER_LEAST, FOLLOWER_SURE, Candidate, Closeups
+from posedemo.inference.following.finds import FOLLOWER_KEEPS, FOLLOWER_LEAST, FOLLOWER_SURE, Candidate, Closeups
 from posedemo.inference.following.motion import Motion
 from posedemo.inference.following.person import FINDER_HINTS, Person
 from posedemo.inference.following.room import Room, Standing, Thumbnail
@@ -30,6 +30,7 @@ from posedemo.networks.body import evidence, extent_px, likeness, overlap, with_
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Ask
 
+_PLAIN = 0.65  # the follower's evidence, with which it does not slide over to a neighbour
 _APART = 0.45  # as likeness
 _SURE_LASTS_S = 0.5  # after that, whoever keeps still may be taken for part of the room
 _MOST_DOUBTFUL = 3  # faint finds that get a closeup, of each run of the finder
@@ -63,7 +64,7 @@ class People:
         return (
             (len(people) < ask.config.max_poses and self._arriving)
             or any(not p.held or p.pose.score < FOLLOWER_SURE * bool(p.unfound or p.expected is p.span) for p in people)
-            or any(p.pose in close and p.pose.score < FOLLOWER_SURE for p in people)
+            or any(p.pose in close and p.pose.score < _PLAIN for p in people)
         )
 
     def account_for(self, view: Thumbnail) -> bool:
@@ -100,7 +101,8 @@ class People:
         for person in sorted(seen, key=lambda person: (not person.clear, -seen[person].evidence)):
             closeup, others = _own_part(seen[person], better), [p for p in self._people if p is not person]
             doubtful = closeup.evidence < FOLLOWER_SURE and self._is_covered(person)
-            if person.holds(closeup, least, others, doubtful):
+            taken = doubtful and any(one_body(closeup.pose, pose) for pose in better)
+            if not taken and person.holds(closeup, least, others, doubtful):
                 held[person] = closeup
                 better.append(closeup.pose)
         for person in due:
@@ -177,7 +179,8 @@ class People:
         kept: list[Person] = []
         for person in sorted(self._people, key=lambda p: (not p.shown, 0 if p.is_hard(time_s) else p.unfound)):
             doubtful = person.unfound or not person.held or person.is_hard(time_s)
-            spans = (other.span for other in kept if other.is_hard(time_s))
+            elders = self._people[: self._people.index(person)]
+            spans = (p.span for p in elders if p in kept and p.is_hard(time_s) and person.shown)
             double = any(one_body(person.pose, other.pose) for other in kept)
             if not (doubtful and (double or any(is_part(person.pose, span) for span in spans))):
                 kept.append(person)
@@ -205,7 +208,7 @@ class People:
             elif has_room and counts and worth_a_look:
                 doubtful, (seen,) = doubtful + (not each.sure), look([Aim(find.place, known)])
                 seen = _own_part(seen, known)
-                confirmed = each.confirmed_by(seen) and (not bodies or seen.evidence >= FOLLOWER_SURE)
+                confirmed = each.confirmed_by(seen) and (not bodies or seen.evidence >= FOLLOWER_KEEPS)
                 if confirmed and _is_new(seen.pose, known, _APART if strong else RELATED):
                     pose = replace(seen.pose, score=seen.evidence)
             if pose and pose.score >= least:

@@ -129,11 +129,12 @@ class Person:
             stirs = motion.share(self.span, others) >= _STIRRING
             self._stirred_s = time_s if stirs else self._stirred_s
             self.faint = time_s - self._stirred_s <= _PAUSE_S and not at_side(self.pose, frame.size)
-        if self.faint and (self.is_hard(time_s) or not self.held or self.pose.score < FOLLOWER_LEAST):
+        lost = not self.held or self.pose.score < FOLLOWER_LEAST
+        if self.faint and (lost or self.is_hard(time_s)):
             aimed = self.expected is self.span or weak
             self.span = _eased(self.span, _around(motion.mover(self.span, others), *hints))
             self.expected = self.span if aimed else self.expected
-            self._faint_s = time_s if weak else self._faint_s
+            self._faint_s = time_s if lost else self._faint_s
 
     def take(
         self, own: Candidate | None, pose: Pose | None, time_s: float, age_s: float, least: float, covered: bool
