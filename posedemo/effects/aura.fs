@@ -17,41 +17,43 @@
     "PASSES": [
         {"TARGET": "across", "WIDTH": "$WIDTH * 160 / $HEIGHT", "HEIGHT": "160"},
         {"TARGET": "near", "WIDTH": "$WIDTH * 160 / $HEIGHT", "HEIGHT": "160"},
-        {"TARGET": "wide", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "FLOAT": true},
-        {"TARGET": "far", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "FLOAT": true, "PERSISTENT": true},
+        {"TARGET": "wide", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80"},
+        {"TARGET": "far", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "PERSISTENT": true},
         {"TARGET": "light", "WIDTH": "$WIDTH * min(360 / $HEIGHT, 1)", "HEIGHT": "min(360, $HEIGHT)"},
         {}
     ]
 }*/
 
 // A Gaussian blur along one direction. `stride` is in the picture's heights.
-float blurred(sampler2D image, vec2 uv, vec2 stride) {
+// Red is the level, and green its root, which keeps a faint glow from banding in 8 bits.
+vec4 blurred(sampler2D image, vec2 uv, vec2 stride) {
     stride.x *= RENDERSIZE.y / RENDERSIZE.x;
     float sum = 0.0;
     for (int tap = -6; tap <= 6; tap++) {
-        sum += IMG_NORM_PIXEL(image, uv + stride * float(tap)).r * exp(float(-tap * tap) / 12.0);
+        float root = IMG_NORM_PIXEL(image, uv + stride * float(tap)).g;
+        sum += root * root * exp(float(-tap * tap) / 12.0);
     }
-    return sum / 6.09;
+    return vec4(sum / 6.09, sqrt(sum / 6.09), 0.0, 1.0);
 }
 
 void main() {
     vec2 uv = isf_FragNormCoord;
     float stride = 0.008 + 0.034 * reach;
     if (PASSINDEX == 0) {
-        gl_FragColor = vec4(blurred(maskImage, uv, vec2(0.0065, 0.0)));
+        gl_FragColor = blurred(maskImage, uv, vec2(0.0065, 0.0));
     } else if (PASSINDEX == 1) {
-        gl_FragColor = vec4(blurred(across, uv, vec2(0.0, 0.0065)));
+        gl_FragColor = blurred(across, uv, vec2(0.0, 0.0065));
     } else if (PASSINDEX == 2) {
-        gl_FragColor = vec4(blurred(near, uv, vec2(stride, 0.0)));
+        gl_FragColor = blurred(near, uv, vec2(stride, 0.0));
     } else if (PASSINDEX == 3) {
         // The wide glow follows the body a little late, like something that it carries.
         float kept = FRAMEINDEX == 0 ? 0.0 : exp(-TIMEDELTA * 9.0);
-        gl_FragColor = vec4(mix(blurred(wide, uv, vec2(0.0, stride)), IMG_THIS_PIXEL(far).r, kept));
+        gl_FragColor = mix(blurred(wide, uv, vec2(0.0, stride)), IMG_THIS_PIXEL(far), kept);
     } else if (PASSINDEX == 4) {
         vec2 place = uv * vec2(RENDERSIZE.x / RENDERSIZE.y, 1.0);
         vec2 sway = sin(place.yx * 9.0 + TIME * vec2(-1.3, 0.9) + 1.5 * sin(place * 5.0 - TIME * 0.7));
         float close = IMG_THIS_PIXEL(near).r;
-        float level = sqrt(0.78 * IMG_NORM_PIXEL(far, uv + 0.006 * sway).r + 0.3 * close);
+        float level = length(vec2(0.88 * IMG_NORM_PIXEL(far, uv + 0.006 * sway).g, 0.55 * IMG_THIS_PIXEL(near).g));
         vec3 hue = mix(outer.rgb, middle.rgb, smoothstep(0.16, 0.46, level));
         hue = mix(hue, inner.rgb, smoothstep(0.42, 0.74, level));
         float wave = fract(level * 8.0 + TIME * 0.55);

@@ -69,7 +69,7 @@ void main() {
         float line = max(1.0 - away / width, 0.0), halo = 1.0 - 2.0 * abs(fract(thread) - 0.5);
         vec3 added = mix(resting.rgb, touched.rgb, near) * level * (1.5 * line + 0.3 * halo * halo) + line * drop * rain;
         // Where two limbs push from both sides, a thread would spread into a blot.
-        added *= smoothstep(0.25, 0.7, length(slope) / (0.004 * threads)) * (1.0 - body);
+        added *= smoothstep(0.4, 0.85, slope.x / (0.004 * threads)) * (1.0 - body);
         float edge = IMG_THIS_PIXEL(small).r;
         added += touched.rgb * body * (0.04 + 2.6 * (1.0 - edge) * (1.0 - edge) + 0.5 * (1.0 - edge));
         vec3 colour = picture.rgb * picture.a * (1.0 - dim * (1.0 - body));

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 
 from posedemo.config import Look
 from posedemo.config.isf import OWN_SHADERS
+from posedemo.draw.isf.library import ShaderLibrary
 from posedemo.errors import PosedemoError
 from posedemo.frame import Frame
 from posedemo.geometry import Size
@@ -174,3 +176,11 @@ def test_our_own_answer_a_body_and_leave_the_empty_stage_clear(studio, name):
 )
 def test_published_shaders_give_their_answers(studio, name, expected):
     assert changed(shot(studio, published(f"isf/{name}.fs")), expected).mean() < 0.02
+
+
+def test_nearly_all_published_shaders_build(studio):
+    paths, built = sorted(published("isf").glob("*.fs")), 0
+    for path in paths:
+        with closing(ShaderLibrary()) as library, suppress(PosedemoError):
+            built += bool(library.load(path).programs)
+    assert built >= 0.98 * len(paths) > 100
