@@ -17,8 +17,8 @@
     "PASSES": [
         {"TARGET": "across", "WIDTH": "$WIDTH * 160 / $HEIGHT", "HEIGHT": "160"},
         {"TARGET": "near", "WIDTH": "$WIDTH * 160 / $HEIGHT", "HEIGHT": "160"},
-        {"TARGET": "wide", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80"},
-        {"TARGET": "far", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "PERSISTENT": true},
+        {"TARGET": "wide", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "FLOAT": true},
+        {"TARGET": "far", "WIDTH": "$WIDTH * 80 / $HEIGHT", "HEIGHT": "80", "FLOAT": true, "PERSISTENT": true},
         {"TARGET": "light", "WIDTH": "$WIDTH * min(360 / $HEIGHT, 1)", "HEIGHT": "min(360, $HEIGHT)"},
         {}
     ]

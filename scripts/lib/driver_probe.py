@@ -37,11 +37,11 @@ class Listener:
         unchecked.glDebugMessageCallback(self._callback, None)
         build, use = Program.__init__, Program.use
 
-        def building(program, *files, defines=None):
+        def building(program, *files, defines=None, texts=None):
             known = {"said": [], "seconds": 0.0, "recompiles": False}
             self.programs[program] = {"files": files, "defines": defines, "variant": self.variant, **known}
             self._turn_to(program)
-            build(program, *files, defines=defines)
+            build(program, *files, defines=defines, texts=texts)
             self._charge()
 
         def using(program, **uniforms):

@@ -3,5 +3,5 @@ uniform float softness;  // how much the cover changes over a pixel of that edge
 varying vec2 uv;
 
 float inside(float cover) {
-    return smoothstep(0.5 - softness, 0.5 + softness, cover);
+    return smoothstep(-1.0, 1.0, (cover - 0.5) / softness);
 }

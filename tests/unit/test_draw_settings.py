@@ -9,6 +9,7 @@ import click
 import pytest
 from PIL import Image
 
+from posedemo.config.isf import OWN_SHADERS
 from posedemo.config.layers import EFFECT_KEYS, LAYERS
 from posedemo.config.loading import load
 from posedemo.config.look import Look, Theme
@@ -110,6 +111,6 @@ def test_a_picture_in_use_outlives_its_file_and_refusals_but_follows_an_edit(tmp
 
 def test_every_smoothstep_has_rising_edges():
     """GLSL ES leaves the others undefined, and llvmpipe does not show it. Only numbers can be checked, so use those."""
-    text = "".join(path.read_text() for path in (ROOT / "shaders").rglob("*.*"))
+    text = "".join(path.read_text() for path in (*(ROOT / "shaders").rglob("*.*"), *OWN_SHADERS.values()))
     edges = re.findall(r"smoothstep\(([^,]*),([^,]*),", text)
     assert len(edges) > 10 and [pair for pair in edges if not float(pair[0]) < float(pair[1])] == []
