@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -36,11 +37,12 @@ class Detector(Finder):
     thresholds: Thresholds
     _BOX_CHANNELS: int
     _ORIGIN: float  # where in its cell a box is measured from
+    _BEYOND = 0
 
     def __init__(self, graph: Graph, scores: Sequence[Grid], boxes: Sequence[Grid]) -> None:
         self._scores, self._boxes = scores, boxes
         kept = with_outputs(graph, [grid.tensor for grid in (*scores, *boxes)])
-        self.stages: Sequence[Stage] = [stage_of(kept)]
+        self.stages: Sequence[Stage] = [replace(stage_of(kept), beyond=self._BEYOND)]
         self._strides = np.concatenate([np.full(math.prod(grid.cells), grid.stride) for grid in scores])[:, None]
         cells = np.concatenate(
             [np.mgrid[: grid.cells.height, : grid.cells.width][::-1].reshape(2, -1).T for grid in scores]
@@ -113,10 +115,10 @@ class PicoDet(Detector):
 class RtmDet(Detector):
     family = "RTMDet"
     thresholds = Thresholds(0.3, 0.45, 0.65)
-    _BOX_CHANNELS, _ORIGIN = 4, 0.0
+    _BOX_CHANNELS, _ORIGIN, _BEYOND = 4, 0.0, 114
 
     def _fit(self, size: Size) -> Transform:
-        """At the top left, as it was trained."""
+        """At the top left and on grey, as it was trained."""
         scale = min(np.divide(self.stages[0].size, size))
         return Transform.zoom(scale, scale)
 
