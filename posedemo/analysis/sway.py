@@ -16,10 +16,11 @@ from posedemo.pose import Pose
 from posedemo.update import Update
 
 _LONG_SIDE_PX = 128  # of the small picture, in whose pixels the lengths below are
-_CORNERS, _FEWEST_CORNERS, _CORNERS_APART_PX, _CORNERS_LAST_S = 24, 7, 9, 2.0
+_CORNERS, _FEWEST_CORNERS, _CORNERS_APART_PX, _CORNERS_LAST_S = 24, 5, 7, 2.0
 _UNCHANGED = 7  # grey levels, at a corner; a camera's noise is less
 _AGREES_PX, _LEAST_STEP_PX = 0.8, 0.08
 _LEAST_SPREAD = 0.12  # of the long side; what moves in only one part of the picture is a thing, or a shadow
+_LIMBS = [9, 7, 5, 0, 6, 8, 10, 8, 6, 12, 14, 16, 14, 12, 11, 13, 15, 13, 11, 5]  # one line through the whole body
 _AROUND = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
 Motion = tuple[complex, complex]  # takes the point z to az + b
@@ -73,7 +74,7 @@ class _Background:
             return None
         picture = cv2.cvtColor(cv2.resize(image, self._small), cv2.COLOR_RGB2GRAY)
         motion, corners = self._followed(picture) if changed else (None, None)
-        if corners is None or len(corners) < _FEWEST_CORNERS + 3 or time_s >= self._due_s:
+        if corners is None or len(corners) < 2 * _FEWEST_CORNERS or time_s >= self._due_s:
             corners = _corners(picture, poses, self._scale)
             self._due_s = time_s + _CORNERS_LAST_S / (1 if len(corners) >= _FEWEST_CORNERS else 4)
         self._picture, self._corners = picture, corners
@@ -116,10 +117,8 @@ class _Background:
 def _corners(picture: Array, poses: Sequence[Pose], scale: float) -> Array:
     free = np.full_like(picture, 255)
     for pose in poses:
-        left, top, width, height = cv2.boundingRect((pose.keypoints[:, :2] / scale).astype(np.float32))
-        margin = 1 + max(width, height) // 8
-        free[
-            max(top - margin, 0) : max(top + height + margin, 0), max(left - margin, 0) : max(left + width + margin, 0)
-        ] = 0
-    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.02, _CORNERS_APART_PX, mask=free)
+        points = np.nan_to_num(pose.keypoints[:, :2] / scale).clip(-1000, 1000).astype(np.int32)
+        thickness_px = 5 + max(cv2.boundingRect(points)[2:]) // 6
+        cv2.polylines(free, [points[_LIMBS]], False, (0,), thickness_px)
+    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.01, _CORNERS_APART_PX, mask=free)
     return np.zeros((0, 2), np.float32) if corners is None else corners[:, 0]

@@ -44,7 +44,14 @@ def test_a_shaking_camera_makes_no_jump_and_no_speed(rate):
     assert fired(updates) == []
     assert max(update.measures[1]["energy"] for update in updates[1:]) < 0.2
     assert max(update.measures[1]["left_wrist_speed"] for update in updates[1:]) < 0.5
-    assert "jump" in fired(filmed(rate, lambda _: standing(320, 420), picture=lambda image, _: image * 0))
+
+
+def test_before_a_blank_wall_a_body_that_rises_in_one_piece_does_not_jump():
+    def blank(image, _):
+        return image * 0
+
+    assert fired(filmed(30, lambda _: standing(320, 420), picture=blank)) == []
+    assert fired(filmed(30, Act("jump", 2).truth, lambda _: 0j, blank)) == ["jump"]
 
 
 def test_a_real_jump_is_still_one():

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from posedemo.analysis.gestures.latch import LET_GO, SHOWN, UNSEEN, Sign
 from posedemo.analysis.joints import Joints, sure_joints
@@ -16,8 +19,12 @@ _SHORTEST_THIGH = 0.45
 _SINK, _SINKS_WITHIN_S, _STANCES = 0.35, 3.0, 15
 
 _RISE, _RISE_OF_KNEES, _RISE_OF_FEET, _FALL, _FALL_OF_KNEES = 0.25, 0.18, 0.18, 0.21, 0.12
+_PUSH = 0.14  # by which the legs straighten
 _HIGH, _HIGH_FOR_KNEES = 0.4, 0.25  # with these, the feet need only half; without feet in view it takes them
-_RISES_WITHIN_S, _FALLS_WITHIN_S = 0.45, 0.4
+_RISES_WITHIN_S, _FALLS_WITHIN_S, _JUMP_S = 0.45, 0.4, 1.0  # the last is from the crouch
+_JUMPERS_SCORE = 0.52  # a doubtful pose bobs about by itself
+_TORSO, _LEGS = [5, 6, 11, 12], [13, 14, 15, 16]
+_AT_THE_TOP_S = 0.14
 _FASTEST = 10.0  # a second, which is 5 m/s; beyond it the pose has leapt, and not the person
 _LONGEST_GAP_S = 0.3
 _SWAY_LEFT = 0.3  # of the camera's motion, which nearness and blur may leave in the heights
@@ -33,6 +40,7 @@ class Heights(NamedTuple):
     knees: float | None
     ankles: float | None
     sway: float
+    pose: Pose
 
     @staticmethod
     def of(pose: Pose, sway_px: float, time_s: float) -> Heights | None:
@@ -42,12 +50,16 @@ class Heights(NamedTuple):
         if "hips" not in joints or ("shoulders" not in joints and None in (knees, ankles)):
             return None
         shoulders = joints.get("shoulders") or 0.5j * (pose["left_shoulder"][1] + pose["right_shoulder"][1])
-        return Heights(time_s, sway_px - shoulders.imag, sway_px - joints["hips"].imag, knees, ankles, sway_px)
+        return Heights(time_s, sway_px - shoulders.imag, sway_px - joints["hips"].imag, knees, ankles, sway_px, pose)
 
     @property
     def thigh(self) -> float:
         assert self.knees is not None
         return self.hips - self.knees
+
+    @property
+    def legs(self) -> float | None:
+        return None if self.ankles is None else self.hips - self.ankles
 
     def above(self, other: Heights) -> float:
         """By how much all of the torso is."""
@@ -85,7 +97,7 @@ class Jump:
     """All of the body rises quickly, and comes down again. Someone who walks away only rises."""
 
     def __init__(self) -> None:
-        self.aloft = False
+        self.aloft, self._landed_s = False, -math.inf
         self._past: deque[Heights] = deque(maxlen=128)
 
     def sign(self, now: Heights, body_px: float) -> Sign:
@@ -93,20 +105,18 @@ class Jump:
         if past and not _follows(past[-1], now, body_px):
             past.clear()
         past.append(now)
-        while now.time_s - past[0].time_s > _RISES_WITHIN_S + _FALLS_WITHIN_S:
+        while now.time_s - past[0].time_s > _JUMP_S:
             past.popleft()
         if max(past, key=_HIPS).hips - min(past, key=_HIPS).hips <= _RISE * body_px:
             self.aloft = False
             return LET_GO
-        top = max(past, key=lambda each: each.hips if now.time_s - each.time_s <= _FALLS_WITHIN_S else -math.inf)
-        rising = [each for each in past if 0 < top.time_s - each.time_s <= _RISES_WITHIN_S + 1e-6]
-        start = min(rising, key=_HIPS, default=top)
-        margin_px = _SWAY_LEFT * abs(top.sway - start.sway)
-        flight = [each for each in past if each.time_s >= start.time_s]
-        self.aloft = top.above(start) > _RISE * body_px + margin_px and _took_off(flight, top, body_px, margin_px)
+        since_s = max(now.time_s - _FALLS_WITHIN_S, self._landed_s)
+        top = max((each for each in past if each.time_s >= since_s), key=_HIPS, default=now)
+        since_s = max(top.time_s - _RISES_WITHIN_S - 1e-6, self._landed_s)
+        start = min((each for each in past if since_s <= each.time_s <= top.time_s), key=_HIPS, default=top)
+        self.aloft = _took_off(past, start, top, body_px)
         if self.aloft and _fell(top, now, body_px):
-            past.clear()
-            past.append(now)
+            self._landed_s = now.time_s
             return SHOWN
         return LET_GO
 
@@ -117,25 +127,35 @@ def _follows(last: Heights, now: Heights, body_px: float) -> bool:
     return step_s <= _LONGEST_GAP_S and moved_px <= (_FASTEST * step_s + 0.05) * body_px
 
 
-def _took_off(flight: list[Heights], top: Heights, body_px: float, margin_px: float) -> bool:
-    """`flight` runs from the crouch until now. Someone who only stands up leaves their feet where they were."""
-    knees, ankles = (_rise(flight, top, part) for part in ("knees", "ankles"))
+def _took_off(past: Sequence[Heights], start: Heights, top: Heights, body_px: float) -> bool:
+    """Someone who only stands up leaves their feet where they were."""
+    margin_px = _SWAY_LEFT * abs(top.sway - start.sway)
 
     def over(rise_px: float | None, least: float) -> bool:
         return rise_px is None or rise_px > least * body_px + margin_px
 
-    high = over(top.above(flight[0]), _HIGH) and over(knees, _HIGH_FOR_KNEES)
+    if not over(top.above(start), _RISE) or _score(past) < _JUMPERS_SCORE:
+        return False
+    before = [each for each in past if each.time_s < top.time_s]
+    about = [each for each in past if abs(each.time_s - top.time_s) <= _AT_THE_TOP_S]
+    knees, ankles = (_rise(before, about, attrgetter(part)) for part in ("knees", "ankles"))
+    high = over(top.above(start), _HIGH) and over(knees, _HIGH_FOR_KNEES)
     if ankles is None:
         return high
-    return over(knees, _RISE_OF_KNEES) and over(ankles, _RISE_OF_FEET / 2 if high else _RISE_OF_FEET)
+    # A camera that cannot be followed lifts them in one piece.
+    push = _rise(before, [each for each in past if each.time_s > start.time_s], attrgetter("legs"))
+    return over(knees, _RISE_OF_KNEES) and over(ankles, _RISE_OF_FEET / (1 + high)) and over(push, _PUSH)
 
 
-def _rise(flight: list[Heights], top: Heights, part: str) -> float | None:
-    """From its lowest on the way up to its highest about the top."""
-    seen = [(each.time_s - top.time_s, height) for each in flight if (height := getattr(each, part)) is not None]
-    before = [height for after_s, height in seen if after_s < 0]
-    about = [height for after_s, height in seen if abs(after_s) <= 0.14]
-    return max(about) - min(before) if before and about else None
+def _score(past: Sequence[Heights]) -> float:
+    """The mean of the torso's, and of the legs' where any foot was seen."""
+    rows = _TORSO + _LEGS * any(each.ankles is not None for each in past)
+    return float(np.mean([each.pose.keypoints[rows, 2] for each in past]))
+
+
+def _rise(low: list[Heights], high: list[Heights], part: Callable[[Heights], float | None]) -> float | None:
+    lows, highs = ([height for height in map(part, some) if height is not None] for some in (low, high))
+    return max(highs) - min(lows) if lows and highs else None
 
 
 def _fell(top: Heights, now: Heights, body_px: float) -> bool:
