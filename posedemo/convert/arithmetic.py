@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from posedemo.convert.builder import CHANNELS_LAST, Flow, GraphBuilder, in_order
-from posedemo.convert.node import Call, Mapper, Operand, require
+from posedemo.convert.node import Mapper, Node, Operand, require
 from posedemo.convert.windows import pool
 from posedemo.graph import NO_ACTIVATION, RELU, RELU6, VALID
 
@@ -68,8 +68,8 @@ def _hard_sigmoid(graph: GraphBuilder, flow: Flow, slope: float, middle: float) 
 
 
 def _arithmetic(name: str) -> Mapper:
-    def mapped(graph: GraphBuilder, call: Call) -> Flow:
-        first, second = call.inputs
+    def mapped(graph: GraphBuilder, node: Node) -> Flow:
+        first, second = node.inputs
         if name in ("ADD", "MUL") and isinstance(second, Flow):
             first, second = second, first
         if isinstance(second, Flow) or not isinstance(first, Flow):
@@ -81,36 +81,36 @@ def _arithmetic(name: str) -> Mapper:
     return mapped
 
 
-def _power(graph: GraphBuilder, call: Call) -> Flow:
-    exponent = call.constant(1)
+def _power(graph: GraphBuilder, node: Node) -> Flow:
+    exponent = node.constant(1)
     if (exponent == 2).all():
-        return binary(graph, "MUL", call.flow, call.flow)
-    return _unary(graph, "SQRT", call.flow) if (exponent == 0.5).all() else binary(graph, "POW", *call.inputs)
+        return binary(graph, "MUL", node.flow, node.flow)
+    return _unary(graph, "SQRT", node.flow) if (exponent == 0.5).all() else binary(graph, "POW", *node.inputs)
 
 
-def _batch_norm(graph: GraphBuilder, call: Call) -> Flow:
-    along = (-1, *[1] * (len(call.shape) - 2))
-    gain, bias, mean, variance = (call.constant(number).reshape(along) for number in range(1, 5))
-    scale = gain / np.sqrt(variance + call.attributes["epsilon"])
-    return linear(graph, call.flow, scale, bias - mean * scale)
+def _batch_norm(graph: GraphBuilder, node: Node) -> Flow:
+    along = (-1, *[1] * (len(node.shape) - 2))
+    gain, bias, mean, variance = (node.constant(number).reshape(along) for number in range(1, 5))
+    scale = gain / np.sqrt(variance + node.attributes["epsilon"])
+    return linear(graph, node.flow, scale, bias - mean * scale)
 
 
-def _swish(graph: GraphBuilder, call: Call) -> Flow:
-    require(len(call.inputs) == 1 or (call.constant(1) == 1).all(), "a beta")
-    return binary(graph, "MUL", call.flow, _unary(graph, "LOGISTIC", call.flow))
+def _swish(graph: GraphBuilder, node: Node) -> Flow:
+    require(len(node.inputs) == 1 or (node.constant(1) == 1).all(), "a beta")
+    return binary(graph, "MUL", node.flow, _unary(graph, "LOGISTIC", node.flow))
 
 
-def _leaky(graph: GraphBuilder, call: Call) -> Flow:
-    slope = call.constant(1)
-    slope = slope.reshape(-1, *[1] * (len(call.shape) - 2)) if slope.ndim == 1 else slope
+def _leaky(graph: GraphBuilder, node: Node) -> Flow:
+    slope = node.constant(1)
+    slope = slope.reshape(-1, *[1] * (len(node.shape) - 2)) if slope.ndim == 1 else slope
     require((slope <= 1).all(), "a slope above 1")
-    return binary(graph, "MAXIMUM", call.flow, binary(graph, "MUL", call.flow, slope))
+    return binary(graph, "MAXIMUM", node.flow, binary(graph, "MUL", node.flow, slope))
 
 
-def _softmax(graph: GraphBuilder, call: Call) -> Flow:
-    axis = call.attributes["axis"] % len(call.shape)
-    order = (*(other for other in call.flow.order if other != axis), axis)
-    return graph.flow("SOFTMAX", [graph.laid(call.flow, order)], call.shape, order, Beta=1.0)
+def _softmax(graph: GraphBuilder, node: Node) -> Flow:
+    axis = node.attributes["axis"] % len(node.shape)
+    order = (*(other for other in node.flow.order if other != axis), axis)
+    return graph.flow("SOFTMAX", [graph.laid(node.flow, order)], node.shape, order, Beta=1.0)
 
 
 def dense(graph: GraphBuilder, flow: Flow, weights: Any) -> Flow:
@@ -120,23 +120,23 @@ def dense(graph: GraphBuilder, flow: Flow, weights: Any) -> Flow:
     return graph.flow("FULLY_CONNECTED", inputs, shape, order, FusedActivationFunction=NO_ACTIVATION, KeepNumDims=True)
 
 
-def _matrix_product(graph: GraphBuilder, call: Call) -> Flow:
-    first, second = call.inputs
-    turn_first, turn_second = call.attributes["transpose_a"], call.attributes["transpose_b"]
+def _matrix_product(graph: GraphBuilder, node: Node) -> Flow:
+    first, second = node.inputs
+    turn_first, turn_second = node.attributes["transpose_a"], node.attributes["transpose_b"]
     if not isinstance(second, Flow) and second.ndim <= 2 and not turn_first:
         rows = second if turn_second and second.ndim == 2 else np.atleast_2d(second.T)
-        return graph.reshaped(dense(graph, call.flow, rows), call.shape)
+        return graph.reshaped(dense(graph, node.flow, rows), node.shape)
     require(min(len(first.shape), len(second.shape)) > 1, "a vector")
     inputs = [
-        graph.laid(each, in_order(each.shape)) if isinstance(each, Flow) else graph.floats(each) for each in call.inputs
+        graph.laid(each, in_order(each.shape)) if isinstance(each, Flow) else graph.floats(each) for each in node.inputs
     ]
-    return graph.flow("BATCH_MATMUL", inputs, call.shape, in_order(call.shape), AdjX=turn_first, AdjY=turn_second)
+    return graph.flow("BATCH_MATMUL", inputs, node.shape, in_order(node.shape), AdjX=turn_first, AdjY=turn_second)
 
 
-def _reduced(graph: GraphBuilder, call: Call, flow: Flow, mean: bool) -> Flow:
+def _reduced(graph: GraphBuilder, node: Node, flow: Flow, mean: bool) -> Flow:
     """The two usual cases go to operators that more delegates take."""
     rank = len(flow.shape)
-    axes = sorted(int(axis) % rank for axis in call.constant(1).ravel())
+    axes = sorted(int(axis) % rank for axis in node.constant(1).ravel())
     shape = tuple(1 if axis in axes else side for axis, side in enumerate(flow.shape))
     if mean and rank == 4 and axes == [2, 3]:
         source = graph.laid(flow, CHANNELS_LAST)
@@ -146,39 +146,39 @@ def _reduced(graph: GraphBuilder, call: Call, flow: Flow, mean: bool) -> Flow:
     else:
         inputs = [graph.laid(flow), graph.ints([flow.order.index(axis) for axis in axes])]
         result = graph.flow("MEAN" if mean else "SUM", inputs, shape, flow.order, KeepDims=True)
-    return graph.reshaped(result, call.shape)
+    return graph.reshaped(result, node.shape)
 
 
-def _length(graph: GraphBuilder, call: Call) -> Flow:
-    return _unary(graph, "SQRT", _reduced(graph, call, binary(graph, "MUL", call.flow, call.flow), mean=False))
+def _length(graph: GraphBuilder, node: Node) -> Flow:
+    return _unary(graph, "SQRT", _reduced(graph, node, binary(graph, "MUL", node.flow, node.flow), mean=False))
 
 
 def _named(name: str) -> Mapper:
-    return lambda graph, call: _unary(graph, name, call.flow)
+    return lambda graph, node: _unary(graph, name, node.flow)
 
 
 ARITHMETIC_MAPPERS: dict[str, Mapper] = {
     "Abs": _named("ABS"),
     "Add": _arithmetic("ADD"),
     "BatchNormInference": _batch_norm,
-    "Clamp": lambda graph, call: _clamp(graph, call.flow, call.attributes["min"], call.attributes["max"]),
+    "Clamp": lambda graph, node: _clamp(graph, node.flow, node.attributes["min"], node.attributes["max"]),
     "Divide": _arithmetic("DIV"),
     "Exp": _named("EXP"),
-    "HardSigmoid": lambda graph, call: _hard_sigmoid(
-        graph, call.flow, call.constant(1).item(), call.constant(2).item()
+    "HardSigmoid": lambda graph, node: _hard_sigmoid(
+        graph, node.flow, node.constant(1).item(), node.constant(2).item()
     ),
-    "HSigmoid": lambda graph, call: _hard_sigmoid(graph, call.flow, 1 / 6, 0.5),
+    "HSigmoid": lambda graph, node: _hard_sigmoid(graph, node.flow, 1 / 6, 0.5),
     "HSwish": _named("HARD_SWISH"),
     "MatMul": _matrix_product,
-    "Maximum": lambda graph, call: binary(graph, "MAXIMUM", *call.inputs),
-    "Minimum": lambda graph, call: binary(graph, "MINIMUM", *call.inputs),
+    "Maximum": lambda graph, node: binary(graph, "MAXIMUM", *node.inputs),
+    "Minimum": lambda graph, node: binary(graph, "MINIMUM", *node.inputs),
     "Multiply": _arithmetic("MUL"),
     "Power": _power,
     "PRelu": _leaky,
     "ReduceL2": _length,
-    "ReduceMean": lambda graph, call: _reduced(graph, call, call.flow, mean=True),
-    "ReduceSum": lambda graph, call: _reduced(graph, call, call.flow, mean=False),
-    "Relu": lambda graph, call: _clamp(graph, call.flow, 0),
+    "ReduceMean": lambda graph, node: _reduced(graph, node, node.flow, mean=True),
+    "ReduceSum": lambda graph, node: _reduced(graph, node, node.flow, mean=False),
+    "Relu": lambda graph, node: _clamp(graph, node.flow, 0),
     "Sigmoid": _named("LOGISTIC"),
     "Softmax": _softmax,
     "Sqrt": _named("SQRT"),

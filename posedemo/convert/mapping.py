@@ -15,7 +15,7 @@ from posedemo.convert import PIXELS, RGB_INPUT, Conversion, Pixels
 from posedemo.convert.arithmetic import ARITHMETIC_MAPPERS, binary, dense
 from posedemo.convert.builder import CHANNELS_LAST, Axes, Flow, GraphBuilder, in_order
 from posedemo.convert.moves import MOVE_MAPPERS
-from posedemo.convert.node import Call, Operand, UnmappedForm, require
+from posedemo.convert.node import Node, Operand, UnmappedForm, require
 from posedemo.convert.original import Original, evaluate, read_original
 from posedemo.convert.windows import WINDOW_MAPPERS
 from posedemo.errors import ModelError
@@ -126,8 +126,8 @@ def _results(graph: GraphBuilder, node: Any, inputs: list[Any]) -> list[Any]:
         return evaluate(node, inputs)
 
     def on(first: Any) -> list[Any]:
-        return evaluate(node, [first, *(call.constant(number) for number in range(1, len(inputs)))])
+        return evaluate(node, [first, *(ours.constant(number) for number in range(1, len(inputs)))])
 
-    call = Call(inputs, node.get_attributes(), tuple(node.get_output_shape(0)), on)
-    results = MAPPERS[kind](graph, call)
+    ours = Node(inputs, node.get_attributes(), tuple(node.get_output_shape(0)), on)
+    results = MAPPERS[kind](graph, ours)
     return results if isinstance(results, list) else [results]

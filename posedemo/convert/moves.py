@@ -7,24 +7,24 @@ import math
 import numpy as np
 
 from posedemo.convert.builder import Flow, GraphBuilder, arranged
-from posedemo.convert.node import Call, Mapper, require
+from posedemo.convert.node import Mapper, Node, require
 from posedemo.geometry import Array
 
 
-def _concatenation(graph: GraphBuilder, call: Call) -> Flow:
-    order = next(part.order for part in call.inputs if isinstance(part, Flow))
+def _concatenation(graph: GraphBuilder, node: Node) -> Flow:
+    order = next(part.order for part in node.inputs if isinstance(part, Flow))
     parts = [
         graph.laid(part, order) if isinstance(part, Flow) else graph.floats(part.transpose(order))
-        for part in call.inputs
+        for part in node.inputs
     ]
-    axis = order.index(call.attributes["axis"] % len(order))
-    return graph.flow("CONCATENATION", parts, call.shape, order, Axis=axis)
+    axis = order.index(node.attributes["axis"] % len(order))
+    return graph.flow("CONCATENATION", parts, node.shape, order, Axis=axis)
 
 
-def _slices(graph: GraphBuilder, call: Call) -> list[Flow]:
+def _slices(graph: GraphBuilder, node: Node) -> list[Flow]:
     """Each kind of slice or split spells its bounds in its own way, so it is asked which values it takes."""
-    numbers = np.arange(math.prod(call.flow.shape), dtype=np.float32).reshape(call.flow.shape)
-    return [graph.reshaped(_slice(graph, call.flow, numbers, taken), taken.shape) for taken in call.on(numbers)]
+    numbers = np.arange(math.prod(node.flow.shape), dtype=np.float32).reshape(node.flow.shape)
+    return [graph.reshaped(_slice(graph, node.flow, numbers, taken), taken.shape) for taken in node.on(numbers)]
 
 
 def _slice(graph: GraphBuilder, flow: Flow, numbers: Array, taken: Array) -> Flow:
@@ -45,24 +45,24 @@ def _slice(graph: GraphBuilder, flow: Flow, numbers: Array, taken: Array) -> Flo
     return graph.flow("STRIDED_SLICE", [graph.laid(flow), *bounds], part.shape, flow.order, BeginMask=0)
 
 
-def _pad(graph: GraphBuilder, call: Call) -> Flow:
-    flow, amounts = call.flow, np.column_stack([call.constant(1), call.constant(2)])
-    zeros = call.attributes["pad_mode"] == "constant" and (len(call.inputs) < 4 or not call.constant(3).any())
+def _pad(graph: GraphBuilder, node: Node) -> Flow:
+    flow, amounts = node.flow, np.column_stack([node.constant(1), node.constant(2)])
+    zeros = node.attributes["pad_mode"] == "constant" and (len(node.inputs) < 4 or not node.constant(3).any())
     require(zeros and amounts.min() >= 0, "anything but zeros")
-    return graph.flow("PAD", [graph.laid(flow), graph.ints(amounts[list(flow.order)])], call.shape, flow.order)
+    return graph.flow("PAD", [graph.laid(flow), graph.ints(amounts[list(flow.order)])], node.shape, flow.order)
 
 
-def _transpose(graph: GraphBuilder, call: Call) -> Flow:
-    return call.flow.transposed(call.constant(1).tolist() or range(len(call.shape))[::-1])
+def _transpose(graph: GraphBuilder, node: Node) -> Flow:
+    return node.flow.transposed(node.constant(1).tolist() or range(len(node.shape))[::-1])
 
 
-def _cast(graph: GraphBuilder, call: Call) -> Flow:
-    require(call.attributes["destination_type"] in ("f16", "f32", "f64"), "a type that is not float")
-    return call.flow
+def _cast(graph: GraphBuilder, node: Node) -> Flow:
+    require(node.attributes["destination_type"] in ("f16", "f32", "f64"), "a type that is not float")
+    return node.flow
 
 
-def _reshape(graph: GraphBuilder, call: Call) -> Flow:
-    return graph.reshaped(call.flow, call.shape)
+def _reshape(graph: GraphBuilder, node: Node) -> Flow:
+    return graph.reshaped(node.flow, node.shape)
 
 
 MOVE_MAPPERS: dict[str, Mapper] = {

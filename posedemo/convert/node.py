@@ -22,7 +22,7 @@ def require(condition: object, otherwise: str) -> None:
 
 
 @dataclass(frozen=True)
-class Call:
+class Node:
     inputs: Sequence[Operand]
     attributes: Mapping[str, Any]
     shape: Axes  # of its first output
@@ -40,4 +40,4 @@ class Call:
         return values
 
 
-Mapper = Callable[[GraphBuilder, Call], Flow | list[Flow]]
+Mapper = Callable[[GraphBuilder, Node], Flow | list[Flow]]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posedemo.convert.builder import CHANNELS_LAST, Axes, Flow, GraphBuilder, arranged
-from posedemo.convert.node import Call, Mapper, require
+from posedemo.convert.node import Mapper, Node, require
 from posedemo.graph import NO_ACTIVATION, SAME, VALID, window_span
 
 
@@ -24,18 +24,18 @@ def pool(
     return graph.flow(name, [source], shape, CHANNELS_LAST, Padding=padding, **window)
 
 
-def _picture(graph: GraphBuilder, call: Call) -> int:
-    require(len(call.flow.shape) == 4, "other than two spatial axes")
-    return graph.laid(call.flow, CHANNELS_LAST)
+def _picture(graph: GraphBuilder, node: Node) -> int:
+    require(len(node.flow.shape) == 4, "other than two spatial axes")
+    return graph.laid(node.flow, CHANNELS_LAST)
 
 
-def _padded(graph: GraphBuilder, call: Call, kernel: Sequence[int], fill: float | None) -> tuple[int, int]:
+def _padded(graph: GraphBuilder, node: Node, kernel: Sequence[int], fill: float | None) -> tuple[int, int]:
     """The source, and TFLite's padding. What neither SAME nor VALID says is added as `fill`."""
-    source, a = _picture(graph, call), call.attributes
+    source, a = _picture(graph, node), node.attributes
     if a["auto_pad"] == "same_upper":
         return source, SAME
-    sides = list(zip(call.flow.shape[2:], kernel, a["strides"], a.get("dilations") or (1, 1), strict=True))
-    wanted = list(zip(call.shape[2:], a["pads_begin"] or (0, 0), strict=True))
+    sides = list(zip(node.flow.shape[2:], kernel, a["strides"], a.get("dilations") or (1, 1), strict=True))
+    wanted = list(zip(node.shape[2:], a["pads_begin"] or (0, 0), strict=True))
     for padding in (VALID, SAME):
         if [window_span(*side, padding) for side in sides] == wanted:
             return source, padding
@@ -49,59 +49,59 @@ def _padded(graph: GraphBuilder, call: Call, kernel: Sequence[int], fill: float 
     return graph.emit("PADV2" if fill else "PAD", inputs, graph.tensors[source].shape + paddings.sum(axis=1)), VALID
 
 
-def _convolution(graph: GraphBuilder, call: Call) -> Flow:
-    stored, a = call.constant(1), call.attributes
-    source, padding = _padded(graph, call, stored.shape[-2:], 0)
+def _convolution(graph: GraphBuilder, node: Node) -> Flow:
+    stored, a = node.constant(1), node.attributes
+    source, padding = _padded(graph, node, stored.shape[-2:], 0)
     weights = stored.reshape(-1, *stored.shape[-3:]).transpose(CHANNELS_LAST)  # groups, if any, one after the other
     name, options = "CONV_2D", {"Padding": padding, "FusedActivationFunction": NO_ACTIVATION}
     options |= dict(zip(("StrideH", "StrideW"), a["strides"], strict=True))
     options |= dict(zip(("DilationHFactor", "DilationWFactor"), a["dilations"], strict=True))
     if stored.ndim == 5 and stored.shape[2] == 1:
         name, weights, options["DepthMultiplier"] = "DEPTHWISE_CONV_2D", weights.transpose(3, 1, 2, 0), stored.shape[1]
-    inputs = [source, graph.floats(weights), graph.floats(np.zeros(call.shape[1]))]
-    return graph.flow(name, inputs, call.shape, CHANNELS_LAST, **options)
+    inputs = [source, graph.floats(weights), graph.floats(np.zeros(node.shape[1]))]
+    return graph.flow(name, inputs, node.shape, CHANNELS_LAST, **options)
 
 
-def _transposed_convolution(graph: GraphBuilder, call: Call) -> Flow:
-    source, weights, a = _picture(graph, call), call.constant(1), call.attributes
-    sides = list(zip(call.shape[2:], weights.shape[2:], a["strides"], a["dilations"], strict=True))
-    wanted = list(zip(call.flow.shape[2:], a["pads_begin"], strict=True))
+def _transposed_convolution(graph: GraphBuilder, node: Node) -> Flow:
+    source, weights, a = _picture(graph, node), node.constant(1), node.attributes
+    sides = list(zip(node.shape[2:], weights.shape[2:], a["strides"], a["dilations"], strict=True))
+    wanted = list(zip(node.flow.shape[2:], a["pads_begin"], strict=True))
     fitting = [padding for padding in (VALID, SAME) if [window_span(*side, padding) for side in sides] == wanted]
     require(fitting and max(a["dilations"]) == 1, "this padding or dilation")
-    inputs = [graph.ints(arranged(call.shape, CHANNELS_LAST)), graph.floats(weights.transpose(1, 2, 3, 0)), source]
+    inputs = [graph.ints(arranged(node.shape, CHANNELS_LAST)), graph.floats(weights.transpose(1, 2, 3, 0)), source]
     strides = {"StrideH": a["strides"][0], "StrideW": a["strides"][1]}
-    return graph.flow("TRANSPOSE_CONV", inputs, call.shape, CHANNELS_LAST, Padding=fitting[0], **strides)
+    return graph.flow("TRANSPOSE_CONV", inputs, node.shape, CHANNELS_LAST, Padding=fitting[0], **strides)
 
 
-def _max_pool(graph: GraphBuilder, call: Call) -> Flow:
-    source, padding = _padded(graph, call, call.attributes["kernel"], float(np.finfo(np.float32).min))
+def _max_pool(graph: GraphBuilder, node: Node) -> Flow:
+    source, padding = _padded(graph, node, node.attributes["kernel"], float(np.finfo(np.float32).min))
     return pool(
-        graph, "MAX_POOL_2D", source, call.shape, call.attributes["kernel"], call.attributes["strides"], padding
+        graph, "MAX_POOL_2D", source, node.shape, node.attributes["kernel"], node.attributes["strides"], padding
     )
 
 
-def _average_pool(graph: GraphBuilder, call: Call) -> Flow:
-    a = call.attributes
-    source, padding = _padded(graph, call, a["kernel"], None if a["exclude-pad"] else 0)
+def _average_pool(graph: GraphBuilder, node: Node) -> Flow:
+    a = node.attributes
+    source, padding = _padded(graph, node, a["kernel"], None if a["exclude-pad"] else 0)
     require(padding == VALID or a["exclude-pad"], "padding that counts")
-    return pool(graph, "AVERAGE_POOL_2D", source, call.shape, a["kernel"], a["strides"], padding)
+    return pool(graph, "AVERAGE_POOL_2D", source, node.shape, a["kernel"], a["strides"], padding)
 
 
-def _adaptive_pool(graph: GraphBuilder, call: Call) -> Flow:
-    source = _picture(graph, call)
-    kernel, left = np.divmod(call.flow.shape[2:], call.shape[2:])
+def _adaptive_pool(graph: GraphBuilder, node: Node) -> Flow:
+    source = _picture(graph, node)
+    kernel, left = np.divmod(node.flow.shape[2:], node.shape[2:])
     require(not left.any(), "windows of unequal size")
-    return pool(graph, "AVERAGE_POOL_2D", source, call.shape, kernel.tolist(), kernel.tolist(), VALID)
+    return pool(graph, "AVERAGE_POOL_2D", source, node.shape, kernel.tolist(), kernel.tolist(), VALID)
 
 
-def _resize(graph: GraphBuilder, call: Call) -> Flow:
-    source, mode = _picture(graph, call), call.attributes["mode"]
+def _resize(graph: GraphBuilder, node: Node) -> Flow:
+    source, mode = _picture(graph, node), node.attributes["mode"]
     require(mode in ("nearest", "linear", "linear_onnx"), f"the mode {mode}")
-    require(call.shape[:2] == call.flow.shape[:2], "other axes than height and width")
-    places = call.attributes.get("coordinate_transformation_mode", "asymmetric")
+    require(node.shape[:2] == node.flow.shape[:2], "other axes than height and width")
+    places = node.attributes.get("coordinate_transformation_mode", "asymmetric")
     name = "RESIZE_NEAREST_NEIGHBOR" if mode == "nearest" else "RESIZE_BILINEAR"
     options = {"AlignCorners": places == "align_corners", "HalfPixelCenters": "half_pixel" in places}
-    return graph.flow(name, [source, graph.ints(call.shape[2:])], call.shape, CHANNELS_LAST, **options)
+    return graph.flow(name, [source, graph.ints(node.shape[2:])], node.shape, CHANNELS_LAST, **options)
 
 
 WINDOW_MAPPERS: dict[str, Mapper] = {

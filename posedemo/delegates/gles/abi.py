@@ -45,8 +45,8 @@ _Tensor = _struct(
     sparsity=c.POINTER(_Sparsity),
     dims_signature=_POINTER,
 )
-Node = _struct(
-    "Node",
+TfLiteNode = _struct(
+    "TfLiteNode",
     inputs=_POINTER,
     outputs=_POINTER,
     intermediates=_POINTER,
@@ -58,7 +58,7 @@ Params = _struct("Params", delegate=_POINTER, nodes=_POINTER, inputs=_POINTER, o
 
 Prepare = c.CFUNCTYPE(c.c_int, _POINTER, _POINTER)
 Init = c.CFUNCTYPE(_POINTER, _POINTER, c.POINTER(Params), c.c_size_t)
-NodeCall = c.CFUNCTYPE(c.c_int, _POINTER, c.POINTER(Node))
+NodeCall = c.CFUNCTYPE(c.c_int, _POINTER, c.POINTER(TfLiteNode))
 
 # Both end in zeros, which newer runtimes read as fields left unset.
 Delegate = _struct("Delegate", data=_POINTER, prepare=Prepare, spare=_POINTER * 16)
@@ -74,8 +74,8 @@ Registration = _struct(
     version=c.c_int,
     spare=_POINTER * 16,
 )
-Context = _struct(
-    "Context",
+TfLiteContext = _struct(
+    "TfLiteContext",
     tensors_size=c.c_size_t,
     execution_plan=c.CFUNCTYPE(c.c_int, _POINTER, _POINTER),
     tensors=c.POINTER(_Tensor),
@@ -139,7 +139,7 @@ def read_graph(context: Any) -> tuple[Graph, tuple[int, ...]]:
 
 
 def _operator(context: Any, number: int) -> Operator:
-    node_pointer, registration = c.POINTER(Node)(), c.POINTER(Registration)()
+    node_pointer, registration = c.POINTER(TfLiteNode)(), c.POINTER(Registration)()
     context.node_and_registration(c.byref(context), number, c.byref(node_pointer), c.byref(registration))
     node, name = node_pointer[0], schema.operator_name(registration[0].builtin_code)
     options = {}

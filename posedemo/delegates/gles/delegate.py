@@ -81,7 +81,7 @@ class GlesDelegate:
         """An exception cannot cross C, so it goes by TFLite's own error report."""
 
         def guarded(address: int, *arguments: Any) -> int | None:
-            context = abi.Context.from_address(address)
+            context = abi.TfLiteContext.from_address(address)
             try:
                 return callback(context, *arguments)
             except BaseException as error:
