@@ -13,7 +13,7 @@ MOST_CLIENTS = 16  # of each feed
 _Item = TypeVar("_Item")
 
 
-class Broadcast(Generic[_Item]):
+class Fanout(Generic[_Item]):
     """Each client has a short queue, whose oldest item gives way. Other threads only read the counts."""
 
     def __init__(self, backlog: int) -> None:

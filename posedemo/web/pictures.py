@@ -11,7 +11,7 @@ import numpy as np
 from posedemo.config.inference import processors
 from posedemo.geometry import Array
 from posedemo.remote import Remote, State
-from posedemo.web.feed import Broadcast
+from posedemo.web.feed import Fanout
 
 _QUALITY = 80
 _LEAST_SHARE = 0.08  # of the time; viewers' pictures get what inference leaves idle, or else this much
@@ -23,7 +23,7 @@ class JpegSink:
     """A picture sink."""
 
     def __init__(self, remote: Remote, loop: asyncio.AbstractEventLoop) -> None:
-        self.feed = Broadcast[bytes](backlog=1)
+        self.feed = Fanout[bytes](backlog=1)
         self.read_back = self.encoded = 0
         self._remote, self._loop = remote, loop
         self._due_s = self._cost_s = 0.0

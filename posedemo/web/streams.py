@@ -11,7 +11,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from posedemo.web.access import Refusal
-from posedemo.web.feed import Broadcast
+from posedemo.web.feed import Fanout
 
 STALLED_S = 30.0  # a client that takes nothing for so long loses its place
 _SNAPSHOT_S = 5.0
@@ -20,7 +20,7 @@ _BOUNDARY = b"--picture\r\n"
 _Item = TypeVar("_Item")
 
 
-async def snapshot(feed: Broadcast[bytes], request: web.Request) -> web.Response:
+async def snapshot(feed: Fanout[bytes], request: web.Request) -> web.Response:
     with feed.subscribe() as pictures:
         try:
             return web.Response(body=await asyncio.wait_for(anext(pictures), _SNAPSHOT_S), content_type="image/jpeg")
@@ -28,7 +28,7 @@ async def snapshot(feed: Broadcast[bytes], request: web.Request) -> web.Response
             raise Refusal(503, "There is no picture yet.") from None
 
 
-async def mjpeg(feed: Broadcast[bytes], request: web.Request) -> web.StreamResponse:
+async def mjpeg(feed: Fanout[bytes], request: web.Request) -> web.StreamResponse:
     # WebKit cancels a script's fetch of a multipart reply, so the page asks for the same bytes under another type.
     kind = "application/octet-stream" if "raw" in request.query else "multipart/x-mixed-replace; boundary=picture"
     response = web.StreamResponse(headers={"Content-Type": kind})
@@ -46,7 +46,7 @@ async def mjpeg(feed: Broadcast[bytes], request: web.Request) -> web.StreamRespo
     return response
 
 
-async def websocket(feed: Broadcast[str], request: web.Request) -> web.StreamResponse:
+async def websocket(feed: Fanout[str], request: web.Request) -> web.StreamResponse:
     link = web.WebSocketResponse(protocols=["bearer"], compress=False, max_msg_size=1024, heartbeat=2 * STALLED_S)
     if not link.can_prepare(request).ok:
         raise Refusal(400, "This address is a WebSocket.")

@@ -18,7 +18,7 @@ from posedemo.stored.poses import encoded
 from posedemo.stored.visits import visit_totals
 from posedemo.system.names import as_text
 from posedemo.update import Event, Update
-from posedemo.web.feed import Broadcast
+from posedemo.web.feed import Fanout
 
 _RECENT = 30
 _STALE_S = 5.0
@@ -39,7 +39,7 @@ class Watch:
     """A sink. It writes on the loop's thread, and the web's thread reads."""
 
     def __init__(self, remote: Remote, loop: asyncio.AbstractEventLoop) -> None:
-        self.poses = Broadcast[str](backlog=30)
+        self.poses = Fanout[str](backlog=30)
         self.warnings, self.frames = Warnings(), 0
         self.events: deque[tuple[float, Event]] = deque(maxlen=_RECENT)  # with the clock's time
         self.counts: Counter[str] = Counter()  # of events, by kind

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from posedemo.config import Config
 from posedemo.outputs.mirror import measures_as_shown
-from posedemo.outputs.osc.layouts import LAYOUTS, OscFrame, Person, camel_case
+from posedemo.outputs.osc.layouts import LAYOUTS, OscFrame, OscPerson, camel_case
 from posedemo.outputs.osc.packets import Message, bundled, bundled_values, encoded
 from posedemo.outputs.osc.target import OscTarget
 from posedemo.pose import ALL_KEYPOINTS, KEYPOINTS, Pose
@@ -39,7 +39,7 @@ class OscSender:
             for target in self._targets.popitem()[1]:
                 target.close()
 
-    def _person(self, pose: Pose, update: Update) -> Person:
+    def _person(self, pose: Pose, update: Update) -> OscPerson:
         score, keypoints = finite(pose)
         size = update.frame.size
         if update.config.look.mirror:
@@ -47,7 +47,7 @@ class OscSender:
         if self._normalized:
             keypoints[:, :2] = (keypoints[:, :2] / size).clip(0, 1)
         rows, coco = keypoints.tolist(), len(KEYPOINTS)
-        return Person(pose.id % _IDS, score, rows[:coco], dict(zip(pose.names[coco:], rows[coco:], strict=True)))
+        return OscPerson(pose.id % _IDS, score, rows[:coco], dict(zip(pose.names[coco:], rows[coco:], strict=True)))
 
     def write(self, update: Update) -> None:
         if update.lost and not update.events:

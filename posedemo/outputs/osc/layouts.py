@@ -21,7 +21,7 @@ PARTS = tuple(map(camel_case, KEYPOINTS))
 _REPEATED_HOLES = 16  # above it, an empty index is zeroed once, or a crowd would go on costing after it has left
 
 
-class Person(NamedTuple):
+class OscPerson(NamedTuple):
     id: int
     score: float
     keypoints: list[list[float]]  # x, y, score for each of PARTS
@@ -30,7 +30,7 @@ class Person(NamedTuple):
 
 class OscFrame(NamedTuple):
     size: Size
-    people: list[Person]
+    people: list[OscPerson]
     indices: dict[int, int]  # by id, with those who are missed for the moment
     vacated: set[int]  # indices that were given up in this frame
     decimals: int  # of coordinates in text
@@ -57,7 +57,7 @@ def _addr(report: OscFrame) -> Iterator[Message]:
     yield "/videoHeight", [report.size.height]
     yield "/nPoses", [reach]
     missed = set(report.indices.values()) - seen.keys()
-    nobody = Person(0, 0.0, [[0.0, 0.0, 0.0]] * len(PARTS), {})
+    nobody = OscPerson(0, 0.0, [[0.0, 0.0, 0.0]] * len(PARTS), {})
     for index in sorted({*seen, *range(min(reach, _REPEATED_HOLES)), *missed, *report.vacated}):
         person = seen.get(index, nobody)
         yield f"/poses/{index}/score", [person.score]
