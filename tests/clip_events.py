@@ -36,7 +36,7 @@ _ROUNDS_S = (0, 9.55, 19.1, 28.6)  # the gymnasts go through their routine four 
 CLIPS = {
     "three-squats": [Done("squat", 3)],
     "six-jumps": [Done("jump", 6), slight("squat", 7)],
-    "somersault-two": [Done("jump", 4, 0, 3), slight("jump", 1, 3, 3.6)],
+    "somersault-two": [Done("jump", 4, 0, 3), slight("jump", 1, 3, 3.6), slight("squat", 1, 6.3)],
     "eight-jacks": [slight("jump", 16)],
     "slow-wave": [Done("wave", 1), Done("both-hands-up", 1, 4.8)],
     "three-gymnasts": [

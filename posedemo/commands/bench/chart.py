@@ -94,11 +94,17 @@ def _label(row: Row) -> str:
     return f"{figure(row.ms)}  ({', '.join(notes)}){fault}"
 
 
+def _share_ms(row: Row, stage: str) -> float:
+    """The stages' medians do not add up to the frame's, where the bar has to end."""
+    stages_ms = row.measured.stages_ms if row.measured else {}
+    return row.ms * stages_ms[stage] / sum(stages_ms.values()) if stages_ms else 0.0
+
+
 def _draw_bars(axes: Axes, report: Report) -> None:
     rows, height = report.rows, 0.46 if report.baseline else 0.62
     ends_ms = [0.0] * len(rows)
     for stage, colour in _COLOURS.items():
-        stage_ms = [row.measured.stages_ms[stage] if row.measured else 0.0 for row in rows]
+        stage_ms = [_share_ms(row, stage) for row in rows]
         axes.barh(range(len(rows)), stage_ms, height, ends_ms, color=colour, label=stage)
         ends_ms = [end + ms for end, ms in zip(ends_ms, stage_ms, strict=True)]
     labels = [_label(row) for row in rows]
