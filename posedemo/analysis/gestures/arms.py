@@ -36,7 +36,7 @@ class _Posture(IntEnum):
 UP, HALF_UP, OUT, ELBOW_OUT, LOW, UNSURE = _Posture
 
 
-class _Joint(NamedTuple):
+class _ArmPoint(NamedTuple):
     x: float
     y: float
     score: float
@@ -59,8 +59,8 @@ class _Arm:
     def see(self, rows: list[list[float]], middle: complex, body_px: float, time_s: float, turned: bool) -> None:
         (x, y, _), (elbow_x, elbow_y, elbow_score), (wrist_x, wrist_y, wrist_score) = self._joints(rows)
         outward_px = math.copysign(body_px, x - middle.real)
-        elbow = _Joint((elbow_x - x) / outward_px, (y - elbow_y) / body_px, elbow_score)
-        wrist = _Joint((wrist_x - x) / outward_px, (y - wrist_y) / body_px, wrist_score)
+        elbow = _ArmPoint((elbow_x - x) / outward_px, (y - elbow_y) / body_px, elbow_score)
+        wrist = _ArmPoint((wrist_x - x) / outward_px, (y - wrist_y) / body_px, wrist_score)
         self.posture = _posture(elbow, wrist, self.posture)
         self.was_s[self.posture] = time_s
         self.clear = wrist.score >= _CLEAR_SCORE or (elbow.score >= _CLEAR_SCORE and abs(elbow.y) > _ELBOW_LEVEL)
@@ -73,7 +73,7 @@ class _Arm:
         )
 
 
-def _posture(elbow: _Joint, wrist: _Joint, before: _Posture) -> _Posture:
+def _posture(elbow: _ArmPoint, wrist: _ArmPoint, before: _Posture) -> _Posture:
     slack = 0.1 * (before is OUT)
     level = abs(wrist.y) < _LEVEL + slack
     if wrist.score >= SURE_SCORE and wrist.y > (_STILL_UP if before is UP else _UP):

@@ -39,12 +39,15 @@ def _of_runtimes(report: Report) -> Iterator[str]:
     """On each device, the first runtime's fastest row that another runtime has too."""
     right = [row for row in report.rows if row.measured and row.measured.agrees and not row.measured.software]
     runtimes = list(dict.fromkeys(row.runtime for row in report.rows))
-    for runtime, device in itertools.product(runtimes[1:], dict.fromkeys(row.device for row in right)):
+    if runtimes[1:] and report.busy:
+        yield "No verdict on the runtimes: other programs were busy."
+    for runtime, device in itertools.product(
+        runtimes[1:] * (not report.busy), dict.fromkeys(row.device for row in right)
+    ):
         others = [row for row in right if row.runtime == runtime]
         firsts = sorted((r for r in right if (r.runtime, r.device) == (runtimes[0], device)), key=lambda r: r.ms)
         for row, other in itertools.islice(((r, o) for r in firsts if (o := like(r, others))), 1):
-            if not report.busy:
-                yield f"{other.name} against {row.name}: {ratio(other, row)}."
+            yield f"{other.name} against {row.name}: {ratio(other, row)}."
     for runtime in runtimes if runtimes[1:] else ():
         wrong = [r.name for r in report.rows if r.runtime == runtime and r.measured and r.measured.check == "wrong"]
         if wrong:
