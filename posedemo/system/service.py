@@ -16,6 +16,7 @@ from posedemo.system.logs import leave
 
 _GRACE_S = {signal.SIGTERM: 1.7, signal.SIGHUP: 1.7, signal.SIGINT: 5.0}
 _TRIM_EVERY_S = 5.0
+_STARTING_US = 300_000_000  # the longest that one step of the start may take
 _LIBC = ctypes.CDLL(None)
 
 
@@ -42,15 +43,16 @@ class Service:
         threading.Thread(target=self._listen, args=[wake], name="signals", daemon=True).start()
 
     def ready(self) -> None:
-        self._ready = True
+        self._ready, self._fed_s = True, 0.0
         self._notify("READY=1\nSTATUS=Running")
 
     def alive(self, status: str = "") -> None:
         """Call it only on progress."""
         if time.monotonic() - self._fed_s > 0.25:
             self._fed_s = time.monotonic()
-            self._notify("WATCHDOG=1" if self._ready else f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC=60000000\nSTATUS={status}")
-            if self._watchdog_s and (watcher := Watcher.current):
+            # Feeding the watchdog would arm it, and a first start on a slow board has longer silences than it allows.
+            self._notify("WATCHDOG=1" if self._ready else f"EXTEND_TIMEOUT_USEC={_STARTING_US}\nSTATUS={status}")
+            if self._ready and self._watchdog_s and (watcher := Watcher.current):
                 watcher.facts.starved_s = self._fed_s + self._watchdog_s - 1
                 watcher.publish()
 
