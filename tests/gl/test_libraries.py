@@ -259,5 +259,17 @@ def test_webgpu_runs_and_is_labelled_as_software(tiny):
     assert "software" in messages
 
 
+def test_webgpu_takes_sparse_and_half_float_constants(tmp_path):
+    """BlazePose has both."""
+    icd = os.environ.get("POSEDEMO_TEST_VULKAN_ICD") or pytest.skip("needs POSEDEMO_TEST_VULKAN_ICD: a recent lavapipe")
+    b = Builder()
+    weights = b.sparse_half(b.random.uniform(-1, 1, (56, 1, 1, 3)).round(1), 1), b.raw(np.zeros(56), "float32")
+    b.reshape(b.conv(b.input(1, 32, 32, 3), 56, stride=(7, 8), weights=weights), 1, 20, 56)
+    b.concatenate([len(b.tensors) - 1, b.constant(np.zeros((1, 1, 56)))], 1)  # YOLO's 21 candidates
+    (path := tmp_path / "packed.tflite").write_bytes(write_graph(b.graph()))
+    arguments = ["sample", "--headless", "--frames", 1, "--model", path, "--delegate", "webgpu"]
+    assert "LiteRT WebGPU, fp32, 5/5 ops" in posedemo(*arguments, env={"VK_ICD_FILENAMES": icd}).stderr
+
+
 def test_webgpu_without_an_adapter_says_so(tiny):
     assert "Vulkan" in refusal(*tiny, "--delegate", "webgpu", env={"VK_ICD_FILENAMES": "/nowhere.json"})
