@@ -258,3 +258,23 @@ def test_a_carried_skeleton_stays_on_someone_who_stops(estimator):
         )
     for x in (400, 480, 600):  # stopped at once, stopped later, and walking on
         assert tracker.carried(3, at(x))[0]["nose"][0] - pose["nose"][0] == pytest.approx(x, abs=20)
+
+
+@pytest.mark.parametrize("finder", ["posenet", "movenet", "blazepose", "models/yolo26n-pose_int8.tflite"])
+def test_a_picture_loses_nobody_to_following(estimator, finder):
+    finder = published(finder) if "/" in finder else model(finder)
+    for name in ("image1.png", "image2.jpeg", "squat.bmp"):
+        alone, followed = (estimator(each, finder).estimate(footage.picture(name)) for each in (None, "movenet"))
+        assert footage.share_kept([alone[:1]], [followed]) == 1
+
+
+def test_those_who_keep_still_get_fewer_closeups_and_the_same_poses():
+    frames = [Frame.of(image, time_s) for image, time_s in clip("class-emerging", slice(30, 46))]
+    with lane_of() as lane:
+        aimed, closeups = [], lane._network.closeups
+        lane._network.closeups = lambda run, size, aims: aimed.extend(aims) or closeups(run, size, aims)
+        last = [lane.run(frame) for frame in frames][-1]
+        assert len(aimed) < 0.75 * 6 * len(frames)
+        afresh = lane.run(replace(frames[-1], file="picture"))
+    assert last.followed == len(last.poses) == 6
+    assert footage.share_kept([afresh.poses], [last.poses]) == 1

@@ -202,3 +202,31 @@ def test_a_place_is_kept_through_a_miss_and_goes_only_to_someone_who_counts(trac
         [],
         [3],
     ]
+
+
+def test_someone_is_awaited_behind_another_for_five_seconds_also_in_a_replay():
+    front, behind = person(), person(45, 0.9)
+    for recorded in (False, True):
+        tracker = Tracker(0)
+        for time_s in np.arange(0, 7, 0.5):
+            poses = [replace(front, id=1), replace(behind, id=2)][: 1 + (time_s == 0)]
+            tracker.update(at(time_s, poses=poses if recorded else None), poses)
+            assert tracker.awaited == ({2} if 0 < time_s <= 5 else set())
+
+
+def test_two_skeletons_on_one_trunk_are_one_person(tracker):
+    other_limbs = person(4).keypoints
+    other_limbs[[7, 8, 9, 10, 13, 14, 15, 16], 0] += 70
+    for number in range(12):
+        assert ids(tracker.update(at(number / 30), [person(), Pose(other_limbs, 0.9)])) == [1]
+
+
+@given(st.integers(0, 2**32))
+def test_legs_that_lie_together_never_run_away_from_what_was_seen(seed):
+    random, tracker = np.random.default_rng(seed), Tracker(DEFAULT_SMOOTH)
+    side_on = PERSON.keypoints * (0, 1, 0.5) + (300, 0, 0)
+    for number in range(30):
+        keypoints = side_on.copy()
+        keypoints[13:, 0] += np.repeat(random.normal(0, 25, 2), 2) + random.normal(0, 8, 4)
+        (pose,) = tracker.update(at(number / 30), [Pose(keypoints, 0.6)])
+        assert abs(pose.keypoints - keypoints).max() < 0.6 * np.ptp(side_on[:, 1])

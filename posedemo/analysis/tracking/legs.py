@@ -18,8 +18,8 @@ _SIDE_ON = 0.35  # the hips' width
 _TOGETHER, _OFF_COURSE, _STRIDE = 0.15, 0.2, 0.3
 # For overruling the network, and for taking a knee from one leg and a foot from the other.
 _SWAP_COST, _TWIST_COST = 0.1, 0.1
-_FASTEST_RAD_S, _SURE = math.radians(600), 0.6  # a walker's knee; only ankles that score this are believed beyond it
-_TREND = 0.6  # the share of a step's velocity that goes into the next one's
+_FASTEST_RAD_S, _SURE = math.radians(600), 0.75  # a walker's knee; only ankles that score this are believed beyond it
+_TREND = 0.5  # the share of a step's velocity that goes into the next one's
 
 
 class Legs:

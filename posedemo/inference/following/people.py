@@ -101,7 +101,7 @@ class People:
         for person in sorted(seen, key=lambda person: (not person.clear, -seen[person].evidence)):
             closeup, others = _own_part(seen[person], better), [p for p in self._people if p is not person]
             doubtful = closeup.evidence < FOLLOWER_SURE and self._is_covered(person)
-            taken = doubtful and any(one_body(closeup.pose, pose) for pose in better)
+            taken = closeup.evidence < FOLLOWER_SURE and any(one_body(closeup.pose, pose) for pose in better)
             if not taken and person.holds(closeup, least, others, doubtful):
                 held[person] = closeup
                 better.append(closeup.pose)

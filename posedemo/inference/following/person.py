@@ -19,7 +19,7 @@ from posedemo.inference.following.glance import Glance
 from posedemo.inference.following.motion import Motion
 from posedemo.inference.following.room import Standing
 from posedemo.networks.base import Closeup
-from posedemo.networks.body import likeness
+from posedemo.networks.body import extent_px, likeness
 from posedemo.pose import Pose
 
 # Evidence that keeps someone, and that nothing in the room has: the finder's, and the two networks' added.
@@ -29,8 +29,8 @@ FINDER_HINTS, _FOLLOWER_HINTS, _HINT_LASTS_S = 0.5, 0.1, 1.5
 _STIRRING, _PAUSE_S = 0.03, 0.2  # the share of them that moves, and for how long it may not
 _WHOLE = 0.6  # of their span's extent
 _STEADY = 0.7  # as likeness
-_RESTS_S = 0.21
-_RESTING, _STILL = 0.03, 0.05  # shares of a glance that may change
+_RESTS_S, _HANDS_REST = 0.15, 0.03  # for how long a closeup serves, and the share of their extent that a hand has moved
+_RESTING, _STILL = 0.08, 0.05  # shares of a glance that may change
 _SPAN_SHARE = 0.3  # of each new answer
 _KEYS = itertools.count(1)
 
@@ -91,6 +91,7 @@ class Person:
         self.held, self.hint, self._glance = bool(seen), None, None
         if not seen:
             return
+        may_rest = may_rest and _hands_rest(self.pose, seen.pose)
         self._show(replace(seen.pose, score=max(seen.evidence, least)), frame.time_s)
         self.sure_s = frame.time_s if seen.evidence >= FOLLOWER_SURE else self.sure_s
         good, hard = seen.evidence >= FOLLOWER_KEEPS, self.is_hard(frame.time_s)
@@ -164,6 +165,12 @@ class Person:
                 self.expected, self.hint, self._glance = own.find.place, None, None  # the follower is going astray
             elif own.find.pose and pose:
                 self.expected = mended(self.pose, pose)
+
+
+def _hands_rest(before: Pose, now: Pose) -> bool:
+    """A waving hand changes few pixels."""
+    wrists = zip(before.keypoints[9:11].tolist(), now.keypoints[9:11].tolist(), strict=True)
+    return all(math.dist(a[:2], b[:2]) < _HANDS_REST * extent_px(now) for a, b in wrists if b[2] >= FOLLOWER_LEAST)
 
 
 def _around(*boxes: Box) -> Box:
