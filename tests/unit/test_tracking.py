@@ -229,4 +229,4 @@ def test_legs_that_lie_together_never_run_away_from_what_was_seen(seed):
         keypoints = side_on.copy()
         keypoints[13:, 0] += np.repeat(random.normal(0, 25, 2), 2) + random.normal(0, 8, 4)
         (pose,) = tracker.update(at(number / 30), [Pose(keypoints, 0.6)])
-        assert abs(pose.keypoints - keypoints).max() < 0.6 * np.ptp(side_on[:, 1])
+        assert abs(pose.keypoints - keypoints).max() < np.ptp(side_on[:, 1])

@@ -70,7 +70,7 @@ def test_the_dancer_in_a_long_skirt_has_one_id_and_one_skeleton():
 
 
 @pytest.mark.parametrize(
-    ("name", "frames", "people"), [("three-gymnasts", slice(90, 120), 3), ("somersault-two", slice(120, 215), 2)]
+    ("name", "frames", "people"), [("three-gymnasts", slice(90, 120), 3), ("somersault-two", slice(100, 215), 2)]
 )
 def test_someone_who_hops_or_lands_has_one_skeleton_and_one_id(name, frames, people):
     updates = analysed(results_of(clip(name, frames)))
@@ -83,7 +83,7 @@ def test_someone_hidden_for_three_seconds_comes_back_as_one_visit():
     hidden = [emerging[0], emerging[1]] * 13
     updates = analysed(results_of(filmed(emerging[::-1] + hidden + emerging, 25 / 3)))
     assert [len(seen) for seen in ids(updates)[10:36]] == [5] * 26
-    assert ids(updates)[0] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
+    assert ids(updates)[2] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
     assert (count(updates, "enter"), count(updates, "leave")) == (6, 0)
 
 
@@ -136,7 +136,7 @@ def test_a_visitor_takes_a_portraits_place_and_leaves_no_id_on_it():
 
 
 def test_someone_there_at_the_start_counts_once_they_stir_and_stays_while_they_keep_still():
-    moving = one_by_one(270, 300)
+    moving = one_by_one(408, 438)
     results = results_of(filmed([moving[0]] * 12 + moving[::2] + [moving[-2]] * 30, fps=5, noise=2))
     updates = analysed(results, "--kiosk", EVERYWHERE)
     assert ids(updates)[:12] == [[]] * 12

@@ -187,7 +187,7 @@ def crowded(poses: Iterable[Pose]) -> set[Pose]:
 class _Seen(NamedTuple):
     pose: Pose
     time_s: float
-    company: frozenset[int]  # the ids in that frame
+    company: frozenset[int]  # the ids that were present then
 
 
 class Roll:
@@ -209,7 +209,7 @@ class Roll:
 
     def call(self, people: Sequence[Pose], time_s: float, size: Size) -> frozenset[int]:
         """Takes those seen in a frame, and gives the ids of the others who are still awaited."""
-        company = frozenset(pose.id for pose in people)
+        company = frozenset(pose.id for pose in people).union(self._seen)
         here = {pose.id: _Seen(pose, time_s, company) for pose in people}
         missed = [who for who in self._seen if who not in here and self.awaits(who, time_s)]
         awaited = {who: self._seen[who] for who in missed[-_MOST_AWAITED:]}

@@ -13,7 +13,7 @@ _AS_SEEN = [0, 1, 2, 3]
 _FEET = {"left_heel": "right_heel", "left_foot_index": "right_foot_index"}
 _LONGEST_STEP_S, _LONGEST_GUESS_S, _LONGEST_SWAP_S = 0.11, 0.11, 0.5
 # In radii of the body.
-_FASTEST_PER_S = 10.0
+_FASTEST_PER_S, _MOST_MOVED = 10.0, 0.6
 _SIDE_ON = 0.35  # the hips' width
 _TOGETHER, _OFF_COURSE, _STRIDE = 0.15, 0.2, 0.3
 # For overruling the network, and for taking a knee from one leg and a foot from the other.
@@ -74,7 +74,10 @@ class Legs:
                 places[at], guessed[at] = expected[at], True
         for side in (0, 1):
             if self._were_seen[side] and scores[order[side + 2]] < _SURE and not guessed[side]:
-                places[side + 2] = _bent_no_faster(self._places[side::2], places[side::2], step_s)
+                ankle = _bent_no_faster(self._places[side::2], places[side::2], step_s)
+                places[side + 2] = (
+                    ankle if abs(ankle - places[side + 2]) < _MOST_MOVED * radius_px else places[side + 2]
+                )
         return order, places
 
 

@@ -36,6 +36,7 @@ _SURE_LASTS_S = 0.5  # after that, whoever keeps still may be taken for part of 
 _MOST_DOUBTFUL = 3  # faint finds that get a closeup, of each run of the finder
 _MOST_STILL = 8  # beyond --max-poses, so that portraits take no visitor's place
 _MOVING, _ASTIR = 0.1, 0.005  # shares of a find, and of a frame with nobody in it
+_RESTLESS = 12  # runs of the finder: longer than a passer-by stirs a portrait's pixels
 _SHAKE_LASTS_S = 3.0  # until the room is known again
 _STAYS_NEAREST = 1.25  # or two of one size would take turns
 
@@ -85,7 +86,7 @@ class People:
         time_s, least = frame.time_s, ask.config.threshold
         self._people = [p for p in self._people if p.shown or time_s - p.seen_s <= LONGEST_GAP_S]
         counted = [person for person in self._people if ask.counts(person.pose)]
-        for extra in [person for person in counted if person.restless > 1][ask.config.max_poses :]:
+        for extra in [person for person in counted if person.restless > _RESTLESS][ask.config.max_poses :]:
             self._people.remove(extra)  # the limit has been lowered, or they have stepped in from outside
         due = [person for person in self._people if not again or (person.shown and not person.held)]
         nearest = sorted(
@@ -122,6 +123,12 @@ class People:
             if person.shown and (at < rank or (at > rank and person.pose.score >= FOLLOWER_SURE))
         ]
 
+    def _has_company(self, person: Person) -> bool:
+        """So close that the motion around them may be another's."""
+        return any(
+            p.shown and p is not person and share_within(person.span, p.span) > OVERLAPPING for p in self._people
+        )
+
     def _is_covered(self, person: Person) -> bool:
         others = [other for other in self._around(person) if isinstance(other, Pose)]
         if person.expected is person.span:  # so poor a pose sprawls, and only somebody who is plain to see can hide it
@@ -149,7 +156,8 @@ class People:
         for person in self._people:
             own, covered = owned.get(person), self._is_covered(person)
             parts = [each for each in strangers if _is_piece(each, person, time_s)]
-            person.look_for([own, *parts] if own else parts, frame, motion, self._spans(person), covered)
+            alone = not covered and (person.is_hard(time_s) or not self._has_company(person))
+            person.look_for([own, *parts] if own else parts, frame, motion, self._spans(person), alone)
             person.take(own, poses.get(person), time_s, age_s, least, covered)
         self._drop_doubles(time_s)
         refused = self._admit(strangers, look, motion, age_s, time_s, ask)
@@ -179,8 +187,7 @@ class People:
         kept: list[Person] = []
         for person in sorted(self._people, key=lambda p: (not p.shown, 0 if p.is_hard(time_s) else p.unfound)):
             doubtful = person.unfound or not person.held or person.is_hard(time_s)
-            elders = self._people[: self._people.index(person)]
-            spans = (p.span for p in elders if p in kept and p.is_hard(time_s) and person.shown)
+            spans = (other.span for other in kept if person.may_be_piece and other.is_hard(time_s))
             double = any(one_body(person.pose, other.pose) for other in kept)
             if not (doubtful and (double or any(is_part(person.pose, span) for span in spans))):
                 kept.append(person)
@@ -215,7 +222,8 @@ class People:
                 known.append(pose)
                 sure = each.clear or pose.score >= FOLLOWER_SURE
                 self._people.append(person := Person(pose, widened(pose, age_s), time_s, sure))
-                if each.moving and not sure:
+                person.may_be_piece = bool(bodies)
+                if each.moving and not sure and not self._has_company(person):
                     person.admit_faint(motion.mover(person.span, self._spans(person)))
             else:
                 refused += [] if bodies else [each]

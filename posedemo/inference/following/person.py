@@ -44,6 +44,7 @@ class Person:
         self.span = outline(pose)  # all of them, also while the networks see only a part
         self.held = False  # by the follower, in the last frame
         self.shown = True
+        self.may_be_piece = False  # they were found on somebody's body
         self.clear = False  # the finder is sure of them now
         self.unfound = 0  # runs of the finder in a row that did not speak for them
         self.restless = 1  # and those for which their pixels had changed
@@ -111,7 +112,7 @@ class Person:
         self.shown, self.seen_s = True, time_s
 
     def look_for(
-        self, finds: Sequence[Candidate], frame: Frame, motion: Motion, others: Sequence[Box], covered: bool
+        self, finds: Sequence[Candidate], frame: Frame, motion: Motion, others: Sequence[Box], alone: bool
     ) -> None:
         """In the pixels that the finder had. `finds` are those that lie on their body.
 
@@ -126,7 +127,7 @@ class Person:
         self.restless, self.faint = self.restless + 1, False
         hints = [outline(each.find.place) for each in finds if each.find.evidence >= FINDER_HINTS]
         self._hinted_s = time_s if hints else self._hinted_s
-        if (weak or self.is_hard(time_s)) and not covered and time_s - self._hinted_s <= _HINT_LASTS_S:
+        if (weak or self.is_hard(time_s)) and alone and time_s - self._hinted_s <= _HINT_LASTS_S:
             stirs = motion.share(self.span, others) >= _STIRRING
             self._stirred_s = time_s if stirs else self._stirred_s
             self.faint = time_s - self._stirred_s <= _PAUSE_S and not at_side(self.pose, frame.size)
