@@ -8,16 +8,16 @@ from typing import Generic, TypeVar
 from posedemo.pose import Pose
 from posedemo.update import Update
 
-State = TypeVar("State")
+_Kept = TypeVar("_Kept")
 
 
-class Memory(Generic[State]):
-    def __init__(self, fresh: Callable[[], State]) -> None:
-        self.states: dict[int, State] = {}  # by id, also of those who are missed for the moment
+class Memory(Generic[_Kept]):
+    def __init__(self, fresh: Callable[[], _Kept]) -> None:
+        self.states: dict[int, _Kept] = {}  # by id, also of those who are missed for the moment
         self._fresh = fresh
         self._shot: Hashable = None
 
-    def of(self, update: Update) -> list[tuple[Pose, State]]:
+    def of(self, update: Update) -> list[tuple[Pose, _Kept]]:
         """Everybody seen in it, with their state. Call it once for every update."""
         before = {} if update.lost or update.frame.shot != self._shot else self.states
         staying = update.awaited.union(pose.id for pose in update.people) - update.ignored

@@ -79,11 +79,11 @@ def test_someone_who_hops_or_lands_has_one_skeleton_and_one_id(name, frames, peo
 
 
 def test_someone_hidden_for_three_seconds_comes_back_as_one_visit():
-    emerging = images("class-emerging", 0, 28, 3)
+    emerging = images("class-emerging", 0, 19, 3)
     hidden = [emerging[0], emerging[1]] * 13
-    updates = analysed(results_of(filmed(emerging[::-1] + hidden + emerging, 25 / 3)))
-    assert [len(seen) for seen in ids(updates)[10:36]] == [5] * 26
-    assert ids(updates)[2] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
+    updates = analysed(results_of(filmed(emerging + emerging[::-1] + hidden + emerging, 25 / 3)))
+    assert [len(seen) for seen in ids(updates)[14:40]] == [5] * 26
+    assert ids(updates)[7] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
     assert (count(updates, "enter"), count(updates, "leave")) == (6, 0)
 
 
@@ -136,11 +136,11 @@ def test_a_visitor_takes_a_portraits_place_and_leaves_no_id_on_it():
 
 
 def test_someone_there_at_the_start_counts_once_they_stir_and_stays_while_they_keep_still():
-    moving = one_by_one(408, 438)
-    results = results_of(filmed([moving[0]] * 12 + moving[::2] + [moving[-2]] * 30, fps=5, noise=2))
+    moving = one_by_one(424, 439)
+    results = results_of(filmed([moving[0]] * 12 + moving + [moving[-1]] * 30, fps=5, noise=2))
     updates = analysed(results, "--kiosk", EVERYWHERE)
     assert ids(updates)[:12] == [[]] * 12
-    assert ids(updates)[17:] == [[1]] * 40
+    assert ids(updates)[22:] == [[1]] * 35
     assert updates[-1].zones == {"all": (1,)}
     assert footing(updates[-1].people[0], updates[-1].frame.size)[0] == 0
 

@@ -91,7 +91,7 @@ class Tracker:
         # In a kiosk, a figure that has not moved yet has no id, and is not forgotten for one missed frame.
         self._tracks = [t for t in self._tracks if t.id or t.misses <= (t in self._still and self.steady)]
         self._reported = [track for track in self._reported if track.id]
-        self.scenery = frozenset(track.id for track in self._reported if track in self._still)
+        self.scenery = (self.scenery & self.awaited).union(t.id for t in self._reported if t in self._still)
         return people
 
     def _moved_on(self, frame: Frame, poses: list[Pose]) -> list[Track]:

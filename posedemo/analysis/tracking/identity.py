@@ -25,7 +25,7 @@ _SEEN = 0.2  # a joint's score
 _WITHIN, _COVERED = 0.75, 0.4  # shares of a box
 # In radii of the body: how far from the expected place someone may turn up, and how fast they walk out of the frame.
 _REACH, _REACH_PER_S, _JUMP, _WALKING_PER_S = 1.5, 3.0, 0.3, 0.4
-_UNSURE, _UNSURE_REACH = 0.3, 2.0  # a score below which the last pose was only a guess, and how far off that may be
+_UNSURE, _UNSURE_REACH = 0.3, 3.0  # a score below which the last pose was only a guess, and how far off that may be
 _COURSE_COST = 2.0  # for each radius off the course held before an overlap
 _COLOUR_COST = 4.0  # for a difference of one whole channel
 _OTHER_CLOTHES = 0.25
@@ -126,7 +126,9 @@ def _cost(track: Track, sighting: Sighting, hider: Track | None) -> float:
     gap_s, unlike = sighting.time_s - track.last.time_s, track.unlike(sighting)
     followed = bool(track.key) and track.key == sighting.pose.id and not track.misses
     distance, reach = track.distance(sighting), _REACH + _REACH_PER_S * min(gap_s, LONGEST_GAP_S)
-    reach += _UNSURE_REACH * (track.last.pose.score < _UNSURE and not track.last.trunk_seen)
+    last = track.last
+    if last.pose.score < _UNSURE and not last.trunk_seen and not any(_edges(last.pose, last.size)):
+        reach += _UNSURE_REACH
     if hider and gap_s > LONGEST_GAP_S:  # they come out where they went in, or beside whoever they walk with
         distance, reach = min(distance, hider.distance(sighting) + 0.5), _REACH + 1
     if not followed and (distance > reach or _is_another(track, sighting, unlike)):

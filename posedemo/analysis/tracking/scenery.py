@@ -27,7 +27,7 @@ _BULK = [0, 5, 6, 11, 12, 13, 14, 15, 16]
 _SIDE = 96  # of a patch, in cells
 _OWN_FEATURES, _WALL_FEATURES, _ENOUGH = 28, 12, 3
 _CHANGED, _WORST_MATCH = 24, 14.0  # levels of a patch
-_MOVED_CELLS, _RETURNS_CELLS = 1.0, 0.4
+_MOVED_CELLS, _RETURNS_CELLS = 0.6, 0.3
 
 
 class Scenery:

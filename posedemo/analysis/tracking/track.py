@@ -25,7 +25,7 @@ _WORTH_A_LOOK, _GUESS_COST = 0.08, 0.02
 _SHARES = np.linspace(-0.25, 1.5, 29)  # of the way that they would have come
 
 
-class _Course(NamedTuple):
+class _Momentum(NamedTuple):
     """Replaced as a whole, so that the drawing thread never sees half an update."""
 
     last: Sighting
@@ -46,7 +46,7 @@ class Track:
         self._filter = OneEuro(first.points)
         self._legs = Legs()
         self.radius_px, self._shirt, self._shirt_s = first.radius_px, first.shirt, first.time_s
-        self._course = _Course(first, first.points, 0j, [0j] * len(first.points), first.pose.mask)
+        self._course = _Momentum(first, first.points, 0j, [0j] * len(first.points), first.pose.mask)
         self._alone = self._course  # the last one that cannot have been a blend of two people
 
     @property
@@ -110,7 +110,7 @@ class Track:
             mask = None
         elif not mask or new.cover is not mask.cover:  # it lies on the picture, and must not shiver with the joints
             mask = replace(new, joints=self._at(sighting, points, None).keypoints[:17])
-        self._course = _Course(sighting, points, drift, limbs, mask)
+        self._course = _Momentum(sighting, points, drift, limbs, mask)
         if not blended:
             self._alone = self._course
 

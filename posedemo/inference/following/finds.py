@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from posedemo.analysis.tracking.identity import RELATED, fit
-from posedemo.inference.following.room import Standing
+from posedemo.inference.following.room import Contrast
 from posedemo.networks.base import FINDER_SCALE, FOLLOWER_SCALE, Aim, Closeup, Find
 
 Closeups = Callable[[Sequence[Aim]], list[Closeup]]
 
 FINDER_SURE, FOLLOWER_SURE, _BOTH_SURE = FINDER_SCALE.sure, FOLLOWER_SCALE.sure, 1.15
 FOLLOWER_LEAST, FOLLOWER_KEEPS = FOLLOWER_SCALE.least, FOLLOWER_SCALE.ghost + 0.02
-_WORTH = {Standing.OUT: 0.25, Standing.UNKNOWN: 0.0, Standing.IN: -0.15}  # as evidence
+_WORTH = {Contrast.OUT: 0.25, Contrast.UNKNOWN: 0.0, Contrast.IN: -0.15}  # as evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,12 @@ class Candidate:
     """A find, weighed by whether it stands out from the room."""
 
     find: Find
-    standing: Standing = Standing.UNKNOWN
+    contrast: Contrast = Contrast.UNKNOWN
     moving: bool = False
 
     @property
     def weight(self) -> float:
-        return self.find.evidence + _WORTH[self.standing]
+        return self.find.evidence + _WORTH[self.contrast]
 
     @property
     def clear(self) -> bool:

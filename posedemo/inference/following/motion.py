@@ -33,7 +33,7 @@ def _beyond(a: Array, b: Array) -> Array:
     return levels
 
 
-class Motion:
+class Movement:
     """Between two frames a moment apart, less the camera's own. Nothing is computed until it is asked for."""
 
     def __init__(self, earlier: Frame, frame: Frame) -> None:

@@ -22,9 +22,9 @@ from posedemo.frame import Frame
 from posedemo.geometry import Box
 from posedemo.inference.following.expecting import widened
 from posedemo.inference.following.finds import FOLLOWER_KEEPS, FOLLOWER_LEAST, FOLLOWER_SURE, Candidate, Closeups
-from posedemo.inference.following.motion import Motion
+from posedemo.inference.following.motion import Movement
 from posedemo.inference.following.person import FINDER_HINTS, Person
-from posedemo.inference.following.room import Room, Standing, Thumbnail
+from posedemo.inference.following.room import Room, Contrast, Thumbnail
 from posedemo.networks.base import FINDER_SCALE, Aim, Closeup, Find
 from posedemo.networks.body import evidence, extent_px, likeness, overlap, with_names, without_borrowed
 from posedemo.pose import LONGEST_GAP_S, Pose
@@ -140,9 +140,9 @@ class People:
     ) -> None:
         """The finder's answer, for the frame that was marked and that `look` sees. `time_s` is the present."""
         view, least, age_s = Thumbnail(frame), ask.config.threshold, time_s - frame.time_s
-        motion = Motion(earlier, frame)
-        standings = self._room.standings(view, [find.place for find in finds])
-        candidates = [_weighed(*pair, self._names, least) for pair in zip(finds, standings, strict=True)]
+        motion = Movement(earlier, frame)
+        contrasts = self._room.contrasts(view, [find.place for find in finds])
+        candidates = [_weighed(*pair, self._names, least) for pair in zip(finds, contrasts, strict=True)]
         fits = {(person, each): fit(person.then, each.find.place) for person in self._people for each in candidates}
         owned = paired({pair: -alike * pair[1].weight for pair, alike in fits.items() if alike >= RELATED})
         strangers = [self._in_motion(each, motion, time_s) for each in candidates if each not in owned.values()]
@@ -163,19 +163,19 @@ class People:
         refused = self._admit(strangers, look, motion, age_s, time_s, ask)
         self._bystanders = [each for each in refused if each.find.score >= least]
         self._arriving = any(
-            (each.moving or (each.standing is Standing.OUT and each in self._bystanders)) and _counts(each.find, ask)
+            (each.moving or (each.contrast is Contrast.OUT and each in self._bystanders)) and _counts(each.find, ask)
             for each in refused
         ) or (not self._people and motion.share(Box(0, 0, *frame.size), ()) > _ASTIR)
         self._view = view
         self._room.learn(view, [p.then for p in self._people if p.shown and time_s - p.sure_s < _SURE_LASTS_S])
 
-    def _in_motion(self, each: Candidate, motion: Motion, time_s: float) -> Candidate:
+    def _in_motion(self, each: Candidate, motion: Movement, time_s: float) -> Candidate:
         """With a camera that moves, all the room looks new, and only a find's own motion makes it stand out."""
-        if each.standing is Standing.IN or each.find.evidence < FINDER_SCALE.least:
+        if each.contrast is Contrast.IN or each.find.evidence < FINDER_SCALE.least:
             return each
         self._shaken_s = time_s if motion.shaken else self._shaken_s
         if motion.share(outline(each.find.place), self._spans()) >= _MOVING:
-            return Candidate(each.find, Standing.OUT if each.find.evidence >= FINDER_HINTS else each.standing, True)
+            return Candidate(each.find, Contrast.OUT if each.find.evidence >= FINDER_HINTS else each.contrast, True)
         return Candidate(each.find) if time_s - self._shaken_s < _SHAKE_LASTS_S else each
 
     def _own_pose(self, seen: Closeup, known: list[Pose]) -> Pose | None:
@@ -194,7 +194,7 @@ class People:
         self._people = [person for person in self._people if person in kept]
 
     def _admit(
-        self, strangers: list[Candidate], look: Closeups, motion: Motion, age_s: float, time_s: float, ask: Ask
+        self, strangers: list[Candidate], look: Closeups, motion: Movement, age_s: float, time_s: float, ask: Ask
     ) -> list[Candidate]:
         """Returns those that are neither admitted nor on somebody's body."""
         least, most = ask.config.threshold, ask.config.max_poses
@@ -209,7 +209,7 @@ class People:
                 continue
             rivals = [person for person in self._people if ask.counts(person.pose) == counts]
             has_room = sum(bool(person.restless) for person in rivals) < most and len(rivals) < most + _MOST_STILL
-            worth_a_look = each.sure or (doubtful < _MOST_DOUBTFUL and (strong or each.standing is not Standing.IN))
+            worth_a_look = each.sure or (doubtful < _MOST_DOUBTFUL and (strong or each.contrast is not Contrast.IN))
             if has_room and strong and each.sure and find.pose and not bodies:
                 pose = find.pose
             elif has_room and counts and worth_a_look:
@@ -248,10 +248,10 @@ def _is_piece(each: Candidate, person: Person, time_s: float) -> bool:
     return share_within(each.find.place, column) > 0.5
 
 
-def _weighed(find: Find, standing: Standing, names: tuple[str, ...], least: float) -> Candidate:
-    if standing is Standing.OUT and find.score < least:  # a moving arm is apt to give a faint find of its own
-        standing = Standing.UNKNOWN
-    return Candidate(replace(find, pose=find.pose and with_names(find.pose, names)), standing)
+def _weighed(find: Find, contrast: Contrast, names: tuple[str, ...], least: float) -> Candidate:
+    if contrast is Contrast.OUT and find.score < least:  # a moving arm is apt to give a faint find of its own
+        contrast = Contrast.UNKNOWN
+    return Candidate(replace(find, pose=find.pose and with_names(find.pose, names)), contrast)
 
 
 def _own_part(seen: Closeup, better: list[Pose]) -> Closeup:

@@ -16,8 +16,8 @@ from posedemo.geometry import Box, Transform
 from posedemo.inference.following.expecting import FRESH_S, mended, widened
 from posedemo.inference.following.finds import FOLLOWER_KEEPS, FOLLOWER_LEAST, FOLLOWER_SURE, Candidate
 from posedemo.inference.following.glance import Glance
-from posedemo.inference.following.motion import Motion
-from posedemo.inference.following.room import Standing
+from posedemo.inference.following.motion import Movement
+from posedemo.inference.following.room import Contrast
 from posedemo.networks.base import Closeup
 from posedemo.networks.body import extent_px, likeness
 from posedemo.pose import Pose
@@ -112,7 +112,7 @@ class Person:
         self.shown, self.seen_s = True, time_s
 
     def look_for(
-        self, finds: Sequence[Candidate], frame: Frame, motion: Motion, others: Sequence[Box], alone: bool
+        self, finds: Sequence[Candidate], frame: Frame, motion: Movement, others: Sequence[Box], alone: bool
     ) -> None:
         """In the pixels that the finder had. `finds` are those that lie on their body.
 
@@ -147,7 +147,7 @@ class Person:
         spoken_for, hard = self.faint and not covered, self.faint and self.is_hard(time_s)
         if own:
             # Someone who is partly hidden has a good reason to be faint. Coats have none.
-            excused = own.standing is not Standing.IN and self.sure_s > -math.inf and covered
+            excused = own.contrast is not Contrast.IN and self.sure_s > -math.inf and covered
             spoken_for |= (
                 own.weight >= _FINDER_KEEPS
                 or own.weight + self.held * self.pose.score >= _BOTH_KEEP

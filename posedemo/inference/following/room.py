@@ -23,7 +23,7 @@ _MEMORY_S, _MEMORY_BEHIND_S = 3.0, 30.0  # behind people too it fades, or a ghos
 _MOST_CHANGED = 0.3  # of the cells; with more, the camera has moved or the light has changed
 
 
-class Standing(Enum):
+class Contrast(Enum):
     OUT = auto()  # much of the pose lies where the room looks different
     UNKNOWN = auto()
     IN = auto()  # it is part of the room
@@ -67,20 +67,20 @@ class Room:
         self._known = np.zeros(self._cells.shape[:2], bool)  # seen with nobody in front; else, the last view serves
         self._time_s = -math.inf
 
-    def standings(self, view: Thumbnail, places: Sequence[Pose | Box]) -> list[Standing]:
+    def contrasts(self, view: Thumbnail, places: Sequence[Pose | Box]) -> list[Contrast]:
         changed = np.maximum.reduce(cv2.split(cv2.absdiff(view.cells, self._cells))) > _CHANGED
         if not self._known.any() or changed[self._known].mean() > _MOST_CHANGED:
-            return [Standing.UNKNOWN] * len(places)
+            return [Contrast.UNKNOWN] * len(places)
 
-        def of(place: Pose | Box) -> Standing:
+        def of(place: Pose | Box) -> Contrast:
             if isinstance(place, Box):
                 points, weights = place[:2] + _SPINE * np.subtract(place[2:], place[:2]), np.ones(len(_SPINE))
             else:
                 points, weights = place.keypoints[:, :2], place.keypoints[:, 2] ** 2
             cells = view.cells_at(points)
             if changed[cells] @ weights > 0.4 * weights.sum():
-                return Standing.OUT
-            return Standing.IN if (self._known & ~changed)[cells] @ weights > 0.8 * weights.sum() else Standing.UNKNOWN
+                return Contrast.OUT
+            return Contrast.IN if (self._known & ~changed)[cells] @ weights > 0.8 * weights.sum() else Contrast.UNKNOWN
 
         return [of(place) for place in places]
 
