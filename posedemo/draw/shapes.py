@@ -55,7 +55,7 @@ def _sampled(mask: Mask, joints: Array, to_frame: Transform, size: Size) -> Arra
     points += _moves(points, joints, mask.joints)
     cells = (mask.to_frame.inverse().apply(np.dstack([points.real, points.imag])) - 0.5).astype(np.float32)
     fine = cv2.resize(cells, None, fx=_NODE_CELLS, fy=_NODE_CELLS)[_NODE_CELLS:, _NODE_CELLS:]
-    return cv2.remap(mask.cover, fine[: size.height, : size.width], None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    return cv2.remap(mask.cover, fine[: size.height, : size.width], None, cv2.INTER_LINEAR)
 
 
 def _bent(mask: Mask, joints: Array, height_px: float) -> Mask:

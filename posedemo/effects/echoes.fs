@@ -18,7 +18,7 @@
         {"TARGET": "soft", "WIDTH": "$WIDTH * min(270 / $HEIGHT, 1)", "HEIGHT": "min(270, $HEIGHT)"},
         {"TARGET": "older", "WIDTH": "$WIDTH * min(270 / $HEIGHT, 1)", "HEIGHT": "min(270, $HEIGHT)", "PERSISTENT": true},
         {"TARGET": "newer", "WIDTH": "$WIDTH * min(270 / $HEIGHT, 1)", "HEIGHT": "min(270, $HEIGHT)", "PERSISTENT": true},
-        {"TARGET": "light", "WIDTH": "$WIDTH * min(540 / $HEIGHT, 1)", "HEIGHT": "min(540, $HEIGHT)"},
+        {"TARGET": "light", "WIDTH": "$WIDTH * min(400 / $HEIGHT, 1)", "HEIGHT": "min(400, $HEIGHT)"},
         {}
     ]
 }*/

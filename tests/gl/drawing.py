@@ -4,6 +4,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from posedemo.config import Config, Look, WindowConfig
 from posedemo.config.look import VIEWS
@@ -113,6 +114,14 @@ def open_studio():
         closing(FrameTextures()) as frames,
         closing(Studio(window, frames)) as studio,
     ):
+        yield studio
+
+
+@pytest.fixture(scope="module")
+def opened():
+    """One studio for a whole file of tests."""
+    with open_studio() as studio:
+        studio.start()
         yield studio
 
 

@@ -17,7 +17,8 @@ from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.gl.objects import GlObject
 from tests.data import published
-from tests.gl.drawing import changed, flat, open_studio, person, update_of
+from tests.gl.drawing import changed, flat, person, update_of
+from tests.gl.drawing import opened as opened
 
 SMALL = Size(64, 48)
 PICTURE = {"NAME": "inputImage", "TYPE": "image"}
@@ -25,13 +26,6 @@ CORNERS = np.zeros((48, 64, 3), np.uint8)
 CORNERS[:24, :32], CORNERS[:24, 32:], CORNERS[24:, :32] = (255, 0, 0), (0, 255, 0), (0, 0, 255)
 FRAME = Frame.of(CORNERS)
 KEEPER = "gl_FragColor = max(IMG_THIS_PIXEL(kept), IMG_THIS_PIXEL(inputImage));"
-
-
-@pytest.fixture(scope="module")
-def opened():
-    with open_studio() as studio:
-        studio.start()
-        yield studio
 
 
 @pytest.fixture

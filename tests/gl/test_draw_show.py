@@ -5,18 +5,12 @@ import pytest
 
 from posedemo.config import Look
 from posedemo.geometry import Size
-from tests.gl.drawing import changed, flat, history_of, open_studio, person, waving
+from tests.gl.drawing import changed, flat, history_of, person, waving
+from tests.gl.drawing import opened as opened
 
 SMALL = Size(160, 120)
 TRUNK, BESIDE = (50, 80), (90, 20)
 RED, GREEN = flat((200, 0, 0)), flat((0, 200, 0))
-
-
-@pytest.fixture(scope="module")
-def opened():
-    with open_studio() as studio:
-        studio.start()
-        yield studio
 
 
 @pytest.fixture

@@ -16,18 +16,12 @@ from posedemo.draw.framing import fractions_to_picture, visible_share
 from posedemo.frame import Frame
 from posedemo.geometry import Size
 from posedemo.update import Hold
-from tests.gl.drawing import SIZE, centre, changed, flat, history_of, open_studio, person, update_of
+from tests.gl.drawing import SIZE, centre, changed, flat, history_of, person, update_of
+from tests.gl.drawing import opened as opened
 
 BLACK, GREY = flat(), flat((90, 90, 90))
 RED, GREEN = (255, 0, 0), (0, 177, 64)
 FACE = np.s_[55:112, 285:355]
-
-
-@pytest.fixture(scope="module")
-def opened():
-    with open_studio() as studio:
-        studio.start()
-        yield studio
 
 
 @pytest.fixture
