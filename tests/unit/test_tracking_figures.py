@@ -1,4 +1,4 @@
-"""The figures in docs/tracking.md, with the real PoseNet. `pytest -s` prints them."""
+"""The figures of smoothing in docs/measurements.md, with the real PoseNet. `pytest -s` prints them."""
 
 import json
 from dataclasses import replace

@@ -70,7 +70,7 @@ def fit(pose: Pose, place: Pose | Box) -> float:
         return likeness(pose, place)
     ours = outline(pose)
     shared = ours.shared(place).area
-    return (shared / (ours.area + place.area - shared)) ** 1.5
+    return math.pow(shared / (ours.area + place.area - shared), 1.5)
 
 
 def one_body(a: Pose, b: Pose) -> bool:

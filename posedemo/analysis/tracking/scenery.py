@@ -14,6 +14,7 @@ import numpy as np
 from posedemo.analysis.tracking.identity import one_body, outline
 from posedemo.analysis.tracking.sighting import Sighting
 from posedemo.analysis.tracking.track import Track
+from posedemo.frame import Frame
 from posedemo.geometry import Array, Box
 from posedemo.networks.body import extent_px
 from posedemo.pose import Pose
@@ -89,7 +90,8 @@ class _Patch:
     """A figure as it was first seen, and some of the wall around it."""
 
     def __init__(self, first: Sighting, others: list[Box], image: Array) -> None:
-        self.first, self.still_s, self._others = first, 0.0, others
+        self.first = Sighting(first.pose, Frame(first.size, None, first.time_s))  # which keeps no whole picture alive
+        self.still_s, self._others = 0.0, others
         body, (width, height) = outline(first.pose), first.size
         left, top, right, bottom = map(int, body.grown(0.2 * body.extent_px).shared(Box(0, 0, width, height)))
         left, top = min(left, width - 1), min(top, height - 1)

@@ -24,7 +24,7 @@ from posedemo.inference.following.expecting import widened
 from posedemo.inference.following.finds import FOLLOWER_KEEPS, FOLLOWER_LEAST, FOLLOWER_SURE, Candidate, Closeups
 from posedemo.inference.following.motion import Movement
 from posedemo.inference.following.person import FINDER_HINTS, Person
-from posedemo.inference.following.room import Room, Contrast, Thumbnail
+from posedemo.inference.following.room import Contrast, Room, Thumbnail
 from posedemo.networks.base import FINDER_SCALE, Aim, Closeup, Find
 from posedemo.networks.body import evidence, extent_px, likeness, overlap, with_names, without_borrowed
 from posedemo.pose import LONGEST_GAP_S, Pose
