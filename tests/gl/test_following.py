@@ -38,6 +38,8 @@ def estimator():
         @cache
         def opened(follow="movenet", finder="posenet", **more):
             more |= {"follow": follow and model(follow), "precision": "fp32", "threads": 1, "smooth": 0}
+            if (finder, follow) == ("posenet", "movenet"):  # as a user gets it with no flags
+                del more["follow"]
             return stack.enter_context(Estimator(finder, **more))
 
         yield opened
