@@ -23,7 +23,7 @@ _LEAST_SPREAD = 0.12  # of the long side; what moves in only one part of the pic
 _LIMBS = [9, 7, 5, 0, 6, 8, 10, 8, 6, 12, 14, 16, 14, 12, 11, 13, 15, 13, 11, 5]  # one line through the whole body
 _AROUND = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
-Motion = tuple[complex, complex]  # takes the point z to az + b
+Similarity = tuple[complex, complex]  # takes the point z to az + b
 
 
 @dataclass
@@ -64,10 +64,11 @@ class _Background:
     def __init__(self, size: Size) -> None:
         self._size, self._scale = size, max(size) / _LONG_SIDE_PX
         self._small = max(round(size.width / self._scale), 1), max(round(size.height / self._scale), 1)
-        self._picture = self._corners = self._probes = self._probed = np.zeros(0)
+        nothing: Array = np.zeros(0)
+        self._picture = self._corners = self._probes = self._probed = nothing
         self._due_s = -math.inf
 
-    def motion(self, image: Array, poses: Sequence[Pose], time_s: float) -> Motion | None:
+    def motion(self, image: Array, poses: Sequence[Pose], time_s: float) -> Similarity | None:
         """Since the last one that it gave. None while the camera is still, or where there is nothing to tell by."""
         changed = len(self._corners) >= _FEWEST_CORNERS and self._changed(image)
         if not changed and time_s < self._due_s:
@@ -88,7 +89,7 @@ class _Background:
         change = cv2.absdiff(image.take(self._probes, mode="clip"), self._probed).sum(axis=1)
         return bool(2 * np.count_nonzero(change > _UNCHANGED * len(_AROUND)) > len(change))
 
-    def _followed(self, picture: Array) -> tuple[Motion | None, Array | None]:
+    def _followed(self, picture: Array) -> tuple[Similarity | None, Array | None]:
         """With where the corners that agree on it are now."""
         before = self._corners
         now, found, _ = cv2.calcOpticalFlowPyrLK(

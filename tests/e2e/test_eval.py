@@ -52,6 +52,7 @@ FORMS = {
     "powershell": {"encoding": "utf-16"},
     "ids from 0": {"image": {"id": 0}, "person": {"id": 0, "image_id": 0, "category_id": 0}, "category": {"id": 0}},
     "ids as text": {"image": {"id": "7"}, "person": {"category_id": "1", "iscrowd": False}},
+    "whole numbers as floats": {"image": {"id": 7.0}, "person": {"category_id": 1.0, "iscrowd": 0.0}},
     "bare": {"person": dict.fromkeys(("id", "bbox", "area", "iscrowd", "num_keypoints")), "image": {"width": None}},
     "no area": {"person": {"area": 0, "bbox": []}},
     "no categories": {"categories": []},

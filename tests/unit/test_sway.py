@@ -1,5 +1,6 @@
 """The camera's own motion, with a known shake of a textured scene."""
 
+import cmath
 import math
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from posedemo.analysis import Analysis
+from posedemo.analysis.sway import Sway
 from posedemo.config import Config
 from posedemo.frame import Frame
 from posedemo.sources.replay import replay_clip
@@ -73,3 +75,11 @@ def test_a_recording_keeps_it(tmp_path):
     replayed = [analysis(Update(Result(frame, frame.poses), Config())) for frame in replay_clip(path).frames()]
     assert replayed[-1].sway == pytest.approx(live[-1].sway, abs=0.01)
     assert fired(replayed) == []
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (2, 700), (700, 3), (16, 16)])
+def test_any_size_of_frame_will_do(height, width):
+    sway, people = Sway(), [standing(2000)]
+    for number in range(3):
+        frame = Frame.of(RANDOM.integers(0, 256, (height, width, 3), np.uint8), number / 10)
+        assert cmath.isfinite(sway(Update(Result(frame, people), Config(), people=people)).sway[1])

@@ -37,7 +37,7 @@ class _CocoAnnotation(msgspec.Struct):
     keypoints: list[float | None] | None = None
     bbox: list[float] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _CocoCategory(msgspec.Struct):
