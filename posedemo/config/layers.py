@@ -38,7 +38,7 @@ _PARTICLES = {
 
 
 LAYERS = {
-    "view": LayerEntry("view.Scenery"),
+    "view": LayerEntry("view.ViewLayer"),
     "bodies": LayerEntry("bodies.Flesh"),
     "trails": LayerEntry(
         "trails.Trails", "2", "strands of light behind the limbs", light=True, moving=True, parameters=_TRAILS

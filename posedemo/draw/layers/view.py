@@ -52,7 +52,7 @@ def _covering(image: Image.Image, size: Size) -> Image.Image:
     return Image.merge("RGB", ImageOps.fit(image, size, Image.Resampling.BILINEAR).split()[:3])
 
 
-class Scenery(Layer):
+class ViewLayer(Layer):
     def open(self) -> None:
         self._backdrop = self.own(Shader("quad", "backdrop", "corner"))
         self._heatmap = self.own(Shader("quad", "heatmap", "corner"))
