@@ -43,6 +43,7 @@ def models(config: Config, action: str, names: tuple[str, ...], pixels: str | No
         if name not in catalogue():
             raise click.UsageError(f"There is no model {name!r}.{nearest(name, catalogue())}")
     if action == "fetch":
-        fetch_models(names or [config.inference.model], config.inference)
+        usual = catalogue()[config.inference.model]
+        fetch_models(names or [name for name in (usual.name, usual.follower) if name], config.inference)
     else:
         list_models(list(names or catalogue()), config.inference)

@@ -36,6 +36,7 @@ class Agreement:
     worst_px: float
     missing: int  # people
     invented: int
+    boxes: int = 0  # compared, where there are no keypoints
 
     @property
     def tells(self) -> bool:
@@ -49,6 +50,8 @@ class Agreement:
             return f"it misses {self.missing} of the people"
         if self.invented:
             return f"it sees {self.invented} more than there are people"
+        if self.boxes:
+            return f"it finds the same {self.boxes} boxes"
         if not self.compared:
             return "no keypoint was sure enough to compare"
         return f"its keypoints lie {self.mean_px:.1f} px away on average, and {self.worst_px:.1f} px at worst"
@@ -117,7 +120,9 @@ def check(references: Sequence[Answer], answer: Answer, strict: bool = True) -> 
     known = references[0]
     if _sure(known.finds):  # a detector's scores are so steep that rounding the pixels moves them by several percent
         missing = _unmatched(_sure(known.finds), answer.finds, _SAME_PLACE)
-        boxes = Agreement(0, 0.0, 0.0, missing, _unmatched(_sure(answer.finds), known.finds, _SAME_PLACE))
+        boxes = Agreement(
+            0, 0.0, 0.0, missing, _unmatched(_sure(answer.finds), known.finds, _SAME_PLACE), len(_sure(known.finds))
+        )
         return Check(boxes.within(0), boxes)
     agreement = compare(known.poses, answer.poses, known.threshold)
     if not agreement.tells:
@@ -139,7 +144,7 @@ def check_with_truth(truth: list[Pose], answer: Answer) -> Check:
     """For a model that no CPU can run. Hidden joints are true too, so only those that it is sure of count."""
     if answer.finds:
         missing = _unmatched([box(pose) for pose in truth], answer.finds, _TRUE_PLACE)
-        return Check(not missing, Agreement(0, 0.0, 0.0, missing, 0))
+        return Check(not missing, Agreement(0, 0.0, 0.0, missing, 0, len(truth)))
     missing = max(0, len(truth) - len(answer.poses))
     agreement = replace(compare(answer.poses, truth, answer.threshold), missing=missing, invented=0)
     return Check(agreement.within(_MOST_FROM_TRUTH_PX) if agreement.tells else None, agreement)
