@@ -1,5 +1,6 @@
-"""docs/guide-show.md and examples/stage.toml, in a real window, with the guide's own commands."""
+"""The guides' own commands. scripts/check-boot runs the kiosk's, and test_first_run.py covers scripts/demo itself."""
 
+import json
 import re
 import shlex
 import socket
@@ -10,9 +11,17 @@ import cv2
 import numpy as np
 
 from tests.data import ROOT, model
-from tests.program import running
+from tests.program import COMMAND, running
 from tests.servers import need, xvfb
 from tests.web import Site
+
+
+def commands_of(page, changes):
+    text = (ROOT / "docs" / page).read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
 
 
 def free_udp_port():
@@ -21,18 +30,16 @@ def free_udp_port():
         return probe.getsockname()[1]
 
 
-def test_the_guide_leads_to_a_show_with_cues_and_a_film(tmp_path):
+def test_the_performers_guide_leads_to_a_show_with_cues_and_a_film(tmp_path):
     need("oscsend")
     model("posenet"), model("movenet")
     osc = str(free_udp_port())
-    text = (ROOT / "docs/guide-show.md").read_text().replace("9000", osc).replace("8080", "0")
-    see, copy, rehearse, cue, perform = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    see, copy, rehearse, cue, perform = commands_of("guide-show.md", {"9000": osc, "8080": "0"})
     (tmp_path / "examples").mkdir()
     (tmp_path / "examples/stage.toml").write_text((ROOT / "examples/stage.toml").read_text().replace("9000", osc))
 
     @contextmanager
     def demo(command):
-        """tests/e2e/test_first_run.py covers the script's own part."""
         script, *arguments = shlex.split(command)
         assert script == "scripts/demo"
         (tmp_path / "poses.jsonl").unlink(missing_ok=True)
@@ -60,3 +67,18 @@ def test_the_guide_leads_to_a_show_with_cues_and_a_film(tmp_path):
             program.more_frames(5)
     picture = cv2.VideoCapture(str(tmp_path / "show.mp4")).read()[1]
     assert np.median(picture) < 40 < picture.max()  # light on black, and no camera's picture
+
+
+def test_the_engineers_guide_leads_to_a_report_that_a_later_run_is_held_to(tmp_path):
+    brief = f"bench --model {model('posenet')} --input-size 129x97 --delegate gles --frames 6"
+    changes = {"--frames 100 --sustain 60": "--sustain 1", "demo bench": f"demo {brief}"}
+    commands = commands_of("guide-board.md", changes | {"scripts/demo": shlex.join(COMMAND)})
+    check, answer, report, again = (
+        subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True) for command in commands
+    )
+    assert [done.returncode for done in (check, answer, report)] == [0, 0, 0], report.stderr
+    assert "llvmpipe" in check.stdout
+    assert "--delegate" in answer.stdout
+    assert "gles" in json.dumps(json.loads((tmp_path / "report.json").read_text()))
+    assert cv2.imread(str(tmp_path / "report.png")).std() > 10
+    assert again.returncode == 0 or "slow" in again.stdout + again.stderr  # times are not this test's business
