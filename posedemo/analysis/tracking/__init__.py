@@ -87,9 +87,9 @@ class Tracker:
         self.awaited = self._roll.call(people, now_s, frame.size)
         present = self.awaited.union(pose.id for pose in people)
         for track in self._tracks:
-            track.id *= track.id in present  # whoever has lost their place has left
+            track.id = track.id if track.id in present else 0  # whoever has lost their place has left
         # In a kiosk, a figure that has not moved yet has no id, and is not forgotten for one missed frame.
-        self._tracks = [t for t in self._tracks if t.id or t.misses <= (t in self._still and self.steady)]
+        self._tracks = [t for t in self._tracks if t.id or t.misses <= (1 if self.steady and t in self._still else 0)]
         self._reported = [track for track in self._reported if track.id]
         self.scenery = (self.scenery & self.awaited).union(t.id for t in self._reported if t in self._still)
         return people

@@ -59,6 +59,14 @@ def outline(place: Pose | Box) -> Box:
     return place if isinstance(place, Box) else box(place).grown(0.08 * extent_px(place))
 
 
+def touch(a: Pose | Box, b: Pose | Box) -> bool:
+    """Whether their boxes meet, give or take a little. It spares most pairs any closer comparison."""
+    (left, top, right, bottom), theirs = box(a), box(b)
+    slack_px = 0.1 * (bottom - top + right - left)
+    beside = theirs[0] > right + slack_px or theirs[2] < left - slack_px
+    return not (beside or theirs[1] > bottom + slack_px or theirs[3] < top - slack_px)
+
+
 def share_within(part: Pose | Box, whole: Pose | Box) -> float:
     ours = outline(part)
     return ours.shared(outline(whole)).area / max(ours.area, 1e-6)
@@ -66,6 +74,8 @@ def share_within(part: Pose | Box, whole: Pose | Box) -> float:
 
 def fit(pose: Pose, place: Pose | Box) -> float:
     """As likeness, also where a finder gives only a box."""
+    if not touch(pose, place):
+        return 0.0
     if isinstance(place, Pose):
         return likeness(pose, place)
     ours = outline(pose)
@@ -75,7 +85,7 @@ def fit(pose: Pose, place: Pose | Box) -> float:
 
 def one_body(a: Pose, b: Pose) -> bool:
     """Whether two skeletons lie on one body. Were they two people, nothing would show of the one behind."""
-    if not box(a).shared(box(b)).area:
+    if not touch(a, b):
         return False
     near_px = _ONE_TRUNK * max(extent_px(a), extent_px(b))
     ours, theirs = a.keypoints[:17].tolist(), b.keypoints[:17].tolist()
@@ -183,7 +193,8 @@ def at_side(pose: Pose, size: Size) -> bool:
 
 def crowded(poses: Iterable[Pose]) -> set[Pose]:
     """Those whose trunk overlaps another's."""
-    return {pose for pair in itertools.combinations(poses, 2) if overlap(*pair) > OVERLAPPING for pose in pair}
+    pairs = (pair for pair in itertools.combinations(poses, 2) if touch(*pair) and overlap(*pair) > OVERLAPPING)
+    return set(itertools.chain.from_iterable(pairs))
 
 
 class _Seen(NamedTuple):

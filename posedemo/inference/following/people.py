@@ -17,6 +17,7 @@ from posedemo.analysis.tracking.identity import (
     outline,
     paired,
     share_within,
+    touch,
 )
 from posedemo.frame import Frame
 from posedemo.geometry import Box
@@ -26,7 +27,7 @@ from posedemo.inference.following.motion import Movement
 from posedemo.inference.following.person import FINDER_HINTS, Person
 from posedemo.inference.following.room import Contrast, Room, Thumbnail
 from posedemo.networks.base import FINDER_SCALE, Aim, Closeup, Find
-from posedemo.networks.body import evidence, extent_px, likeness, overlap, with_names, without_borrowed
+from posedemo.networks.body import evidence, extent_px, overlap, with_names, without_borrowed
 from posedemo.pose import LONGEST_GAP_S, Pose
 from posedemo.update import Ask
 
@@ -64,7 +65,7 @@ class People:
         close = crowded(person.pose for person in people)
         return (
             (len(people) < ask.config.max_poses and self._arriving)
-            or any(not p.held or p.pose.score < FOLLOWER_SURE * bool(p.unfound or p.expected is p.span) for p in people)
+            or any(not p.held or ((p.unfound or p.vague) and p.pose.score < FOLLOWER_SURE) for p in people)
             or any(p.pose in close and p.pose.score < _PLAIN for p in people)
         )
 
@@ -131,9 +132,9 @@ class People:
 
     def _is_covered(self, person: Person) -> bool:
         others = [other for other in self._around(person) if isinstance(other, Pose)]
-        if person.expected is person.span:  # so poor a pose sprawls, and only somebody who is plain to see can hide it
+        if person.vague:  # so poor a pose sprawls, and only somebody who is plain to see can hide it
             others = [p.pose for p in self._people if p is not person and p.held and p.pose.score >= FOLLOWER_SURE]
-        return any(overlap(person.pose, other) > OVERLAPPING for other in others)
+        return any(touch(person.pose, other) and overlap(person.pose, other) > OVERLAPPING for other in others)
 
     def take(
         self, finds: Sequence[Find], frame: Frame, earlier: Frame, look: Closeups, time_s: float, ask: Ask
@@ -155,9 +156,9 @@ class People:
             poses[person] = self._own_pose(seen, [p.then for p in self._people if p.held])
         for person in self._people:
             own, covered = owned.get(person), self._is_covered(person)
-            parts = [each for each in strangers if _is_piece(each, person, time_s)]
+            finds_on = ([own] if own else []) + [each for each in strangers if _is_piece(each, person, time_s)]
             alone = not covered and (person.is_hard(time_s) or not self._has_company(person))
-            person.look_for([own, *parts] if own else parts, frame, motion, self._spans(person), alone)
+            person.look_for(finds_on, frame, motion, self._spans(person), alone and least <= FOLLOWER_LEAST)
             person.take(own, poses.get(person), time_s, age_s, least, covered)
         self._drop_doubles(time_s)
         refused = self._admit(strangers, look, motion, age_s, time_s, ask)
@@ -225,8 +226,8 @@ class People:
                 person.may_be_piece = bool(bodies)
                 if each.moving and not sure and not self._has_company(person):
                     person.admit_faint(motion.mover(person.span, self._spans(person)))
-            else:
-                refused += [] if bodies else [each]
+            elif not bodies:
+                refused.append(each)
         return refused
 
 
@@ -236,7 +237,7 @@ def _counts(find: Find, ask: Ask) -> bool:
 
 
 def _is_new(pose: Pose, known: list[Pose], below: float) -> bool:
-    return all(likeness(pose, other) < below and not one_body(pose, other) for other in known)
+    return all(fit(pose, other) < below and not one_body(pose, other) for other in known)
 
 
 def _is_piece(each: Candidate, person: Person, time_s: float) -> bool:
@@ -255,7 +256,7 @@ def _weighed(find: Find, contrast: Contrast, names: tuple[str, ...], least: floa
 
 
 def _own_part(seen: Closeup, better: list[Pose]) -> Closeup:
-    if (pose := without_borrowed(seen.pose, better)) is seen.pose:
+    if (pose := without_borrowed(seen.pose, [other for other in better if touch(seen.pose, other)])) is seen.pose:
         return seen
     before, after = (evidence(each.keypoints[:17, 2]) for each in (seen.pose, pose))
     return replace(seen, pose=pose, evidence=seen.evidence * after / max(before, 1e-6))

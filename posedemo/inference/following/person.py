@@ -19,7 +19,7 @@ from posedemo.inference.following.glance import Glance
 from posedemo.inference.following.motion import Movement
 from posedemo.inference.following.room import Contrast
 from posedemo.networks.base import Closeup
-from posedemo.networks.body import extent_px, likeness
+from posedemo.networks.body import extent_px
 from posedemo.pose import Pose
 
 # Evidence that keeps someone, and that nothing in the room has: the finder's, and the two networks' added.
@@ -62,30 +62,31 @@ class Person:
         """Whether they have been hard to make out of late, so that a pose may be of a part of them."""
         return time_s - self._faint_s <= _HINT_LASTS_S
 
+    @property
+    def vague(self) -> bool:
+        """Whether their pose is too poor to aim the next closeup by."""
+        return self.expected is self.span
+
     def admit_faint(self, mover: Box) -> None:
         self.span = self.expected = _around(self.span, mover)
         self.faint, self._faint_s, self._stirred_s = True, self.seen_s, self.seen_s
 
     def holds(self, seen: Closeup, least: float, others: Sequence[Person], covered: bool) -> bool:
-        """Whether the closeup shows them."""
+        """Whether the closeup shows them. `covered`: it is unsure, and somebody overlaps them."""
         needed = FOLLOWER_LEAST if self.shown and self.unfound < 2 else FOLLOWER_KEEPS
-        needed = _FOLLOWER_HINTS if self.faint and self.shown and not covered else max(needed, least)
+        faint = (
+            self.faint and self.shown and not covered and least <= FOLLOWER_LEAST
+        )  # --threshold may ask for more
+        needed = _FOLLOWER_HINTS if faint else max(needed, least)
         if not (seen.evidence >= needed and math.isfinite(seen.pose.keypoints.sum())):
             return False
-        if not (others or covered):
-            return True
         # A follower slides over to whoever is easier to see.
+        theirs = max((fit(seen.pose, other.pose) for other in others if other.shown), default=0)
+        if theirs < RELATED and not covered:
+            return True
         own = fit(seen.pose, self.expected)
-        if (
-            self.clear
-            and covered
-            and seen.evidence < FOLLOWER_SURE
-            and own < _STEADY
-            and isinstance(self.expected, Pose)
-        ):
-            return False
-        theirs = max((likeness(seen.pose, other.pose) for other in others if other.shown), default=0)
-        return theirs < max(own * self.shown, RELATED)
+        slid = self.clear and covered and own < _STEADY and isinstance(self.expected, Pose)
+        return not slid and theirs < max(own * self.shown, RELATED)
 
     def follow(self, seen: Closeup | None, frame: Frame, least: float, may_rest: bool) -> None:
         """With the closeup that holds them, if one does."""
@@ -133,7 +134,7 @@ class Person:
             self.faint = time_s - self._stirred_s <= _PAUSE_S and not at_side(self.pose, frame.size)
         lost = not self.held or self.pose.score < FOLLOWER_LEAST
         if self.faint and (lost or self.is_hard(time_s)):
-            aimed = self.expected is self.span or weak
+            aimed = self.vague or weak
             self.span = _eased(self.span, _around(motion.mover(self.span, others), *hints))
             self.expected = self.span if aimed else self.expected
             self._faint_s = time_s if lost else self._faint_s
