@@ -1,6 +1,7 @@
 """scripts/install-kiosk, always with --root, so that this machine stays as it is."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -78,6 +79,13 @@ def test_model_dir_is_advised_only_where_it_is_not_set(tmp_path, setting, advise
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (done.returncode, "posenet is not at hand" in done.stderr) == (1, True)
     assert ("set model-dir" in done.stderr) == advised
+
+
+def test_the_guides_installer_commands_work(tmp_path):
+    """scripts/check-boot runs all of the guide's steps, in a virtual machine."""
+    lines = re.findall(r"(?m)^sudo scripts/install-kiosk(.*)", (ROOT / "docs/kiosk.md").read_text())
+    checkout = make_checkout(tmp_path / "checkout")
+    assert [install(checkout, tmp_path / "root", *line.split()).returncode for line in lines] == [0, 0]
 
 
 def test_settings_are_written_once(tmp_path):
