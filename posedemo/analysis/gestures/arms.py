@@ -8,17 +8,17 @@ from enum import IntEnum, auto
 from operator import itemgetter
 from typing import NamedTuple
 
-from posedemo.analysis.gestures.latch import AGAINST, LET_GO, LIKELY, SHOWN, UNSEEN, Sign
+from posedemo.analysis.gestures.latch import AGAINST, HINTED, LET_GO, LIKELY, SHOWN, UNSEEN, Sign
 from posedemo.analysis.gestures.wave import GLITCH_S, Swings
 from posedemo.analysis.joints import SIDES, SURE_SCORE, Joints
 from posedemo.pose import KEYPOINTS
 
 # Networks often lose the wrist of a straight arm, or fold it back, and then doubt its elbow too.
-_CLEAR_SCORE, _FAINT_SCORE = 0.45, 0.12
+_CLEAR_SCORE, _FAINT_SCORE = 0.48, 0.12
 _UP, _STILL_UP, _DOWN = 0.45, 0.25, 0.05  # a wrist's height; up is above the eyes, so not at the face or an ear
-_OUT, _FAINTLY_OUT, _LEVEL = 0.65, 0.55, 0.4  # a wrist's reach, and how far from level it may be
+_OUT, _FAINTLY_OUT, _LEVEL = 0.65, 0.565, 0.4  # a wrist's reach, and how far from level it may be
 _ELBOW_OUT, _ELBOW_LEVEL = 0.12, 0.25
-_ELBOW_DROOP, _WRIST_DROOP = 0.12, 0.02  # those of hands at the chest hang a little
+_ELBOW_DROOP, _WRIST_DROOP = 0.1, 0.02  # those of hands at the chest hang a little
 _EDGE_ON = 0.2  # shoulders closer than this face neither way
 _AT_REST = dict.fromkeys(("left-hand-up", "right-hand-up", "both-hands-up", "arms-out", "wave"), LET_GO)
 _RECALLED_S = 0.6  # for so long, a lost arm is taken to be where it was
@@ -29,11 +29,12 @@ class _Posture(IntEnum):
     HALF_UP = auto()
     OUT = auto()
     ELBOW_OUT = auto()  # and the forearm is not to be made out
+    NEARLY_OUT = auto()
     LOW = auto()
     UNSURE = auto()
 
 
-UP, HALF_UP, OUT, ELBOW_OUT, LOW, UNSURE = _Posture
+UP, HALF_UP, OUT, ELBOW_OUT, NEARLY_OUT, LOW, UNSURE = _Posture
 
 
 class _ArmPoint(NamedTuple):
@@ -64,7 +65,9 @@ class _Arm:
         self.posture = _posture(elbow, wrist, self.posture)
         self.was_s[self.posture] = time_s
         self.clear = wrist.score >= _CLEAR_SCORE or (elbow.score >= _CLEAR_SCORE and abs(elbow.y) > _ELBOW_LEVEL)
-        self.down = self.posture in (OUT, LOW) and (wrist.y if wrist.score >= SURE_SCORE else elbow.y) < _DOWN
+        self.down = (
+            self.posture in (OUT, NEARLY_OUT, LOW) and (wrist.y if wrist.score >= SURE_SCORE else elbow.y) < _DOWN
+        )
         self.spent &= not self.down
         # From the middle, since networks swap the shoulders of someone seen from the side.
         hand = complex((wrist_x - middle.real) / body_px, wrist.y)
@@ -79,7 +82,9 @@ def _posture(elbow: _ArmPoint, wrist: _ArmPoint, before: _Posture) -> _Posture:
     if wrist.score >= SURE_SCORE and wrist.y > (_STILL_UP if before is UP else _UP):
         return UP
     if wrist.score >= _CLEAR_SCORE:
-        return OUT if level and wrist.x > _OUT - slack else HALF_UP if wrist.y > _DOWN else LOW
+        if level and wrist.x > _FAINTLY_OUT:
+            return OUT if wrist.x > _OUT - slack else NEARLY_OUT
+        return HALF_UP if wrist.y > _DOWN else LOW
     if elbow.score >= _FAINT_SCORE and elbow.x > _ELBOW_OUT and -_ELBOW_DROOP <= elbow.y <= _ELBOW_LEVEL:
         if before is UP and elbow.y > 0.1:
             return UP
@@ -174,14 +179,16 @@ def _both_up(left: _Arm, right: _Arm, time_s: float) -> Sign:
 
 def _out(left: _Arm, right: _Arm, time_s: float) -> Sign:
     arms = left, right
-    if any(arm.clear and arm.posture not in (OUT, ELBOW_OUT) for arm in arms):
+    if any(arm.clear and arm.posture not in (OUT, ELBOW_OUT, NEARLY_OUT) for arm in arms):
         return LET_GO
+    if NEARLY_OUT in (left.posture, right.posture):
+        return HINTED
     level = [arm.posture in (OUT, ELBOW_OUT) for arm in arms]
     if not any(level):
         return UNSEEN if left.posture is right.posture is UNSURE else AGAINST
     # Elbows alone may as well be those of hands at the chest.
     if not (_lately(left, time_s, OUT) or _lately(right, time_s, OUT)):
-        return UNSEEN
+        return HINTED if all(level) else UNSEEN
     if all(level):
         return SHOWN
     return LIKELY if all(_lately(arm, time_s, OUT, ELBOW_OUT) for arm in arms) else UNSEEN

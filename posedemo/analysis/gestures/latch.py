@@ -12,10 +12,12 @@ class Sign(NamedTuple):
 
     fills: float
     frees: float
+    most: float = 1.0  # of the hold that it can make by itself
 
 
 SHOWN = Sign(1, 0)
-LIKELY = Sign(0.6, 0)
+LIKELY = Sign(0.8, 0)
+HINTED = Sign(1, 0, 0.4)
 UNSEEN = Sign(-0.25, 0.125)  # close to the camera, a lowered arm is out of the picture
 AGAINST = Sign(-2, 0)  # but not so far off that doing it again would be a new gesture
 LET_GO = Sign(-2, 1)
@@ -38,6 +40,6 @@ class Latch:
             return False
         # However short the hold, one frame does not make it.
         step = 1 if hold_s is None else min(step_s / (hold_s or 1e-9), 0.5)
-        self.progress = min(max(self.progress + sign.fills * (step + 1e-9), 0), 1)
+        self.progress = min(max(self.progress + sign.fills * (step + 1e-9), 0), max(sign.most, self.progress))
         self.fired = self.progress == 1
         return self.fired
