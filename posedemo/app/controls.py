@@ -66,19 +66,16 @@ class Controls:
             self._presenter.composer.say(self._pool.switching, self._pursued[0].letter.sender == "key")
 
     def _open(self, letter: Letter, tried: tuple[object, ...] = ()) -> None:
-        before = self.config
+        before, lineup = self.config, self._pool.lineup
         try:
             message = self._carry_out(letter, tried)
+            moved = lineup and _bearing(self.config) != _bearing(before)
+            switches = lineup and moved and _needs(self.config, lineup) != _needs(before, lineup)
         except DisplayError:
             raise
         except (PosedemoError, click.UsageError) as error:
             return self._refuse(letter, error)
-        lineup = self._pool.lineup
-        if (
-            lineup
-            and _bearing(self.config) != _bearing(before)
-            and _needs(self.config, lineup) != _needs(before, lineup)
-        ):
+        if switches:
             return self._waiting.append(_Switch(letter, before, self.config, tried))
         return self._answer(letter, message or _told(before, self.config))
 

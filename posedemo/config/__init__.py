@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, is_dataclass, replace
+from pathlib import Path
+from typing import cast
 
 import click
 
@@ -78,7 +80,12 @@ class Config:
         self.outputs.check(self.analysis)
         self.web.check()
         self.control.check()
-        self.look.check(self.control.shaders)
+        self.check_look()
+
+    def check_look(self) -> None:
+        """`param` may name a shader of any scene, or one that the scene has replaced."""
+        layers = (self.beneath, *(scene.values for scene in self.control.scenes.values()))
+        self.look.check(path for values in layers for path in cast(Iterable[Path], values.get("shader", ())))
 
 
 OPTIONS: dict[str, Option] = {

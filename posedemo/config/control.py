@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import click
 
@@ -97,11 +96,6 @@ class ControlConfig:
     @property
     def steered(self) -> bool:
         return bool(self.osc_in or self.midi_in)
-
-    @property
-    def shaders(self) -> list[Path]:
-        """Of all the scenes."""
-        return [path for scene in self.scenes.values() for path in cast(Iterable[Path], scene.values.get("shader", ()))]
 
     def check(self) -> None:
         """Raises click.UsageError."""

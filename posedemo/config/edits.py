@@ -80,7 +80,7 @@ def cued(config: Config, name: str | None) -> Config:
         values["effect"] = values.get("effect", config.look.effects) | {"mask"}  # type: ignore[operator]
     config = replace(_with_leaves(config, values), beneath={key: leaf(config, key) for key in values})
     try:
-        config.look.check(config.control.shaders)
+        config.check_look()
     except click.UsageError as error:
         raise Mistakes(Mistake(f"scenes.{name}", error.message)) from error
     return config

@@ -59,6 +59,12 @@ def test_a_scene_sets_only_its_own_keys_and_save_sees_none_of_them(show):
     assert (beneath.mirror, beneath.view, beneath.theme.hint) == (True, "camera", "Welcome")
 
 
+def test_a_scene_may_replace_a_shader_whose_parameter_the_file_sets(show):
+    (show.parent / "own.fs").write_text('/*{"INPUTS": [{"NAME": "level", "TYPE": "float"}]}*/ void main() {}')
+    show.write_text("shader = 'own.fs'\nparam.own.level = 1\n[scenes.a]\nshader = 'aura'")
+    assert [look.shaders[0].stem for look in looks(config_of("--config", show))] == ["own", "aura"]
+
+
 def test_a_show_does_not_go_round(show):
     state, errors = played(Act.BACK, *[Act.GO] * 4, flags=["--config", show])
     assert [isinstance(error, PosedemoError) for error in errors] == [True, False, False, False, True]
