@@ -113,8 +113,8 @@ def continued(
     tracks: Sequence[Track], sightings: Sequence[Sighting], hiders: Mapping[int, int]
 ) -> dict[Track, Sighting]:
     """Whom each sighting shows. `hiders` has the id of whoever stands in front, by the hidden person's."""
-    by_key = {track.key: track for track in tracks if track.key and not track.misses}
-    followed = {by_key[sighting.pose.id]: sighting for sighting in sightings if sighting.pose.id in by_key}
+    by_key = {track.last.key: track for track in tracks if track.last.key and not track.misses}
+    followed = {by_key[sighting.key]: sighting for sighting in sightings if sighting.key in by_key}
     # Following has kept them apart already. In company a follower may have slid from one to the other.
     if len(followed) == len(sightings) and not any(
         sighting.crowded and (len(tracks) > len(sightings) or _has_jumped(track, sighting, track.unlike(sighting)))
@@ -134,7 +134,7 @@ def continued(
 def _cost(track: Track, sighting: Sighting, hider: Track | None) -> float:
     """How unlike this person `sighting` is: by place, time and colour."""
     gap_s, unlike = sighting.time_s - track.last.time_s, track.unlike(sighting)
-    followed = bool(track.key) and track.key == sighting.pose.id and not track.misses
+    followed = bool(track.last.key) and track.last.key == sighting.key and not track.misses
     distance, reach = track.distance(sighting), _REACH + _REACH_PER_S * min(gap_s, LONGEST_GAP_S)
     last = track.last
     if last.pose.score < _UNSURE and not last.trunk_seen and not any(_edges(last.pose, last.size)):

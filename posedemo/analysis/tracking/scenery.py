@@ -64,7 +64,7 @@ class Scenery:
             if track not in tracks or (change > 0.1 and _has_walked(patch.first, track.last)):
                 del self._patches[track]
                 self._portraits.extend([patch] * (patch.still_s >= PORTRAIT_S))
-                if track in tracks and (patch.still_s >= PORTRAIT_S or track.key != patch.first.pose.id):
+                if track in tracks and (patch.still_s >= PORTRAIT_S or track.last.key != patch.first.key):
                     self.add(track, seen, image)  # the skeleton may have gone over to another figure
             elif change * cells.size > 2 * _ENOUGH and patch.has_stirred(cells, _bulks(seen, track.last)):
                 del self._patches[track]

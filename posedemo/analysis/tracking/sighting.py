@@ -44,6 +44,7 @@ class Sighting:
     def __init__(self, pose: Pose, frame: Frame, crowded: bool = False) -> None:
         """`crowded`: another trunk overlaps theirs."""
         self.pose, self.time_s, self.size, self.crowded = pose, frame.time_s, frame.size, crowded
+        self.key = min(pose.id, 0)  # the same for as long as they are followed without a break; else 0
         self._image, rows = frame.image, pose.keypoints.tolist()
         self.points = points = [complex(x, y) for x, y, _ in rows]
         self.scores: list[float] = [row[2] for row in rows]

@@ -38,7 +38,6 @@ class _Momentum(NamedTuple):
 class Track:
     def __init__(self, first: Sighting, believed_after_s: float) -> None:
         self.id = 0  # until the tracker believes in it
-        self.key = first.pose.id  # following's own number for them, if any
         self.placed = False  # among the --max-poses
         self.misses = 0  # frames since the last sighting
         self.entered_s, self.believed_s = first.time_s, first.time_s + believed_after_s
@@ -80,7 +79,7 @@ class Track:
         """A network sees two people who overlap as one, somewhere between them: that one is `blended`."""
         last, before, drift, limbs, mask = self._course
         step_s = max(sighting.time_s - last.time_s, 1e-3)
-        self.misses, self.key = 0, sighting.pose.id
+        self.misses = 0
         if smooth:
             self._legs.keep_sides(sighting, self.radius_px)
         # Someone of whom little shows has not become smaller.

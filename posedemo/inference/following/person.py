@@ -32,7 +32,7 @@ _STEADY = 0.7  # as likeness
 _RESTS_S, _HANDS_REST = 0.15, 0.03  # for how long a closeup serves, and the share of their extent that a hand has moved
 _RESTING, _STILL = 0.08, 0.05  # shares of a glance that may change
 _SPAN_SHARE = 0.3  # of each new answer
-_KEYS = itertools.count(1)
+_KEYS = itertools.count(-1, -1)  # below 0, so that no id is taken for one
 
 
 class Person:
@@ -74,9 +74,7 @@ class Person:
     def holds(self, seen: Closeup, least: float, others: Sequence[Person], covered: bool) -> bool:
         """Whether the closeup shows them. `covered`: it is unsure, and somebody overlaps them."""
         needed = FOLLOWER_LEAST if self.shown and self.unfound < 2 else FOLLOWER_KEEPS
-        faint = (
-            self.faint and self.shown and not covered and least <= FOLLOWER_LEAST
-        )  # --threshold may ask for more
+        faint = self.faint and self.shown and not covered and least <= FOLLOWER_LEAST  # --threshold may ask for more
         needed = _FOLLOWER_HINTS if faint else max(needed, least)
         if not (seen.evidence >= needed and math.isfinite(seen.pose.keypoints.sum())):
             return False
