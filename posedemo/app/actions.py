@@ -31,13 +31,14 @@ class Actions:
         now_s, booth = update.frame.time_s, self._booth
         if update.config.look.view != self._view:
             self._view = None
-        for trigger in () if update.lost else map(_trigger, update.events):
-            if (booth and booth.takes(trigger, update)) or not (action := self._on.get(trigger)):
+        for event in () if update.lost else update.events:
+            trigger = _trigger(event)
+            if (booth and booth.takes(trigger, event.id, update)) or not (action := self._on.get(trigger)):
                 continue
             if now_s - self._done_s.get(action, -math.inf) >= _REST_S:
                 self._done_s[action] = now_s
                 if action == "photo" and booth:
-                    booth.start(update)
+                    booth.start(event.id, update)
                 elif wish := self._wish(action, update.config.look):
                     self._remote.put(wish)
         if booth:

@@ -34,25 +34,26 @@ class Booth:
         self._share = _open_share(config) if actions.photo_share and actions.takes_photos else None
         self._album.start_sweeping()  # only now: the port may belong to a run whose links are still good
         self._path = Path()  # of the photo under review
-        self._shot_s = -math.inf
+        self._shot_s, self._asker = -math.inf, 0  # the id of whoever asked for it
         self._trouble: str | None = None  # why no photo can be taken; None until the first frame
 
-    def takes(self, trigger: str, update: Update) -> bool:
+    def takes(self, trigger: str, who: int, update: Update) -> bool:
         """Whether the trigger is the gesture that discards the photo on screen, and so means nothing else."""
         if not (self._notices.reviewed and trigger == self._config.photo_discard):
             return False
-        if update.frame.time_s - self._shot_s >= _SETTLING_S:
+        theirs = who == self._asker or self._asker not in update.indices  # in a group, somebody always has arms out
+        if theirs and update.frame.time_s - self._shot_s >= _SETTLING_S:
             self._discard(update)
         return True
 
-    def start(self, update: Update) -> None:
+    def start(self, who: int, update: Update) -> None:
         """A new countdown ends a review, unless a phone may still be aiming at its code."""
         busy = self._notices.photo_s is not None or (self._notices.reviewed and self._share)
         if busy or update.frame.time_s - self._shot_s < _SETTLING_S:
             return
         self._check_room()
         if not self._trouble:
-            self._notices.reviewed = None
+            self._notices.reviewed, self._asker = None, who
             self._notices.photo_s = update.frame.time_s + self._config.photo_countdown_s
         elif not self._stand_in:
             self._presenter.tell(update.config.look.theme.failed)
@@ -62,7 +63,7 @@ class Booth:
         notices, now_s = self._notices, update.frame.time_s
         if self._trouble is None or any(event.kind == "enter" for event in update.events):
             self._check_room()
-        if update.lost:
+        if update.lost or update.config.control.blackout or not update.config.control.master:  # nobody sees a countdown
             notices.photo_s = notices.reviewed = None
         elif notices.photo_s is not None and now_s >= notices.photo_s:
             self._shoot(update)

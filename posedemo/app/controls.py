@@ -63,7 +63,7 @@ class Controls:
             self._pursued, self._waiting = self._waiting, []
             self._pool.pursue(lineup_of(self.config, self._pool.lineup))
         if self._pool.switching:
-            self._presenter.composer.say(self._pool.switching, self._pursued[0].letter.sender == "key")
+            self._presenter.composer.say(self._pool.switching, self._pursued[0].letter.at_the_keys)
 
     def _open(self, letter: Letter, tried: tuple[object, ...] = ()) -> None:
         before, lineup = self.config, self._pool.lineup
@@ -118,7 +118,7 @@ class Controls:
 
     def _answer(self, letter: Letter, message: str) -> None:
         self.publisher.publish()
-        self._presenter.composer.say(message, letter.sender == "key")
+        self._presenter.composer.say(message, letter.at_the_keys)
         letter.reply.set_result(message)
 
     def _refuse(self, letter: Letter, error: Exception) -> None:
@@ -126,7 +126,7 @@ class Controls:
             log.warning("%s", error)
             # A file's paths are not for those who watch.
             message = "Nothing has changed. The log says why" if letter.wish is Act.RELOAD else str(error)
-            self._presenter.composer.say(message, letter.sender == "key")
+            self._presenter.composer.say(message, letter.at_the_keys)
         letter.reply.set_exception(error)
 
     def _carry_out(self, letter: Letter, tried: tuple[object, ...]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from posedemo.remote import Reply, State, Wish
+from posedemo.remote import Act, Reply, State, Wish
 from posedemo.system.clock import Clock
 from posedemo.system.service import Stop
 
@@ -20,6 +20,11 @@ class Letter:
     wish: Wish
     sender: Sender
     reply: Reply = field(default_factory=Reply)
+
+    @property
+    def at_the_keys(self) -> bool:
+        """Whether its answer belongs on a window with no HUD. A cue's does not, as an audience is watching."""
+        return self.sender == "key" and self.wish not in (Act.GO, Act.BACK)
 
 
 class Inbox:

@@ -105,7 +105,9 @@ class Presenter:
         watchers = self._sinks.watchers() if tableau.frame or tableau.update else []
         if not self.display.window.ready() and not (watchers and self.display.hidden):
             return False
-        picture = self.display.show(tableau, bool(watchers), marked=self._sinks.recording, fresh=self._unshown)
+        # With no HUD the window is a projection. A kiosk's visitors are always told that they are filmed.
+        marked = self._sinks.recording and (tableau.look.hud != "off" or self._inbox.state.config.window.kiosk)
+        picture = self.display.show(tableau, bool(watchers), marked, fresh=self._unshown)
         self.pacer.drew()
         if picture is not None:
             self._sinks.write_picture(watchers, picture, tableau.time_s)

@@ -105,7 +105,8 @@ class Sinks:
             self.add_picture(Recorder(where, live=True, alpha=alpha), "record")
             self.report("record", "")
             log.info("Recording to %s", where)
-        elif recorder and not on:
+            return "Recording"
+        if recorder and not on:
             self.report("record", "")
             self.remove(recorder)
             if isinstance(recorder.where, StreamAddress):

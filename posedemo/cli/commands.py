@@ -39,6 +39,8 @@ def show(config: Config) -> int:
     """
     if click.get_current_context().args:
         raise click.UsageError("Give one SOURCE. For several pictures, name their folder.")
+    if (config.source.spec or "").lower().endswith(".toml"):
+        raise click.UsageError(f"A config file needs its flag: --config {config.source.spec}")
     refuse_misspelling(config.source.spec, [*COMMANDS, "sample"], "command or file")
     if (config.inference.delegate, config.inference.precision) == ("cpu", "fp16") and not has_half_floats():
         raise click.UsageError("This processor has no half floats. On it, choose --precision stored or fp32.")

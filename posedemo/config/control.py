@@ -53,7 +53,8 @@ def _scene(table: Mapping[str, object], folder: Path) -> Scene:
     except click.BadParameter as error:
         raise Mistakes(Mistake("fade", f"{error.message} It is in seconds.")) from error
     look = {key: value for key, value in table.items() if key_of(key) != "fade"}
-    return Scene(read_leaves(options_of(Look), look, folder), fade_s)
+    levels = {key: spec for key, spec in options_of(ControlConfig).items() if key in ("master", "blackout")}
+    return Scene(read_leaves(options_of(Look) | levels, look, folder), fade_s)
 
 
 class SceneName(Kind):

@@ -87,7 +87,7 @@ def assemble(flags: Values, stored: Values) -> Config:
         given["param"] = {**stored["param"], **flags["param"]}  # type: ignore[dict-item]
     config = Config(flags=flags, stored=stored).changed((_KIOSK if given.get("kiosk") else {}) | given)
     config.check()
-    live = not config.window.headless or bool(config.web.address) or config.control.steered
+    live = not config.window.headless or bool(config.web.address)
     source = replace(
         config.source,
         paced=config.source.paced if "loop" in given else live,
@@ -142,9 +142,10 @@ def parse_file(path: Path, content: bytes) -> Written:
                 f"{path}, line {error.lineno}, column {error.colno}: there is an invisible character, {odd!a}. "
                 "Type the line again."
             ) from error
-        raise click.UsageError(
-            f'{path} is not valid TOML: {error}. Write key = "text" in straight quotes, key = 3 or key = true.'
-        ) from error
+        advice = 'Write key = "text" in straight quotes, key = 0.5 or key = true.'
+        if isinstance(error, tomli.TOMLDecodeError) and error.doc.split("\n")[error.lineno - 1].lstrip()[:1] == "[":
+            advice = 'A heading stands once, and a name with a space or a dot needs quotes: [scenes."act two"].'
+        raise click.UsageError(f"{path} is not valid TOML: {error}. {advice}") from error
 
 
 def refuse_unwritable(table: object, name: str) -> None:

@@ -35,6 +35,13 @@ class _Joint(Kind):
         return None if name == "all" else name
 
 
+class _EffectName(Choice):
+    def get_invalid_choice_message(self, value: object, ctx: click.Context | None) -> str:
+        if value in OWN_SHADERS:
+            return f"{value!r} is a shader, so give it as shader."
+        return super().get_invalid_choice_message(value, ctx)
+
+
 class _BackgroundKind(ColourOrFile):
     def read(self, value: object, folder: Path) -> str | Path:  # type: ignore[override]
         return TRANSPARENT if str(value).strip().lower() == TRANSPARENT else super().read(value, folder)
@@ -47,7 +54,7 @@ class Look:
         None, "The heatmap view's joint, such as left_wrist. Default: all.", _Joint(), "NAME|cycle", live=True
     )
     effects: frozenset[str] = option(
-        frozenset(), f"Repeatable. {EFFECTS_HELP}.", Choice(EFFECTS), key="effect", many=frozenset, live=True
+        frozenset(), f"Repeatable. {EFFECTS_HELP}.", _EffectName(EFFECTS), key="effect", many=frozenset, live=True
     )
     shaders: tuple[Path, ...] = option(
         (),

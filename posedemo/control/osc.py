@@ -71,7 +71,8 @@ class OscListener:
             elif message.startswith(b"/posedemo"):
                 self._desk.warn("a message is damaged, or holds something else than numbers and text.")
             else:
-                self._desk.warn("a packet is ignored, since its address does not begin with /posedemo/.")
+                address = message[:40].partition(b"\0")[0].decode(errors="replace")
+                self._desk.warn(f"the address {address!r} does not begin with /posedemo/.")
         return list(kept.values())[-_MOST_MESSAGES:]
 
 

@@ -108,7 +108,7 @@ def _days(written: Collection[str]) -> dict[str, date]:
         unread = next(day for day in rest if day not in max(readings, key=len))
         raise Unreadable(f"{unread[:30]!r} is not a date like 2026-03-14, nor spelt like the others")
     if unsure := next((day for day in rest for other in whole if other[day] != whole[0][day]), None):
-        raise Unreadable(f"nothing tells the day from the month in {unsure[:30]!r}")
+        raise Unreadable(f"nothing tells the day from the month in {unsure[:30]!r}, as 2026-03-14 would")
     return known | whole[0]
 
 

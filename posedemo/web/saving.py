@@ -103,7 +103,9 @@ class Saver:
         else:
             saved.write(edits)
             reason = (
-                "The config file cannot be written; an edit there still wins" if path else "There is no config file"
+                "The config file cannot be written; an edit there still wins"
+                if path
+                else "With no config file, it holds only with --web"
             )
             where, message = saved.path, f"Saved in the state folder, for the next start. {reason}."
         log.info("Saved %s in %s", ", ".join(edits), where)

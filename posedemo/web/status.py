@@ -24,9 +24,9 @@ from posedemo.web.watch import Watch, engine_of
 
 _MEAN_FRAMES = 30
 _KEYS = "|".join(key for key, spec in OPTIONS.items() if spec.takes_tables)
-# A word with a slash or a file's ending, but not an address, a device or a key such as theme.accent.
+# A word with a slash or a file's ending, but not an address, a date, a device or a key such as theme.accent.
 _PATH = re.compile(
-    rf"(?<![^\s'\"(])(?!\S*://|\(?/dev/|(?:{_KEYS})\.)[^\s'\"(]*(?:/[^\s'\"]*[\w/]|\w\.[a-zA-Z]\w{{1,5}}\b)"
+    rf"(?<![^\s'\"(])(?!\S*://|[\d/]+\b(?![\w/])|\(?/dev/|(?:{_KEYS})\.)[^\s'\"(]*(?:/[^\s'\"]*[\w/]|\w\.[a-zA-Z]\w{{1,5}}\b)"
 )
 
 

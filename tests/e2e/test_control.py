@@ -155,7 +155,16 @@ def test_a_show_is_run_by_osc(show, tiny_model, tmp_path):
     with socket.socket(type=socket.SOCK_DGRAM) as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
-    options = ["sample", "--headless", "--model", tiny_model, "--delegate=cpu", "--threshold=1", "--max-fps=10"]
+    options = [
+        "sample",
+        "--headless",
+        "--loop",
+        "--model",
+        tiny_model,
+        "--delegate=cpu",
+        "--threshold=1",
+        "--max-fps=10",
+    ]
     with running(tmp_path, *options, "--config", show, "--osc-in", port, "--screenshot=last.png") as run:
         run.more_frames()
         for packet in ("record i 1", "go", "go", "set/view s camera", "master f 0.5"):

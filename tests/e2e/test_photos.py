@@ -36,9 +36,10 @@ class Kiosk:
     def __init__(self, config, presenter, sinks, folder):
         self.config, self.presenter, self.sinks, self.folder = config, presenter, sinks, folder
 
-    def at(self, time_s, *gestures):
-        events = tuple(Event("gesture", 1, 0, name) for name in gestures)
-        update = update_of(sample.truth(0)[:1], Frame.of(PICTURE, time_s), self.config, events=events)
+    def at(self, time_s, *gestures, by=1):
+        events = tuple(Event("gesture", by, 0, name) for name in gestures)
+        frame, indices = Frame.of(PICTURE, time_s), {1: 0, 2: 1}
+        update = update_of(sample.truth(0)[:1], frame, self.config, events=events, indices=indices)
         self.presenter.next_update(update, SOURCE)
         self.sinks.write(update)
         return self.presenter.composer.compose(SOURCE)
@@ -104,13 +105,20 @@ def test_the_code_on_screen_leads_to_that_photo_alone(tmp_path, size):
     assert [path.stat().st_mode & 0o777 for path in (photo, photo.parent, photo.parent.parent)] == [0o600, 0o700, 0o700]
 
 
-def test_the_gesture_discards_the_photo_and_its_link_but_a_pose_for_it_does_not(tmp_path):
+def test_the_gesture_discards_the_photo_and_its_link_but_neither_a_pose_for_it_nor_a_bystander_does(tmp_path):
     with kiosk(tmp_path, SHARE) as booth:
         booth.shoot()
         assert booth.at(3.6, "arms-out").review and booth.photos
+        assert booth.at(5, "arms-out", by=2).review and booth.photos
         link = booth.link()
         shown = booth.at(6, "arms-out")
         assert (shown.review, shown.notice, booth.photos, get(link).status_code) == (None, "Photo deleted", [], 404)
+
+
+def test_no_photo_is_taken_in_a_blackout(tmp_path):
+    with kiosk(tmp_path, "blackout = true\n") as booth:
+        booth.at(0, "both-hands-up")
+        assert not booth.at(3.5).review and not booth.photos
 
 
 def test_with_no_days_a_photo_goes_when_its_link_expires(tmp_path):

@@ -23,7 +23,12 @@ def test_saved_is_said_only_of_a_recording_that_is_there(drawing, tmp_path, monk
         drawing.script.at(time_s, lambda: replies.append(drawing.inbox.put(Act.RECORD, "key")))
     drawing.run()
     (film,) = tmp_path.iterdir()
-    assert [reply.result(0) for reply in replies] == ["", "Nothing was recorded", "", f"Saved {film.name}"]
+    assert [reply.result(0) for reply in replies] == [
+        "Recording",
+        "Nothing was recorded",
+        "Recording",
+        f"Saved {film.name}",
+    ]
 
 
 @pytest.mark.parametrize("act", [Act.SCREENSHOT, Act.RECORD])

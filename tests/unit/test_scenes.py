@@ -65,6 +65,16 @@ def test_a_scene_may_replace_a_shader_whose_parameter_the_file_sets(show):
     assert [look.shaders[0].stem for look in looks(config_of("--config", show))] == ["own", "aura"]
 
 
+def test_a_scene_can_fade_to_black_and_a_cue_by_key_projects_no_word(show):
+    show.write_text("hud = 'off'\n[scenes.dark]\nblackout = true\nfade = 2\n[scenes.light]")
+    run = rig([], "--seconds", 1, "--config", show)
+    run.inbox.put(Act.GO, "key")
+    run.run()
+    tableau = run.presenter.composer.compose(run.source)
+    assert (tableau.master, tableau.operator_notice) == (0.5, "")
+    assert not played(Act.GO, Act.GO, flags=["--config", show])[0].config.control.blackout
+
+
 def test_a_show_does_not_go_round(show):
     state, errors = played(Act.BACK, *[Act.GO] * 4, flags=["--config", show])
     assert [isinstance(error, PosedemoError) for error in errors] == [True, False, False, False, True]
@@ -128,6 +138,8 @@ def test_a_window_with_no_hud_tells_only_of_its_own_keys(hud, sender, shown):
         ("[scenes.a]\nview = 'skelton'", "scenes.a.view"),
         ("[scenes.a]\nfade = '2s'", "in seconds"),
         ("[scenes.a]\nparam.glow.raech = 2", "Did you mean reach?"),
+        ("[scenes.act two]", "needs quotes"),
+        ("[scenes.a]\neffect = 'smoke'", "is a shader"),
         ("[scenes]\nview = 'skeleton'", "heading"),
         ("scene = 'b'\n[scenes.a]", "The scenes are a."),
         ("[[midi-in-map]]\nnote = 60", "one of set, action and scene"),

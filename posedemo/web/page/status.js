@@ -28,7 +28,7 @@ function showTiles(status) {
     [onScreen ? "latency" : "pose age", (onScreen ? status.latency_ms : status.pose_age_ms)?.toFixed(0), "ms"],
     ["temperature", status.temperature_c?.toFixed(0), "°C"],
     ["people now", status.people, ""],
-    ["visits today", status.visits_today, ""],
+    ["came today", status.visits_today, ""],
   ];
   const tile = ([name, value, unit]) => term({}, name, value ?? "–", make("small", {}, value === undefined ? "" : unit));
   fill($("tiles"), tiles, () => tiles.map(tile));
