@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from posedemo.config import Config, InferenceConfig
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
 from posedemo.pose import Pose
 
+__all__ = ["PHASES", "Ask", "Event", "Heatmaps", "Hold", "Result", "Timing", "Update", "amended"]
+
 PHASES = ("capture", "prepare", "inference", "decode", "draw", "present")
+
+if TYPE_CHECKING:
+    from dataclasses import replace as amended
+else:
+
+    def amended(record, /, **fields):
+        """dataclasses.replace for plain records, in a tenth of its time. A frame makes a dozen wide ones."""
+        new = object.__new__(type(record))
+        new.__dict__.update(record.__dict__, **fields)
+        return new
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable
-from dataclasses import replace
 
-from posedemo.update import Event, Update
+from posedemo.update import Event, Update, amended
 
 
 class Presence:
@@ -24,4 +23,4 @@ class Presence:
             if who not in self._indices:
                 self._indices[who] = next(free)
                 events.append(Event("enter", who, self._indices[who]))
-        return replace(update, indices=dict(self._indices), events=(*update.events, *events))
+        return amended(update, indices=dict(self._indices), events=(*update.events, *events))

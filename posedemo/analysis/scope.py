@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from posedemo.analysis.memory import Memory
 from posedemo.analysis.places import MARGIN, footing, off_screen, outlines
 from posedemo.config import Config
 from posedemo.geometry import Size
 from posedemo.pose import Pose
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 # A finder's rough pose has to pass wherever the follower's might still count.
 _FOLLOWED_MARGIN = 3 * MARGIN
@@ -30,14 +29,14 @@ class Scope:
         only_in, size = update.config.analysis.only_in, update.frame.size
         if update.scenery and update.zones:
             zones = {name: tuple(who for who in ids if who not in update.scenery) for name, ids in update.zones.items()}
-            update = replace(update, zones=zones)
+            update = amended(update, zones=zones)
         for pose, state in self._counted.of(update):
             off = off_screen(pose, size, update.visible) if min(update.visible) < 1 else 0
             state.counts = off <= MARGIN * state.counts and (not only_in or pose.id in update.zones.get(only_in, ()))
         if not only_in and min(update.visible) >= 1:
             return update
         counted = {who for who, state in self._counted.states.items() if state.counts}
-        return replace(
+        return amended(
             update,
             people=[pose for pose in update.people if pose.id in counted],
             carried=lambda frame: [pose for pose in update.carried(frame) if pose.id in counted],

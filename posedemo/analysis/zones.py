@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 
 from posedemo.analysis.memory import Memory
 from posedemo.analysis.places import MARGIN, footing, outlines
 from posedemo.config.zones import Zone, renamed
-from posedemo.update import Event, Update
+from posedemo.update import Event, Update, amended
 
 _FEET_AWAITED_S = 0.5  # feet that drop out for a moment must not put someone where their knees are
 
@@ -50,7 +49,7 @@ class Zones:
                     name for name, zone in zones.items() if zone.holds(point, MARGIN * (name in place.zones))
                 }
         places = self._places.states.items()
-        return replace(update, zones={name: tuple([who for who, at in places if name in at.zones]) for name in zones})
+        return amended(update, zones={name: tuple([who for who, at in places if name in at.zones]) for name in zones})
 
 
 class Crossings:
@@ -72,4 +71,4 @@ class Crossings:
         kept = {(name, who) for name, who in before.keys() & inside.keys() if who not in gone}
         left = [Event("zone-leave", who, at, name) for (name, who), at in before.items() if (name, who) not in kept]
         came = [Event("zone-enter", who, at, name) for (name, who), at in inside.items() if (name, who) not in kept]
-        return replace(update, zones=zones, events=(*left, *update.events, *came))
+        return amended(update, zones=zones, events=(*left, *update.events, *came))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from posedemo.app.keys import HELP
 from posedemo.app.notices import Notices
@@ -13,7 +13,7 @@ from posedemo.draw.tableau import Tableau
 from posedemo.frame import Frame
 from posedemo.sources.base import Source
 from posedemo.timing import History
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 _MESSAGE_S = 2.5
 _FADER_S = 0.08  # hides a controller's steps
@@ -65,7 +65,7 @@ class Composer:
         if config.look != before.look and (fade_s or config.control.scene != before.control.scene):
             self._fade = _Ramp(time_s, fade_s or 0.0, 0, 1)
             cue, fade = cue + 1, self._fade.at(time_s)
-        self.tableau = replace(
+        self.tableau = amended(
             self.tableau,
             look=config.look,
             threshold=config.inference.threshold,
@@ -77,7 +77,7 @@ class Composer:
     def describe(self, facts: Mapping[str, str], software: frozenset[str]) -> None:
         if facts.get("model") != self.tableau.facts.get("model"):  # its times say nothing of another
             self.history.inference_ms.clear()
-        self.tableau = replace(self.tableau, facts=facts, software=software)
+        self.tableau = amended(self.tableau, facts=facts, software=software)
 
     def say(self, message: str, at_the_keys: bool = False) -> None:
         """To the operator. With no HUD the window may be a projection, and so shows only what its own keys set off."""
@@ -85,13 +85,13 @@ class Composer:
             self._message, self._until_s = message, self.time_s + _MESSAGE_S
 
     def next_frame(self, frame: Frame) -> None:
-        self.tableau = replace(self.tableau, frame=frame)
+        self.tableau = amended(self.tableau, frame=frame)
 
     def next_update(self, update: Update, source: Source) -> None:
         self._in_step = not source.live
-        self.tableau = replace(self.tableau, update=update)
+        self.tableau = amended(self.tableau, update=update)
         if self._in_step:
-            self.tableau = replace(self.tableau, time_s=update.frame.time_s, frame=update.frame, poses=update.people)
+            self.tableau = amended(self.tableau, time_s=update.frame.time_s, frame=update.frame, poses=update.people)
         if update.people:
             self.notices.saw_somebody(self.time_s)
 
@@ -101,9 +101,9 @@ class Composer:
         if not self._in_step:
             frame, update = None if source.lost else tableau.frame, tableau.update
             poses = update.carried(frame) if frame and update and frame.shot == update.frame.shot else ()
-            tableau = replace(tableau, frame=frame, poses=poses)
+            tableau = amended(tableau, frame=frame, poses=poses)
         lost = source.notice if source.lost and not kiosk and tableau.look.hud != "off" else ""
-        tableau = replace(
+        tableau = amended(
             tableau,
             time_s=time_s,
             keys=HELP if self.helping else {},
@@ -116,14 +116,14 @@ class Composer:
 
     def card(self, what: str, done: float | None) -> Tableau:
         """While an engine opens. In a show that has begun, only the operator is told."""
-        tableau = replace(self.tableau, time_s=self.time_s, poses=())
+        tableau = amended(self.tableau, time_s=self.time_s, poses=())
         if tableau.frame:
             self.say(what)
-            return replace(tableau, operator_notice=self._message if self.time_s < self._until_s else "")
+            return amended(tableau, operator_notice=self._message if self.time_s < self._until_s else "")
         notice = (self._config.window.kiosk and tableau.look.theme.starting) or what
-        return replace(tableau, notice=notice, progress=done)
+        return amended(tableau, notice=notice, progress=done)
 
     def still(self, update: Update, photo: bool) -> Tableau:
         """That update on its own frame, with the attract scene settled."""
         attract = float(self.notices.inviting)
-        return replace(self.tableau, frame=update.frame, poses=update.people, photo=photo, attract=attract)
+        return amended(self.tableau, frame=update.frame, poses=update.people, photo=photo, attract=attract)

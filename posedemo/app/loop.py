@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from posedemo.analysis import Analysis
 from posedemo.analysis.scope import worth_following
@@ -15,7 +14,7 @@ from posedemo.app.sinks import Sinks
 from posedemo.errors import SourceError
 from posedemo.inference.pool import Pool
 from posedemo.sources.base import Source
-from posedemo.update import Ask, Result, Update
+from posedemo.update import Ask, Result, Update, amended
 
 
 class Loop:
@@ -95,7 +94,7 @@ class Loop:
         update = self._analysis(Update(result, config, self._count, self._presenter.visible(result.frame)))
         self._presenter.next_update(update, self._source)
         timing = self._meter.time(update, team.name if team else "replay", self._inbox.clock.now_s())
-        self.last, self._count, self._vacated = replace(update, timing=timing), self._count + 1, False
+        self.last, self._count, self._vacated = amended(update, timing=timing), self._count + 1, False
         self._send(self.last)
         self._alive()
 

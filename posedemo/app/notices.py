@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from posedemo.draw.tableau import Review, Tableau
 from posedemo.geometry import Array
 from posedemo.sources.base import Source
+from posedemo.update import amended
 
 _MESSAGE_S = 2.5
 _ATTRACT_AFTER_S = 3.0
@@ -41,7 +42,7 @@ class Notices:
         theme, time_s, frame = tableau.look.theme, tableau.time_s, tableau.frame
         notice = self._message if time_s < self._until_s else theme.paused if source.paused else ""
         review = self._review(tableau)
-        return replace(
+        return amended(
             tableau,
             notice=theme.waiting if source.lost else notice,
             hinting=not (self.no_photos or review),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import replace
 from typing import Any
 
 from posedemo.app.inbox import Inbox
@@ -16,7 +15,7 @@ from posedemo.geometry import Transform
 from posedemo.inference.pool import Pool
 from posedemo.remote import Seat
 from posedemo.sources.base import Source
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 _FRESH_S = 0.05
 _LIST_EVERY_S = 5.0  # a model may be fetched while it runs
@@ -42,7 +41,7 @@ class Publisher:
         self._published_s = now_s
         if self._pool.team and now_s - self._listed_s > _LIST_EVERY_S:
             self._listed_s, news["choices"] = now_s, choices(self._start, self._pool.loaders)
-        self._inbox.state = replace(
+        self._inbox.state = amended(
             self._inbox.state,
             switching=self._pool.switching,
             lost=source.lost,
@@ -71,7 +70,7 @@ class Publisher:
         lineup = {role.value: Seat(e.model.name, e.name) for role, e in team.engines.items()} if team else {}
         software = team.software if team else frozenset()
         self._presenter.composer.describe(facts, software)
-        self._inbox.state = replace(self._inbox.state, facts=facts, software=software, lineup=lineup)
+        self._inbox.state = amended(self._inbox.state, facts=facts, software=software, lineup=lineup)
 
     def _frame(self) -> None:
         state = self._inbox.state
@@ -82,4 +81,4 @@ class Publisher:
         if frame and size and min(size) > 0 and look.view != "input":
             shrink = Transform.zoom(1 / size.width, 1 / size.height)
             matrix = fractions_to_picture(frame, size, look).then(shrink).matrix[:2].T.ravel().tolist()
-        self._inbox.state = replace(state, to_picture=matrix)
+        self._inbox.state = amended(state, to_picture=matrix)

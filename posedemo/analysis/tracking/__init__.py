@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from posedemo.analysis.scope import worth_following
 from posedemo.analysis.tracking.identity import Roll, continued, crowded, may_blend, one_body
@@ -15,7 +14,7 @@ from posedemo.analysis.tracking.track import Track
 from posedemo.frame import Frame
 from posedemo.geometry import Array
 from posedemo.pose import Pose
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 _LONGEST_STEP_S = 5.0  # between frames; up to this, it is only slow inference
 _LINGER_S = 0.2  # how long someone missed is still drawn
@@ -38,7 +37,7 @@ class Tracking:
         tracker.most = update.config.inference.max_poses
         tracker.counts = worth_following(update.config, update.frame.size, update.visible)
         people = tracker.update(update.frame, update.result.poses)
-        return replace(
+        return amended(
             update,
             people=people,
             carried=lambda frame: tracker.carried(frame.time_s, frame.image),
@@ -75,7 +74,7 @@ class Tracker:
             self._tracks, self._roll, self._still = [], Roll(), Scenery()
         self._shot, self._time_s = frame.shot, now_s
         if replayed or frame.still:
-            people = poses if replayed else [replace(pose, id=number) for number, pose in enumerate(poses, 1)]
+            people = poses if replayed else [amended(pose, id=number) for number, pose in enumerate(poses, 1)]
             self._tracks, self._reported, self._untracked = [], [], people
         else:
             tracks = self._moved_on(frame, poses)
