@@ -5,13 +5,13 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from posedemo.analysis.joints import SIDES, Joints, sure_joints, torso_px
 from posedemo.analysis.memory import Memory
 from posedemo.geometry import Size
 from posedemo.pose import KEYPOINTS
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 _SPEED_OVER_S = 0.099  # from one frame to the next, a fast camera's speeds would be mostly jitter
 # Energy is played like a fader, so it glides, and one misplaced joint cannot throw it.
@@ -51,7 +51,7 @@ class Measures:
                 if past and not frame.still and frame.time_s - past[0][0] >= 1e-3:
                     measures[pose.id] |= _speeds(course, joints, sway, body_px, frame.time_s)
             past.append((frame.time_s, joints, sway))
-        return replace(update, measures=measures)
+        return amended(update, measures=measures)
 
 
 def _angles(joints: Joints) -> dict[str, float]:

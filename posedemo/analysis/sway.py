@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from posedemo.analysis.joints import sure_joints
 from posedemo.analysis.memory import Memory
 from posedemo.geometry import Array, Size
 from posedemo.pose import Pose
-from posedemo.update import Update
+from posedemo.update import Update, amended
 
 _LONG_SIDE_PX = 128  # of the small picture, in whose pixels the lengths below are
 _CORNERS, _FEWEST_CORNERS, _CORNERS_APART_PX, _CORNERS_LAST_S = 24, 5, 7, 2.0
@@ -43,7 +43,7 @@ class Sway:
         seen, people = self._people.of(update), self._people.states
         if frame.image is None or frame.still or not people:
             self._shot = None
-            return replace(update, sway=frame.sway) if frame.sway else update
+            return amended(update, sway=frame.sway) if frame.sway else update
         if frame.shot != self._shot:
             self._background, self._shot = _Background(frame.size), frame.shot
         if motion := self._background.motion(frame.image, update.result.poses, frame.time_s):
@@ -55,7 +55,7 @@ class Sway:
             person.place = (
                 sure_joints(pose).get("hips") or person.place or complex(*np.nan_to_num(pose.keypoints[0, :2]))
             )
-        return replace(update, sway={who: person.so_far for who, person in people.items()})
+        return amended(update, sway={who: person.so_far for who, person in people.items()})
 
 
 class _Background:

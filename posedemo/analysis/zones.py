@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from posedemo.analysis.memory import Memory
 from posedemo.analysis.places import MARGIN, footing, outlines
 from posedemo.config.zones import Zone, renamed

@@ -5,8 +5,6 @@ Everything goes by the frames' times and the person's size, so the rate and the 
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from posedemo.analysis.gestures.arms import Arms
 from posedemo.analysis.gestures.latch import UNSEEN, Latch, Sign
 from posedemo.analysis.gestures.legs import Heights, Jump, Squat
@@ -14,7 +12,7 @@ from posedemo.analysis.joints import Joints, sure_joints, torso_px
 from posedemo.analysis.memory import Memory
 from posedemo.config.analysis import GESTURES
 from posedemo.pose import Pose
-from posedemo.update import Event, Hold, Update
+from posedemo.update import Event, Hold, Update, amended
 
 _MOTIONS = ("wave", "jump")
 _SINKING_S = 0.2  # of a squat's hold, which has passed before it is one
@@ -88,4 +86,4 @@ class Gestures:
         present = {who: self._people.states[who] for who in update.indices}
         holds = {who: hold for who, person in present.items() if (hold := person.hold())}
         gestures = {who: frozenset(n for n, latch in present[who].latches.items() if latch.fired) for who in holds}
-        return replace(update, holds=holds, gestures=gestures, events=(*update.events, *events))
+        return amended(update, holds=holds, gestures=gestures, events=(*update.events, *events))
