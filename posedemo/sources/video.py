@@ -68,7 +68,7 @@ def _is_cut(decoder: Decoder, path: Path) -> bool:
     """Whether a finished file has lost its end, which FFmpeg passes over. A recorder that died promised nothing."""
     kinds, size_bytes = decoder.container.format.name.split(","), path.stat().st_size
     if "avi" in kinds:  # FFmpeg shortens the duration by the share of the bytes that are missing
-        return int(decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED
+        return bool((decoder.stream.duration or 0) < decoder.stream.frames < _UNFINISHED)
     if "matroska" in kinds and decoder.container.duration:
         with _Watched(path) as file, av.open(file, "r", buffer_size=4096, **ANY_TITLE) as container:
             with suppress(av.FFmpegError):
