@@ -28,7 +28,6 @@ from posedemo.config.guard import refuse_overwriting_in
 from posedemo.delegates.base import Host
 from posedemo.errors import DisplayError
 from posedemo.inference.engines import Engines
-from posedemo.inference.lineup import Lineup
 from posedemo.inference.pool import Pool
 from posedemo.networks.base import Role
 from posedemo.networks.catalogue import Progress
@@ -95,7 +94,7 @@ class Show:
         engines, lineup = Engines(live=not batch), None if source.replay else lineup_of(config)
         models = engines.load(lineup, self._progress) if lineup else {}
         refuse_overwriting_in(config, [*source.paths, *engines.paths])
-        _warn_of_idle_options(config, lineup, models)
+        _warn_of_idle_options(config, models)
 
         stack.callback(self.sinks.close)
         self.sinks.open(config, source)
@@ -118,16 +117,14 @@ class Show:
         return Loop(inbox, source, pool, presenter, self.sinks, self._service.alive)
 
 
-def _warn_of_idle_options(config: Config, lineup: Lineup | None, models: Mapping[Role, Model]) -> None:
-    if lineup is None:
+def _warn_of_idle_options(config: Config, models: Mapping[Role, Model]) -> None:
+    if not models:
         for key in filter(config.gives, _NOT_FOR_REPLAYS):
             log.warning("--%s does nothing on a replay, whose poses are given.", key)
         if config.gives("threshold"):
             log.warning("--threshold leaves nobody out of a replay. It only decides which joints are drawn.")
         return
     finder = models[Role.FINDER]
-    if config.inference.input_size and not lineup.seats[Role.FINDER].input_size:
-        log.warning("--input-size does nothing: %s has one size.", finder.name)
     if Role.FOLLOWER not in models:
         if config.gives("follow-delegate"):
             log.warning("--follow-delegate does nothing until there is a follower: add --follow, or press o.")

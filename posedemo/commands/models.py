@@ -60,5 +60,5 @@ def _use_of(content: bytes, settings: InferenceConfig) -> str:
         return "It is of no family that posedemo decodes, but `posedemo bench --model` can time it."
     if Role.FOLLOWER in model.roles:
         return f"It is a follower ({model.network.family}). Try: posedemo --follow {model.name}"
-    follow = "" if Role.ALONE in model.roles else " --follow movenet"
+    follow = "" if Role.ALONE in model.roles else " --follow tinypose"
     return f"It is a finder ({model.network.family}). Try: posedemo --model {model.name}{follow}"

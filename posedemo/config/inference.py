@@ -72,7 +72,7 @@ class InferenceConfig:
         live=True,
     )
     follow_delegate: str | None = option(None, "Where the followers run. Default: as --delegate.", Choice(DELEGATES))
-    input_size: tuple[int, int] | None = option(None, "Resize PoseNet or MoveNet MultiPose.", SizeUpTo(2049), "WxH")
+    input_size: tuple[int, int] | None = option(None, "The input of a model whose size is free.", SizeUpTo(2049), "WxH")
     max_poses: int = option(10, "The most people to find. Default: 10.", Whole(1, 100), "N", live=True)
     threshold: float = option(
         0.2, "The least score of a pose, and of a joint drawn. Default: 0.2.", FRACTION, "SCORE", live=True

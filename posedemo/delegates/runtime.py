@@ -62,7 +62,8 @@ def load_runtime(choice: str = "auto") -> Runtime:
     if choice not in installed:
         package = PACKAGES.get(choice, "ai_edge_litert")
         wanted = f"tflite-runtime {_NUMPY_1}" if choice == "tflite" else "ai-edge-litert"
-        raise DelegateError(f"{package} is not installed. Install it with: pip install {wanted}")
+        how = "Install your board's wheel, or up to Python 3.11" if choice == "tflite" else "Install it with"
+        raise DelegateError(f"{package} is not installed. {how}: pip install {wanted}")
     package = PACKAGES[choice]
     try:
         api = importlib.import_module(f"{package}.interpreter")

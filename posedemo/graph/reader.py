@@ -33,6 +33,8 @@ def read_graphs(content: bytes, name: str) -> list[Graph]:
     if not content:
         raise ModelError(f"{name} is empty. Copy or download it again.")
     if content[4:8] != b"TFL3":
+        if name.lower().endswith((".onnx", ".pdmodel", ".xml")):
+            raise ModelError(f"{name} is not a TFLite model. Make one of it: posedemo models convert FILE OUT.tflite")
         begins = content[:24].decode("ascii", "replace")
         raise ModelError(f"{name} is not a TFLite model: it begins with {begins!a}.")
     try:

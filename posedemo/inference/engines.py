@@ -42,6 +42,8 @@ class Engines:
                     seat = replace(seat, offline=seat.offline or seat.model in self._missed)
                     self.paths += model_paths(seat, progress)
                     self._models[role, seat.model] = load_model(seat).for_role(role)
+                    if role is Role.FINDER and lineup.unsized:
+                        log.warning("--input-size does nothing: %s has one size.", seat.model)
                 models[role] = self._models[role, seat.model]
             except ModelError as error:
                 if role not in lineup.optional:

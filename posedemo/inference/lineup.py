@@ -23,6 +23,7 @@ _BODIES = ("blazepose-lite", "blazepose", "blazepose-heavy")
 class Lineup:
     seats: Mapping[Role, InferenceConfig]  # each role's settings, as if its model were the only one
     optional: frozenset[Role] = frozenset()  # nobody named these, so the run goes on without one that cannot be had
+    unsized: bool = False  # --input-size is given, and the finder has only one size
 
     def key(self, role: Role) -> tuple[Role, str, str]:
         """All that can differ within a run."""
@@ -61,8 +62,9 @@ def wanted(settings: InferenceConfig, body: str | None = None, body_needed: bool
         seats[Role.FOLLOWER] = _beside(replace(own, model=follower, input_size=None, delegate=delegate), own.delegate)
     if body:
         seats[Role.BODY] = _beside(replace(own, model=body, input_size=None, delegate=unnamed), own.delegate)
-    optional = {Role.FOLLOWER: not settings.follower, Role.BODY: not body_needed}
-    return Lineup(seats, frozenset(role for role, spare in optional.items() if spare))
+    needed = {Role.FOLLOWER: settings.follower, Role.BODY: body_needed}
+    optional = frozenset(role for role in needed if not needed[role])
+    return Lineup(seats, optional, unsized=own.input_size != settings.input_size)
 
 
 def on_cpu(seat: InferenceConfig) -> InferenceConfig:

@@ -87,7 +87,7 @@ def _unfit(model: str, role: Role, roles: frozenset[Role]) -> str:
             "none. It can find people, as --model."
         )
     if Role.FINDER in roles:
-        return f"{model} finds boxes and no joints, so it needs a follower. Add --follow tinypose or --follow movenet."
+        return f"{model} finds boxes and no joints, so it needs a follower. Add --follow tinypose, or --follow auto."
     return f"{model} only reads a crop of one person. Give it as --follow, with a finder such as --model posenet."
 
 

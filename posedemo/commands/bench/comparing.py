@@ -41,7 +41,10 @@ def other_frames(report: Report) -> str | None:
 
 def cautions(report: Report) -> list[str]:
     busy = report.busy and f"Other programs took {report.other_load:.0%} of the cores, so these times are too long."
-    return [each for each in (other_frames(report), busy) if each]
+    seen = [(row.measured.frames_with_people, row.measured.frames_compared) for row in report.rows if row.measured]
+    people, frames = max(seen, default=(0, 0))
+    few = 0 < people < frames / 2 and f"Only {people} of {frames} frames had people, so the check of poses is weak."
+    return [each for each in (other_frames(report), busy, few) if each]
 
 
 def doubt(report: Report) -> str | None:

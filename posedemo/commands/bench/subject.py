@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import logging
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -12,7 +13,7 @@ from dataclasses import dataclass, replace
 from posedemo import sample
 from posedemo.commands.bench.results import SAMPLE
 from posedemo.config import InferenceConfig, SourceConfig
-from posedemo.config.inference import NOBODY
+from posedemo.config.inference import AUTO, NOBODY
 from posedemo.errors import ModelError, SourceError
 from posedemo.frame import Frame
 from posedemo.graph.reader import read_file
@@ -27,6 +28,7 @@ from posedemo.pose import Pose
 from posedemo.sources import open_source
 
 _PATIENCE_S = 20.0  # with a camera or a stream
+log = logging.getLogger(__name__)
 
 
 class _PlainModel(Model):
@@ -59,6 +61,8 @@ class Subject:
         except ModelError:
             if len(paths) > 1 or settings.input_size or settings.follower:
                 raise
+        if follower := follower_of(replace(settings, follow=AUTO)):
+            log.warning("This times %s alone, which gives no joints. --follow auto adds %s.", settings.model, follower)
         content = read_file(paths[0])
         network = Plain([graphs[0] for graphs in graphs_in(content, str(paths[0]))])
         return Subject(settings, _PlainModel(paths[0].name, hashlib.sha256(content).hexdigest(), network), source)
