@@ -239,7 +239,7 @@ def test_a_frames_cost_does_not_grow_with_those_who_came_before(connect, monkeyp
         send([replace(ANN, id=50 * number + who) for who in range(50)], number / 30)
     assert max(counts) < 2 * counts[0]
     crowd = [replace(ANN, id=1000 + who) for who in range(300)]
-    for time_s, people in enumerate((crowd, crowd[-1:], crowd[-1:], crowd[-1:]), 2):
+    for time_s, people in enumerate((crowd, *[crowd[-1:]] * 7), 2):  # they are awaited, as if hidden behind that one
         send(people, time_s)
     assert counts[-1] < 20 * 52
 

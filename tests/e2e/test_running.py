@@ -48,7 +48,10 @@ def test_options_that_do_nothing_say_so():
     said = posedemo(ROOT / "tests/unit/recording_v1.jsonl", *flags, "--threshold", 0.5).stderr
     assert "--max-poses does nothing on a replay" in said and "--threshold leaves nobody out" in said
     assert "--max-poses does nothing" in posedemo("sample", *flags, "--model", model("movenet"), "--follow=none").stderr
-    assert "--follow-delegate does nothing" in posedemo("sample", *flags, "--follow-delegate", "cpu").stderr
+    assert (
+        "--follow-delegate does nothing" in posedemo("sample", *flags, "--follow-delegate=cpu", "--follow=none").stderr
+    )
+    model("movenet")
     assert "does nothing" not in posedemo("sample", *flags, "--model", model("posenet")).stderr
 
 
