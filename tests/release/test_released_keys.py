@@ -60,7 +60,7 @@ def test_keys(display, tmp_path):
         ("r", lambda: list(tmp_path.glob("posedemo-*-*.mp4"))),
     ]
     flags = "--x11 --fullscreen --delegate cpu --follow none --threads 1 --input-size 33x33 --threshold 1 --max-fps 8"
-    with started(tmp_path, "a.png", *flags.split(), env={"DISPLAY": display}) as process:
+    with started(tmp_path, "a.png", *flags.split(), "--hud=full", env={"DISPLAY": display}) as process:
         until(lambda: sides()[1] == BLUE and corner() != RED, "the picture under its HUD")
         for number, (key, effect) in enumerate(steps):
             press(display, key)
