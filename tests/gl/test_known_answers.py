@@ -18,7 +18,6 @@ from posedemo.inference.engine import Engine
 from posedemo.networks.loading import load_model
 from tests.data import model, published
 
-pytestmark = pytest.mark.inference
 CORAL = "posenet_mobilenet_v1_075_{}.tflite"
 
 
