@@ -52,7 +52,10 @@ def serving(folder, *arguments, port=0, token=None, env=None):
     env = {"XDG_STATE_HOME": str(folder / "state"), **(env or {})}
     with running(folder, *arguments, "--web", port, env=env) as program:
         site = Site(program, token)
-        program.until(lambda: site.ask("/healthz").ok, "frames")
+        try:
+            program.until(lambda: site.ask("/healthz").ok, "frames")
+        except requests.ConnectionError:  # the page is up before the models are, and goes down if one is missing
+            pytest.fail(f"It ended with status {program.status()}: {program.messages}")
         yield site
 
 
