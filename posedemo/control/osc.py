@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import re
 import socket
@@ -20,6 +21,7 @@ _BUNDLE, _HEAD_BYTES = b"#bundle\0", 16
 _MESSAGE = re.compile(rb"(/posedemo/[^\0]{1,200})\0{1,4}(?:,[ifdhsTFNr]{0,16}\0|\Z)")
 _FADERS = (b"/posedemo/set/", b"/posedemo/param/", b"/posedemo/master", b"/posedemo/record")
 _ADDRESSES = "go, back, scene, blackout, master, record, set/KEY and param/NAME/INPUT"
+log = logging.getLogger(__name__)
 
 
 class OscListener:
@@ -31,6 +33,7 @@ class OscListener:
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise PosedemoError(f"--osc-in cannot listen on {host}:{port}: {cause}.") from error
+        log.info("%-9s %s:%d", "osc in", host, self._socket.getsockname()[1])
         self._remote, self._closed = remote, False
         self._desk = Desk("OSC in", remote, self._take)
         self._desk.start()
