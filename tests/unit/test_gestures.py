@@ -107,6 +107,23 @@ def test_bobbing_in_a_squat_is_no_jump():
     assert "jump" not in fired(analysed(frames))
 
 
+def test_one_frame_that_draws_someone_too_tall_is_no_stance_to_squat_from():
+    for slip in range(5, 10):
+        poses = [standing(320) for _ in range(40)]
+        poses[slip].keypoints[:, 1] = 450 + (poses[slip].keypoints[:, 1] - 450) * 1.8
+        assert fired(analysed([(n / 20, [pose]) for n, pose in enumerate(poses)])) == []
+
+
+@pytest.mark.parametrize(("aside_px", "expected"), [(0, ["jump"]), (400, [])])
+def test_a_skeleton_that_slides_over_to_a_neighbour_and_back_is_no_jump(aside_px, expected):
+    act = Act("jump", 0)
+    poses = [act.truth(time_s) for time_s in act.times_s(8)]
+    for pose in poses:
+        if pose["left_ankle"][1] < act.truth(0)["left_ankle"][1] - 5:
+            pose.keypoints[:, 0] += aside_px
+    assert fired(analysed([(n / 8, [pose]) for n, pose in enumerate(poses)])) == expected
+
+
 def test_someone_seated_from_the_start_does_not_squat():
     assert fired(analysed([(n / 10, [Act("squat", 0).truth(1.5)]) for n in range(30)])) == []
 

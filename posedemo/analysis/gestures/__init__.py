@@ -42,7 +42,7 @@ class _Performer:
         joints, signs = sure_joints(pose), {}
         if body_px := _body_px(joints):
             self._body_px, signs = body_px, {**self._arms.signs(pose.keypoints.tolist(), joints, body_px, time_s)}
-        if (body_px := self._body_px) and (heights := Heights.of(pose, sway.imag, time_s)):
+        if (body_px := self._body_px) and (heights := Heights.of(pose, sway, time_s)):
             legs = {"squat": self._squat.sign(heights, body_px), "jump": self._jump.sign(heights, body_px)}
             if self._jump.aloft:  # the arms fly up with the rest
                 self._arms.forget_swings()

@@ -28,7 +28,7 @@ _AT_THE_TOP_S = 0.14
 _FASTEST = 10.0  # a second, which is 5 m/s; beyond it the pose has leapt, and not the person
 _LONGEST_GAP_S = 0.3
 _SWAY_LEFT = 0.3  # of the camera's motion, which nearness and blur may leave in the heights
-_HIPS = attrgetter("hips")
+_HIPS, _THIGH = attrgetter("hips"), attrgetter("thigh")
 
 
 class Heights(NamedTuple):
@@ -40,17 +40,19 @@ class Heights(NamedTuple):
     knees: float | None
     ankles: float | None
     sway: float
+    across: float  # the hips, from the frame's left
     pose: Pose
 
     @staticmethod
-    def of(pose: Pose, sway_px: float, time_s: float) -> Heights | None:
-        joints = sure_joints(pose)
+    def of(pose: Pose, sway: complex, time_s: float) -> Heights | None:
+        joints, sway_px = sure_joints(pose), sway.imag
         knees, ankles = _lower(joints, "knee", sway_px), _lower(joints, "ankle", sway_px)
         # Swinging arms blur the shoulders just as someone jumps. Sure legs vouch for them.
         if "hips" not in joints or ("shoulders" not in joints and None in (knees, ankles)):
             return None
         shoulders = joints.get("shoulders") or 0.5j * (pose["left_shoulder"][1] + pose["right_shoulder"][1])
-        return Heights(time_s, sway_px - shoulders.imag, sway_px - joints["hips"].imag, knees, ankles, sway_px, pose)
+        hips = joints["hips"] - sway
+        return Heights(time_s, sway_px - shoulders.imag, -hips.imag, knees, ankles, sway_px, hips.real, pose)
 
     @property
     def thigh(self) -> float:
@@ -88,8 +90,9 @@ class Squat:
             return SHOWN if thigh_px < _BENT * self._stood.thigh else UNSEEN
         least_px, sink_px = max(thigh_px / _BENT, _SHORTEST_THIGH * body_px), _SINK * body_px
         higher = [then for then in self._past if then.hips - now.hips > sink_px and then.above(now) > sink_px]
-        lately = (then for then in higher if now.time_s - then.time_s <= _SINKS_WITHIN_S)
-        self._stood = next((then for then in lately if then.thigh > least_px), None)
+        stances = [then for then in higher if now.time_s - then.time_s <= _SINKS_WITHIN_S and then.thigh > least_px]
+        # It takes two, and the longest thigh is left out: a network's slip may draw someone far too tall.
+        self._stood = sorted(stances, key=_THIGH)[-2] if len(stances) > 1 else None
         return SHOWN if self._stood else LET_GO
 
 
@@ -123,7 +126,8 @@ class Jump:
 
 def _follows(last: Heights, now: Heights, body_px: float) -> bool:
     step_s = now.time_s - last.time_s
-    moved_px = max(abs(now.shoulders - last.shoulders), abs(now.hips - last.hips))
+    risen_px = max(abs(now.shoulders - last.shoulders), abs(now.hips - last.hips))
+    moved_px = math.hypot(risen_px, now.across - last.across)  # a skeleton may slide over to a taller neighbour
     return step_s <= _LONGEST_GAP_S and moved_px <= (_FASTEST * step_s + 0.05) * body_px
 
 
