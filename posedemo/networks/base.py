@@ -169,6 +169,7 @@ class Aim:
     expected: Pose | Box
     others: Sequence[Pose | Box] = ()
     hint: Transform | None = None  # from this person's last closeup
+    dated: bool = False  # it is from an earlier frame, so they may have moved since
 
 
 @dataclass(frozen=True)

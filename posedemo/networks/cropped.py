@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import sub
 
 import numpy as np
 
@@ -21,13 +23,26 @@ from posedemo.networks.base import (
     Thresholds,
     found_in,
 )
-from posedemo.networks.body import evidence
+from posedemo.networks.body import box, evidence
 from posedemo.networks.crops import closeup_crop, seen_in_crop
-from posedemo.pose import COCO
+from posedemo.pose import COCO, Pose
 from posedemo.update import Heatmaps
 
 _MOST_STRIPS = 5
 _HALF_PIXEL = Transform.shift(0.5, 0.5)
+_FADED = 0.9  # of the last pose's score
+_MOVED, _WIDER = 0.05, 0.2  # shares of its extent
+
+
+def _outrun(aim: Aim, seen: Pose) -> Box | None:
+    """Where to look for someone who has moved, and is suddenly much fainter."""
+    expected = aim.expected
+    if not aim.dated or isinstance(expected, Box) or seen.score >= _FADED * expected.keypoints[:, 2].mean():
+        return None
+    before, now = box(expected), box(seen)
+    if max(map(abs, map(sub, before, now))) < _MOVED * before.extent_px:
+        return None
+    return Box.around([before[:2], before[2:], now[:2], now[2:]]).grown(_WIDER * before.extent_px)
 
 
 class Cropped(Finder, Follower):
@@ -37,7 +52,14 @@ class Cropped(Finder, Follower):
     margin: float  # of its crops, over a person's box
 
     def closeups(self, run: Run, size: Size, aims: Sequence[Aim]) -> list[Closeup]:
-        return self._read(run, [self._crop(aim, size) for aim in aims]) if aims else []
+        """These networks see nothing beyond a tight crop, so whoever has outrun theirs gets a wider one too."""
+        closeups = self._read(run, [self._crop(aim, size) for aim in aims]) if aims else []
+        wider = {at: area for at, aim in enumerate(aims) if (area := _outrun(aim, closeups[at].pose))}
+        seconds = self._read(run, [self._crop(Aim(area), size) for area in wider.values()]) if wider else []
+        for at, second in zip(wider, seconds, strict=True):
+            if second.pose.score > closeups[at].pose.score:
+                closeups[at] = replace(second, heatmaps=closeups[at].heatmaps)
+        return closeups
 
     def finds(self, run: Run, size: Size, config: InferenceConfig) -> Found:
         return found_in([self._search(run, size)], config)

@@ -42,3 +42,11 @@ def test_real_gestures_fire_once_and_no_others_do(clip, rate, spans_s, least):
                 assert abs(measures["energy"] - energies.get((update.frame.take, who), 0)) < 3 * 20 / 127
                 energies[update.frame.take, who] = measures["energy"]
     assert energies
+
+
+def test_a_jumper_does_not_outrun_the_tight_crops_of_tinypose_on_a_slow_board():
+    frames = pictures(published("clips/six-jumps.mp4"), 8, ((0, 10.2),))
+    updates = list(updates_of(inferred(frames, model=model("picodet"), follow=model("tinypose"))))
+    assert {tuple(pose.id for pose in update.people) for update in updates} == {(1,)}
+    caught, false = judged("six-jumps", gestures_in(updates))
+    assert caught["jump"] >= 5 and false == []

@@ -96,7 +96,8 @@ class People:
         )
         resting = [person for person in nearest[1:] if person.rests(frame)]  # the nearest never waits
         chosen = [person for person in nearest if person not in resting][: max(most, 0)]
-        seen = dict(zip(chosen, look([Aim(p.expected, self._around(p), p.hint) for p in chosen]), strict=True))
+        aims = [Aim(person.expected, self._around(person), person.hint, dated=True) for person in chosen]
+        seen = dict(zip(chosen, look(aims), strict=True))
 
         held: dict[Person, Closeup] = {}
         better = [person.pose for person in self._people if person in resting or (again and person.held)]
