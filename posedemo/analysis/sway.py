@@ -17,7 +17,7 @@ from posedemo.update import Update, amended
 
 _LONG_SIDE_PX = 128  # of the small picture, in whose pixels the lengths below are
 _CORNERS, _FEWEST_CORNERS, _CORNERS_APART_PX, _CORNERS_LAST_S = 24, 5, 7, 2.0
-_UNCHANGED = 7  # grey levels, at a corner; a camera's noise is less
+_UNCHANGED, _SHARP = 7, 28  # grey levels, at a corner; a camera's noise is less than the first
 _AGREES_PX, _LEAST_STEP_PX = 0.8, 0.08
 _LEAST_SPREAD = 0.12  # of the long side; what moves in only one part of the picture is a thing, or a shadow
 _LIMBS = [9, 7, 5, 0, 6, 8, 10, 8, 6, 12, 14, 16, 14, 12, 11, 13, 15, 13, 11, 5]  # one line through the whole body
@@ -80,12 +80,15 @@ class _Background:
             self._due_s = time_s + _CORNERS_LAST_S / (1 if len(corners) >= _FEWEST_CORNERS else 4)
         self._picture, self._corners = picture, corners
         points = ((corners[:, None] + _AROUND + 0.5) * self._scale).astype(np.intp)
-        self._probes = points @ (3, 3 * self._size.width) + 1
-        self._probed = image.take(self._probes, mode="clip")
+        probed = image.take(probes := points @ (3, 3 * self._size.width) + 1, mode="clip")
+        sharp = probed.max(axis=1) - probed.min(axis=1) > _SHARP
+        self._probes, self._probed = probes[sharp], probed[sharp]
         return motion
 
     def _changed(self, image: Array) -> bool:
-        """By a few green values around each corner. Most cameras are fixed, and this spares them the rest."""
+        """By a few green values around each sharp corner. Most cameras are fixed, and this spares them the rest."""
+        if len(self._probes) < _FEWEST_CORNERS:
+            return True  # a plain wall looks much the same wherever the camera points
         change = cv2.absdiff(image.take(self._probes, mode="clip"), self._probed).sum(axis=1)
         return bool(2 * np.count_nonzero(change > _UNCHANGED * len(_AROUND)) > len(change))
 
@@ -121,5 +124,5 @@ def _corners(picture: Array, poses: Sequence[Pose], scale: float) -> Array:
         points = np.nan_to_num(pose.keypoints[:, :2] / scale).clip(-1000, 1000).astype(np.int32)
         thickness_px = 5 + max(cv2.boundingRect(points)[2:]) // 6
         cv2.polylines(free, [points[_LIMBS]], False, (0,), thickness_px)
-    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.01, _CORNERS_APART_PX, mask=free)
+    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.001, _CORNERS_APART_PX, mask=free)
     return np.zeros((0, 2), np.float32) if corners is None else corners[:, 0]

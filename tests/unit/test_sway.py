@@ -56,6 +56,20 @@ def test_before_a_blank_wall_a_body_that_rises_in_one_piece_does_not_jump():
     assert fired(filmed(30, Act("jump", 2).truth, lambda _: 0j, blank)) == ["jump"]
 
 
+def test_the_faint_marks_of_a_plain_wall_serve_too():
+    updates = filmed(30, lambda _: standing(320, 420), picture=lambda image, _: image // 16 + 200)
+    assert max(abs(update.sway[1] - shake(update.frame.time_s)) for update in updates) < 6
+
+
+@pytest.mark.parametrize("noise", [4, 24])
+def test_the_noise_on_a_blank_wall_hardly_moves_a_fixed_camera(noise):
+    def picture(image, _):
+        return RANDOM.integers(100, 100 + noise, image.shape, np.uint8)
+
+    updates = filmed(30, lambda _: standing(320, 420), lambda _: 0j, picture)
+    assert max(abs(update.sway[1]) for update in updates) < 6
+
+
 def test_a_real_jump_is_still_one():
     assert fired(filmed(30, Act("jump", 2).truth, lambda time_s: shake(time_s / 3))) == ["jump"]
 
