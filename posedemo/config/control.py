@@ -38,7 +38,7 @@ class _Scenes(Kind):
         scenes, found = {}, []
         for name, table in value.items():
             try:
-                scenes[name] = _scene(table, folder)
+                scenes[name] = _scene(name, table, folder)
             except click.BadParameter as error:
                 found += mistakes_in(name, error)
         if found:
@@ -46,7 +46,7 @@ class _Scenes(Kind):
         return scenes
 
 
-def _scene(table: Mapping[str, object], folder: Path) -> Scene:
+def _scene(name: str, table: Mapping[str, object], folder: Path) -> Scene:
     fades = [value for key, value in table.items() if key_of(key) == "fade"]
     try:
         fade_s = _FADE.convert(str(fades[0]), None, None) if fades else 0.0
@@ -54,7 +54,12 @@ def _scene(table: Mapping[str, object], folder: Path) -> Scene:
         raise Mistakes(Mistake("fade", f"{error.message} It is in seconds.")) from error
     look = {key: value for key, value in table.items() if key_of(key) != "fade"}
     levels = {key: spec for key, spec in options_of(ControlConfig).items() if key in ("master", "blackout")}
-    return Scene(read_leaves(options_of(Look) | levels, look, folder), fade_s)
+    options = options_of(Look) | levels
+    for key, value in look.items():  # TOML takes the cue number in [scenes.1.5] for a table within scene 1
+        if isinstance(value, dict) and key_of(key) not in options:
+            advice = nearest(key_of(key), options) or f' A name with a dot needs quotes: [scenes."{name}.{key}"].'
+            raise Mistakes(Mistake(key, f"there is no setting {key!r}.{advice}", False))
+    return Scene(read_leaves(options, look, folder), fade_s)
 
 
 class SceneName(Kind):
