@@ -3,7 +3,6 @@
 import socket
 import struct
 import subprocess
-import time
 from concurrent.futures import Future
 from contextlib import closing
 
@@ -50,10 +49,14 @@ class Heard:
     """A Remote that merges as the loop does, and keeps the wishes."""
 
     def __init__(self, config):
-        self.state, self.wishes = State(config), []
+        self.state, self.wishes, self.mark = State(config), [], 0
 
     def put(self, wish):
         reply = Future()
+        if isinstance(wish, Change) and "delegate" in wish.edits:  # which is joined with no other wish
+            self.mark = wish.edits["delegate"]
+            reply.set_result("")
+            return reply
         try:
             if isinstance(wish, Change):
                 self.state = State(merged(self.state.config, wish.edits))
@@ -93,9 +96,9 @@ def desk(show):
                 else:
                     subprocess.run(["oscsend", *map(str, address), *f"/posedemo/{packet}".split()], check=True)
             # A full queue drops packets, so the one that marks the end is repeated.
-            wait_for(lambda: Act.STOP_RECORDING in remote.wishes or not sender.sendto(message("record", 0), address))
-            time.sleep(0.06)
-            return [wish for wish in remote.wishes if wish is not Act.STOP_RECORDING]
+            mark = remote.mark + 1
+            wait_for(lambda: remote.mark == mark or not sender.sendto(message("set/delegate", mark), address))
+            return remote.wishes
 
         send.remote, send.address = remote, address
         yield send
@@ -110,6 +113,7 @@ def desk(show):
         (["blackout if 1 2"], [Change({"blackout": True}, 2)]),
         (["master f 0.3"], [Change({"master": 0.3})]),
         (["record i 1"], [Act.START_RECORDING]),
+        (["record f 0"], [Act.STOP_RECORDING]),
         (["set/mask s face.png", "set/model s own.tflite", "set/poses s x", "master f 9", "master f nan", "gone"], []),
     ],
 )

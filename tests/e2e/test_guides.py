@@ -81,4 +81,4 @@ def test_the_engineers_guide_leads_to_a_report_that_a_later_run_is_held_to(tmp_p
     assert "there is no GPU here" in answer.stdout
     assert "gles" in json.dumps(json.loads((tmp_path / "report.json").read_text()))
     assert cv2.imread(str(tmp_path / "report.png")).std() > 10
-    assert again.returncode == 0 or "slow" in again.stdout + again.stderr  # times are not this test's business
+    assert again.returncode == 0 or "gles: it takes" in again.stderr  # times are not this test's business

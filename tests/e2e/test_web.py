@@ -1,5 +1,6 @@
 """--web as programs use it. All on loopback."""
 
+import select
 import signal
 import socket
 import subprocess
@@ -100,7 +101,8 @@ def test_limits_refuse_and_an_open_stream_does_not_hold_up_the_end(tmp_path, noi
         site.program.until(lambda: site.metric("web_viewers") == 16, "the viewers")
         assert site.ask("/stream.mjpg").status_code == 503
         idle = [stack.enter_context(socket.create_connection(("127.0.0.1", site.port), 60)) for _ in range(90)]
-        assert idle[-1].recv(100).startswith(b"HTTP/1.1 503")
+        # Not always the last: an earlier request's place may come free just then.
+        assert select.select(idle, [], [], 60)[0][-1].recv(100).startswith(b"HTTP/1.1 503")
         site.program.process.terminate()
         assert site.program.status() == 0
         assert "Traceback" not in site.program.messages
