@@ -29,6 +29,10 @@ class Box(NamedTuple):
         xs, ys = [point[0] for point in points], [point[1] for point in points]
         return Box(min(xs), min(ys), max(xs), max(ys))
 
+    @staticmethod
+    def over(*boxes: Box) -> Box:
+        return Box.around([corner for each in boxes for corner in (each[:2], each[2:])])
+
     @property
     def extent_px(self) -> float:
         return max(self.right - self.left, self.bottom - self.top, 8.0)

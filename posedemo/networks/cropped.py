@@ -42,7 +42,7 @@ def _outrun(aim: Aim, seen: Pose) -> Box | None:
     before, now = box(expected), box(seen)
     if max(map(abs, map(sub, before, now))) < _MOVED * before.extent_px:
         return None
-    return Box.around([before[:2], before[2:], now[:2], now[2:]]).grown(_WIDER * before.extent_px)
+    return Box.over(before, now).grown(_WIDER * before.extent_px)
 
 
 class Cropped(Finder, Follower):

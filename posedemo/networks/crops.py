@@ -53,7 +53,7 @@ def set_apart(to_input: Transform, aim: Aim, size: Size, input_size: Size) -> Tr
     if not near:
         return to_input
     room, whole = box(aim.expected).grown(_ROOM * height_px), Box(0, 0, *size)
-    theirs = Box.around([corner for other in near for corner in (other[:2], other[2:])])
+    theirs = Box.over(*near)
     crowded = theirs.left < room.left, theirs.top < room.top, theirs.right > room.right, theirs.bottom > room.bottom
     taken = Box(*(ours if cut else edge for ours, edge, cut in zip(room, whole, crowded, strict=True)))
     left, top, right, bottom = map(int, whole.shared(taken))

@@ -68,7 +68,7 @@ class Person:
         return self.expected is self.span
 
     def admit_faint(self, mover: Box) -> None:
-        self.span = self.expected = _around(self.span, mover)
+        self.span = self.expected = Box.over(self.span, mover)
         self.faint, self._faint_s, self._stirred_s = True, self.seen_s, self.seen_s
 
     def holds(self, seen: Closeup, least: float, others: Sequence[Person], covered: bool) -> bool:
@@ -133,7 +133,7 @@ class Person:
         lost = not self.held or self.pose.score < FOLLOWER_LEAST
         if self.faint and (lost or self.is_hard(time_s)):
             aimed = self.vague or weak
-            self.span = _eased(self.span, _around(motion.mover(self.span, others), *hints))
+            self.span = _eased(self.span, Box.over(motion.mover(self.span, others), *hints))
             self.expected = self.span if aimed else self.expected
             self._faint_s = time_s if lost else self._faint_s
 
@@ -171,10 +171,6 @@ def _hands_rest(before: Pose, now: Pose) -> bool:
     """A waving hand changes few pixels."""
     wrists = zip(before.keypoints[9:11].tolist(), now.keypoints[9:11].tolist(), strict=True)
     return all(math.dist(a[:2], b[:2]) < _HANDS_REST * extent_px(now) for a, b in wrists if b[2] >= FOLLOWER_LEAST)
-
-
-def _around(*boxes: Box) -> Box:
-    return Box.around([corner for each in boxes for corner in (each[:2], each[2:])])
 
 
 def _eased(span: Box, found: Box) -> Box:
