@@ -76,6 +76,7 @@ def test_keys(server, halves, nobody, tmp_path):
 
         program.until(lambda: sides(display.screenshot()) == [RED, BLUE], "the picture")
         press("m", lambda picture: sides(picture) == [BLUE, RED])
+        press("i", lambda picture: picture[30, 30].max() < 99)  # the full HUD
         press("i", lambda picture: tuple(picture[30, 30]) == BLUE)
         press("h", lambda picture: picture[picture.shape[0] // 2, picture.shape[1] * 3 // 8].max() < 99)
         press("escape", lambda picture: sides(picture) == [BLUE, RED])
