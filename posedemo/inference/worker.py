@@ -214,7 +214,8 @@ class InferenceWorker:
 
     def _start_lanes(self, waiting: Iterable[_Task] = ()) -> _LaneThreads:
         count = len(self.pipeline.lanes) if self.pipeline else 0
-        return _LaneThreads([partial(self._infer, lane) for lane in range(count)], self._wake, waiting)
+        lanes = [partial(self._infer, lane) for lane in range(count)]
+        return _LaneThreads(lanes, self._wake, waiting, wakes_for_room=not self._live)
 
     def _infer(self, lane: int, frame: Frame, options: InferenceOptions, wait_turn: WaitTurn) -> InferenceResult:
         assert self.pipeline
@@ -233,11 +234,18 @@ class _LaneThreads:
     A failure stops the lanes, and puts its frame back among those that wait, so that a file loses none.
     """
 
-    def __init__(self, lanes: Sequence[Infer], wake: Callable[[], None], waiting: Iterable[_Task] = ()) -> None:
-        """Starts the threads. `wake` is called whenever there is a result, or room for a frame."""
+    def __init__(
+        self,
+        lanes: Sequence[Infer],
+        wake: Callable[[], None],
+        waiting: Iterable[_Task] = (),
+        wakes_for_room: bool = True,
+    ) -> None:
+        """Starts the threads. `wake` is called for each result and, if `wakes_for_room`, when another frame fits."""
         self.waiting = deque(waiting)
         self.failed = False
         self._wake = wake
+        self._wakes_for_room = wakes_for_room
         self._results: deque[Future[InferenceResult]] = deque()
         self._latest: list[Future[InferenceResult]] = []  # the result of the frame that was begun last
         self._changed = threading.Condition()
@@ -295,7 +303,8 @@ class _LaneThreads:
                 earlier = self._latest
                 self._latest = [result]
                 self._results.append(result)
-            self._wake()
+            if self._wakes_for_room:
+                self._wake()
             try:
                 result.set_result(infer(*task, partial(futures.wait, earlier)))
             except Exception as error:
