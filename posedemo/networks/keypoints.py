@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,7 +13,6 @@ from posedemo.pose import KEYPOINTS, Pose
 
 MIN_JOINT_SCORE = 0.15  # Below this score, a joint's position means nothing.
 _COCO = len(KEYPOINTS)
-_MIRRORED = [0, *(joint + 1 if joint % 2 else joint - 1 for joint in range(1, _COCO))]
 _HEAD_AND_SHOULDERS = 7  # The head and shoulders have this many joints.
 
 
@@ -35,24 +33,6 @@ def _visible_joints_box(pose: Pose) -> Box:
 
 def extent_px(place: Pose | Box) -> float:
     return bounding_box(place).extent_px
-
-
-def without_borrowed_joints(pose: Pose, better: Iterable[Pose]) -> Pose:
-    """Returns the pose with a score of 0 for each joint that coincides with one of a better pose.
-
-    Networks complete a half-hidden person with their neighbour's joints.
-    """
-    borrowed = np.zeros(len(pose.keypoints), bool)
-    for other in better:
-        if bounding_box(pose).intersection(bounding_box(other)).area:
-            for theirs in (other.keypoints[:_COCO], other.keypoints[_MIRRORED]):
-                near = np.hypot(*(pose.keypoints[:_COCO] - theirs)[:, :2].T) < 0.05 * extent_px(other)
-                borrowed[:_COCO] |= near & (theirs[:, 2] >= MIN_JOINT_SCORE)
-    if not borrowed.any():
-        return pose
-    keypoints = pose.keypoints.copy()
-    keypoints[borrowed, 2] = 0
-    return replace(pose, keypoints=keypoints)
 
 
 def with_keypoints(pose: Pose, names: tuple[str, ...]) -> Pose:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -27,7 +28,7 @@ from posedemo.networks.base import (
     pixel_range,
     sigmoid,
 )
-from posedemo.networks.keypoints import bounding_box, confidence, without_borrowed_joints
+from posedemo.networks.keypoints import MIN_JOINT_SCORE, bounding_box, confidence, extent_px
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import Heatmaps
 
@@ -35,6 +36,7 @@ JOINTS = 17
 RADIUS_PX = 10.0  # The same joint of two people is never this close.
 _REFINEMENTS = 5  # Without these steps along the offsets, accuracy collapses.
 _BATCH = 256
+_MIRRORED = [0, *(joint + 1 if joint % 2 else joint - 1 for joint in range(1, JOINTS))]
 
 # The edges lead from parent to child, in the order of the displacement channels.
 _TREE = (
@@ -240,10 +242,26 @@ class PoseNet(BottomUpModel):
 
     def _to_detection(self, pose: Pose, better: Sequence[Pose]) -> Detection:
         """Bases the confidence on the best joints, since the mean of all is low for someone at a desk."""
-        pose = without_borrowed_joints(pose, better)
+        pose = _without_borrowed_joints(pose, better)
         return Detection(
             bounding_box(pose),
             pose.score,
             self.thresholds.confidence(confidence(pose.keypoints[:, 2]), FINDER_SCALE),
             pose,
         )
+
+
+def _without_borrowed_joints(pose: Pose, better: Sequence[Pose]) -> Pose:
+    """Returns the pose with a score of 0 for each joint that coincides with one of a better pose.
+
+    PoseNet's decoding completes a half-hidden person with their neighbour's joints, also from the other side.
+    """
+    borrowed = np.zeros(JOINTS, bool)
+    for other in better:
+        if bounding_box(pose).intersection(bounding_box(other)).area:
+            for theirs in (other.keypoints, other.keypoints[_MIRRORED]):
+                near = np.hypot(*(pose.keypoints - theirs)[:, :2].T) < 0.05 * extent_px(other)
+                borrowed |= near & (theirs[:, 2] >= MIN_JOINT_SCORE)
+    keypoints = pose.keypoints.copy()
+    keypoints[borrowed, 2] = 0
+    return replace(pose, keypoints=keypoints)
