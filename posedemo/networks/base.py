@@ -212,6 +212,7 @@ class Roi:
     others: Sequence[Pose | Box] = ()
     hint: Transform | None = None  # The follower proposed this crop when it last saw this person.
     is_stale: bool = False  # `expected` is from an earlier frame, so the person may have moved since.
+    stays: bool = False  # The person sits or stands in one place.
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ _SHOULDERS = [5, 6]
 _HIPS = [11, 12]
 _MIN_VISIBLE_SCORE = 0.2
 _MARGIN = 1.1
+_TIGHT_MARGIN = 1.0  # It shows thin arms better, but someone who walks would step out of it.
 _MULTIPOSE_PX = 256  # This is the input's longer side.
 
 
@@ -95,9 +96,13 @@ class MoveNetSinglePose(Finder, Follower):
     def estimate_rois(self, run: Invoker, size: Size, rois: Sequence[Roi]) -> list[PoseEstimate]:
         if not rois:
             return []
-        input_size = self.stages[0].size
-        crops = [set_apart(roi_crop(roi, size, input_size, _MARGIN), roi, size, input_size) for roi in rois]
+        crops = [self._crop(roi, size) for roi in rois]
         return self._decode(run.batch(0, crops), crops, [roi.expected for roi in rois], run.keeps_heatmaps)
+
+    def _crop(self, roi: Roi, size: Size) -> Transform:
+        input_size = self.stages[0].size
+        to_input = roi_crop(roi, size, input_size, _TIGHT_MARGIN if roi.stays else _MARGIN)
+        return set_apart(to_input, roi, size, input_size)
 
     def _estimate_unguided(self, run: Invoker, to_input: Transform) -> PoseEstimate:
         return self._decode(run(0, to_input), [to_input], [None], run.keeps_heatmaps)[0]

@@ -54,17 +54,9 @@ def roi_crop(roi: Roi, size: Size, input_size: Size, margin: float) -> Transform
     joints = roi.expected.keypoints[:17].tolist()
     points = [complex(x, y) for x, y, _ in joints]
     scores = [score for _, _, score in joints]
-    min_score = min(MIN_JOINT_SCORE, sorted(scores)[-4])
-    wanted = [point for point, score in zip(points, scores, strict=True) if not score < min_score]
-    for root, middle, end in _LIMBS:
-        # A hand or foot that has left the crop would never come back.
-        if scores[end] < _CONFIDENT_SCORE <= min(scores[root], scores[middle]):
-            beyond = points[middle] + 0.8 * (points[middle] - points[root])
-            wanted.append(complex(min(max(beyond.real, 0), size.width), min(max(beyond.imag, 0), size.height)))
-
     angle_rad = _crop_angle_rad(points, scores)
     rotation = cmath.rect(1, angle_rad)
-    upright = _box_around([point / rotation for point in wanted])
+    upright = _box_around([point / rotation for point in _points_to_keep(roi.expected, size)])
     head_and_shoulders = _box_around(points[:7])
     width_px = (upright.right - upright.left) * input_size.height / input_size.width
     height_px = max(
@@ -72,6 +64,21 @@ def roi_crop(roi: Roi, size: Size, input_size: Size, margin: float) -> Transform
     )
     centre = complex(upright.left + upright.right, upright.top + upright.bottom) / 2 * rotation
     return crop((centre.real, centre.imag), input_size.height / height_px, input_size, angle_rad)
+
+
+def _points_to_keep(pose: Pose, size: Size) -> list[complex]:
+    """Returns the points that a crop has to hold: the visible joints, and the likely place of a lost hand or foot."""
+    joints = pose.keypoints[:17].tolist()
+    points = [complex(x, y) for x, y, _ in joints]
+    scores = [score for _, _, score in joints]
+    min_score = min(MIN_JOINT_SCORE, sorted(scores)[-4])
+    kept = [point for point, score in zip(points, scores, strict=True) if not score < min_score]
+    for root, middle, end in _LIMBS:
+        # A hand or foot that has left the crop would never come back.
+        if scores[end] < _CONFIDENT_SCORE <= min(scores[root], scores[middle]):
+            beyond = points[middle] + 0.8 * (points[middle] - points[root])
+            kept.append(complex(min(max(beyond.real, 0), size.width), min(max(beyond.imag, 0), size.height)))
+    return kept
 
 
 def set_apart(to_input: Transform, roi: Roi, size: Size, input_size: Size) -> Transform:
@@ -91,7 +98,8 @@ def set_apart(to_input: Transform, roi: Roi, size: Size, input_size: Size) -> Tr
     ]
     if not near:
         return to_input
-    own_area = bounding_box(roi.expected).expanded(_CLEARANCE * height_px)
+    own = roi.expected if isinstance(roi.expected, Box) else _box_around(_points_to_keep(roi.expected, size))
+    own_area = own.expanded(_CLEARANCE * height_px)
     whole = Box(0, 0, *size)
     theirs = Box.union(*near)
     crowded = (

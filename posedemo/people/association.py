@@ -35,8 +35,9 @@ def associate(
     tracks: Sequence[Track], observations: Sequence[Observation], parameters: Parameters
 ) -> dict[Track, Observation]:
     """Returns the observation that continues each track, for those tracks that have one."""
-    if not (tracks and observations):
-        return {}
+    if not tracks or not any(each.estimated for each in observations):  # Flow has carried each person by themselves.
+        carried = {each.track_keys[0]: each for each in observations if each.track_keys}
+        return {track: own for track in tracks if (own := carried.get(track.key)) and track.accepts(own)}
     costs = _costs(tracks, observations, parameters)
     for row, column in np.argwhere(costs <= parameters.max_cost).tolist():
         if not tracks[row].accepts(observations[column]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from posedemo.geometry import Array, Box, Transform
 from posedemo.networks.base import FINDER_SCALE, FOLLOWER_SCALE
-from posedemo.networks.keypoints import MIN_JOINT_SCORE, bounding_box, extent_px, oks
+from posedemo.networks.keypoints import bounding_box, extent_px, oks
 from posedemo.people.motion import sample
 from posedemo.people.parameters import Parameters
 from posedemo.pose import KEYPOINTS, Pose
@@ -127,7 +127,6 @@ class Observation:
     crowded: bool = False  # another observation overlaps this one
 
     def __post_init__(self) -> None:
-        self._rows: list[list[float]] = self.pose.keypoints.tolist()  # For a few joints, lists are quicker than NumPy.
         self.points = joint_points(self.pose)
         self.size_px = extent_px(self.pose)
         # Scores are squared, so that a guessed joint counts for little.
@@ -146,16 +145,13 @@ class Observation:
     @cached_property
     def core_box(self) -> Box:
         """Returns the box without the arms, which reach far and hide little of whoever is behind them."""
-        trunk_and_legs = Box.from_points([self._rows[joint] for joint in _WITHOUT_ARMS])
+        trunk_and_legs = Box.from_points(self.pose.keypoints[_WITHOUT_ARMS].tolist())
         return trunk_and_legs.expanded(0.08 * self.box.extent_px).intersection(self.box)
 
     @property
     def has_appearance(self) -> bool:
         """Says whether the colours have been read. A replay has no pixels to read them from."""
         return self.appearance is not _NO_APPEARANCE
-
-    def seen_points(self, joints: Sequence[int]) -> list[complex]:
-        return [complex(x, y) for x, y, score in map(self._rows.__getitem__, joints) if score >= MIN_JOINT_SCORE]
 
     def read_appearance(self, image: Array, reduction: int = 1) -> None:
         """Sets `appearance` from the frame's pixels under the body."""

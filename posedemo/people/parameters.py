@@ -28,35 +28,35 @@ class Parameters:
     # A track's confidence rises while its support is above a level, and falls while it is below.
     confirm_support: float = 0.76  # searched; the level for a tentative track
     keep_support: float = 0.47  # searched; the level for a confirmed one
-    recover_support: float = 0.57  # searched; what it takes to continue a track whose confidence has run out
-    sure_margin: float = 0.15  # searched; this much above the level confirms a newcomer at first sight
+    recover_support: float = 0.56  # searched; what it takes to continue a track whose confidence has run out
+    sure_margin: float = 0.18  # searched; this much above the level confirms a newcomer at first sight
     confidence_s: float = 0.15  # searched; in this time, that margin takes the confidence from 0 to 1
 
     # The cost of giving an observation to a track is their distance in spreads, plus the terms below.
-    spread: float = 0.21  # searched; in sizes, for a track that was seen well in the last frame
-    spread_per_s: float = 0.49  # searched; in sizes, for each second since then
-    unsure_spread: float = 0.77  # searched; the share by which it grows for the poorest poses
-    box_share: float = 0.4  # searched; how much of the distance is between boxes, and not between joints
+    spread: float = 0.17  # searched; in sizes, for a track that was seen well in the last frame
+    spread_per_s: float = 0.35  # searched; in sizes, for each second since then
+    unsure_spread: float = 0.8  # searched; the share by which it grows for the poorest poses
+    box_share: float = 0.53  # searched; how much of the distance is between boxes, and not between joints
     colour_spread: float = 0.15  # searched; the difference of colour that costs 1, where a whole channel is 1
-    colour_power: float = 1.5  # searched; small differences are noise, and large ones are somebody else
+    colour_power: float = 1.26  # searched; small differences are noise, and large ones are somebody else
     other_clothes: float = 0.19  # a difference of colour; the shoppers of store-aisle-detection are 0.2 to 0.23 apart
     unseen_cost: float = 0.46  # searched; for a track that is lost
     youth_cost: float = 0.57  # searched; for a track that has just begun
-    poor_pose_cost: float = 0.3  # searched; for the poorest observation
-    crowded_cost: float = 0.27  # searched; for an observation that may be a blend of two people
-    own_crop_bonus: float = 0.28  # searched; for the observation that came from the track's own crop
+    poor_pose_cost: float = 0.42  # searched; for the poorest observation
+    crowded_cost: float = 0.33  # searched; for an observation that may be a blend of two people
+    own_crop_bonus: float = 0.33  # searched; for the observation that came from the track's own crop
     max_cost: float = 2.6  # searched; no dearer pair is made
     stayed_distance: float = 0.15  # searched; in sizes; so near, a track keeps its own crop's pose in any colours
 
     # These are the time constants of a track's running means.
-    velocity_memory_s: float = 0.5  # searched
-    appearance_memory_s: float = 1.0  # searched
-    size_memory_s: float = 0.3  # searched
-    coast_s: float = 1.5  # searched; a lost track slows down over this time
+    velocity_memory_s: float = 0.62  # searched
+    appearance_memory_s: float = 0.57  # searched
+    size_memory_s: float = 0.29  # searched
+    coast_s: float = 0.94  # searched; a lost track slows down over this time
 
     # These say when two people overlap, as shares of a box.
-    crowded_share: float = 0.22  # searched; beyond this, flow and colours may be the other person's
-    crowded_trust: float = 0.11  # searched; how much such an observation says about the velocity
+    crowded_share: float = 0.2  # searched; beyond this, flow and colours may be the other person's
+    crowded_trust: float = 0.26  # searched; how much such an observation says about the velocity
     hidden_share: float = 0.5  # searched; someone who vanishes so far behind another is hidden
     duplicate_distance: float = 0.12  # searched; in sizes, between the shoulders and between the hips of one body
     shared_joint_distance: float = 0.05  # in sizes; the follower's own error on pose_1.mp4 is a third of this
@@ -66,7 +66,6 @@ class Parameters:
     background_memory_s: float = 4.2  # searched
     full_motion: float = 0.09  # searched; the share of a box that moves when the pixels vouch for it in full
     motion_pull_s: float = 0.1  # searched; the time in which a poorly seen track moves onto what moves
-    flow_gate: float = 0.05  # searched; in sizes; flow that is further from the course has caught on something else
     least_flow_joints: int = 3  # of the head and trunk; fewer give no median
     least_camera_corners: int = 5  # one more than twice the two that fix a similarity
     least_travel: float = 0.015  # in sizes; a figure whose joints have gone this far is no scenery
@@ -74,8 +73,8 @@ class Parameters:
     # The scheduler. A newcomer has to be found within 0.5 s, which is `search_s` plus `detections_within_s`.
     hurried_search_s: float = 0.11  # between the finder's runs, while someone arrives or is lost
     search_s: float = 0.34  # while someone is hard to see, or something unknown moves
-    calm_search_s: float = 1.0  # while nothing moves but those who are followed well
-    empty_search_s: float = 4.0  # while nobody is there, and nothing moves
+    calm_search_s: float = 1.0  # at first, while nothing moves but those who are followed well
+    longest_search_s: float = 4.0  # once nothing has changed for a while
     detections_within_s: float = 0.14  # on a file, the finder's answer is waited for after this time
     doubtful_crops: int = 3  # for each run of the finder, spent on its faint detections
     blob_crops: int = 2  # for each run of the finder, spent on foreground that it did not detect

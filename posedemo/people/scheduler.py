@@ -27,6 +27,8 @@ _FRESH_S = 0.25  # Of an older detection, only the rough place still holds.
 _WIDENING_PER_S = 0.6  # in sizes of the body, on each side
 _MAX_WIDENING = 0.6
 _UPRIGHT = 0.8  # A blob that is less tall than this share of its width is no walker.
+_SAME_BLOB = 0.5  # Two blobs whose boxes have this IoU are the same thing.
+_SETTLED_SHARE = 0.5  # With this share, the time between two searches doubles each time.
 _ON_TRUNK = np.array([(x, y) for x in (0.35, 0.5, 0.65) for y in (0.2, 0.35, 0.5)])  # as shares of a box
 
 
@@ -40,35 +42,47 @@ class Scheduler:
         self._names = names
         self._searched_s = -math.inf
         self._checked_s = -math.inf
-        self._view_changed = False  # The whole view has changed since the finder last ran.
+        self._changed_s = -math.inf  # This is when something new last showed in the picture.
+        self._searched_blobs: list[Box] = []  # This foreground was nobody's when the finder last ran.
 
     def start_search_if_due(self, options: InferenceOptions) -> bool:
         """Says whether the finder is due on the current frame. If so, the caller has to start it."""
         tracker, parameters = self._tracker, self._parameters
         now_s = tracker.frame.time_s
-        self._view_changed |= bool(tracker.background and tracker.background.is_new)
+        if tracker.background and tracker.background.is_new:
+            self._changed_s = now_s
         # With a clock that stands still, no search would ever be due.
-        if tracker.step_s and not tracker.broken:
-            if now_s - self._checked_s < parameters.hurried_search_s:
-                return False
-            self._checked_s = now_s
-            if now_s - self._searched_s < self._search_interval_s(options):
-                return False
-        self._searched_s = self._checked_s = now_s
-        self._view_changed = False
+        is_due = tracker.broken or not tracker.step_s
+        if not is_due and now_s - self._checked_s < parameters.hurried_search_s:
+            return False
+        self._checked_s = now_s
+        seen = [track.box for track in tracker.tracks if track.seen]
+        blobs = tracker.background.blobs(seen) if tracker.background else []
+        # A shadow, or the place where someone stood at first, is new only once.
+        has_new_blob = any(all(blob.iou(old) < _SAME_BLOB for old in self._searched_blobs) for blob in blobs)
+        if has_new_blob or tracker.broken:
+            self._changed_s = now_s
+        if not is_due and now_s - self._searched_s < self._search_interval_s(bool(blobs), options):
+            return False
+        self._searched_s = now_s
+        self._searched_blobs = blobs
         return True
 
-    def _search_interval_s(self, options: InferenceOptions) -> float:
-        parameters, background = self._parameters, self._tracker.background
+    def _search_interval_s(self, has_blobs: bool, options: InferenceOptions) -> float:
+        """Returns how long the finder may rest. A blob is foreground that is none of the known people."""
+        parameters = self._parameters
         tracks = [track for track in self._tracker.tracks if options.in_scope(track.pose) and not track.walked_out]
         if any(_needs_finder(track) for track in tracks):
             return parameters.hurried_search_s
-        if self._view_changed or (background and background.blobs([t.box for t in self._tracker.tracks if t.seen])):
-            return parameters.search_s if tracks else parameters.hurried_search_s
-        sure = FOLLOWER_SCALE.confident
-        if any(track.hidden or track.last.crowded or track.last.confidence < sure for track in tracks):
+        if any(track.hidden or (_is_hard_to_see(track) and not track.stays) for track in tracks):
             return parameters.search_s
-        return parameters.calm_search_s if tracks else parameters.empty_search_s
+        if has_blobs or self._changed_s > self._searched_s:
+            least_s = parameters.search_s if tracks else parameters.hurried_search_s
+        else:
+            least_s = parameters.search_s if any(map(_is_hard_to_see, tracks)) else parameters.calm_search_s
+        # The longer nothing has changed, the less likely it is that the finder has overlooked somebody.
+        settled_s = self._tracker.frame.time_s - max([self._changed_s, *(track.seen_since_s for track in tracks)])
+        return min(max(settled_s * _SETTLED_SHARE, least_s), parameters.longest_search_s)
 
     def follow_tracks(self, follow: Follow, budget: int, options: InferenceOptions) -> list[Observation]:
         """Observes each track: by the follower, for `budget` crops at most, or else where the flow has carried it."""
@@ -85,7 +99,7 @@ class Scheduler:
             if not track.seen or track.time_s - track.estimated_s >= _MAX_CARRIED_S:
                 continue
             if track not in chosen:
-                observations.append(Observation(track.pose, track.last.confidence, None, (track.key,), estimated=False))
+                observations.append(track.carried())
             elif track in unsure and _finder_vouches_for(track):
                 # The follower may fail on someone whom the finder sees well. Any useful answer of its beats this one.
                 observations.append(
@@ -113,7 +127,7 @@ class Scheduler:
         """A crop around a poor pose would shrink to a part of the person, so the track's box aims that one."""
         others = [other.pose for other in self._tracker.tracks if other is not track and other.seen]
         if track.seen and track.well_seen:
-            return Roi(track.pose, others, track.last.hint, is_stale=True)
+            return Roi(track.pose, others, track.last.hint, is_stale=True, stays=track.stays)
         return Roi(track.box, others)
 
     def add_detections(
@@ -215,6 +229,10 @@ def _needs_finder(track: Track) -> bool:
     """Says whether someone is arriving, is lost in the open, or moves while the follower can hardly see them."""
     is_faint = not track.well_seen and track.has_moved
     return not track.confirmed or (not track.hidden and (is_faint or not track.seen))
+
+
+def _is_hard_to_see(track: Track) -> bool:
+    return track.last.crowded or track.last.confidence < FOLLOWER_SCALE.confident
 
 
 def _urgency(track: Track) -> tuple[bool, bool, float]:

@@ -27,7 +27,6 @@ _BOX_PULL = 0.3  # What moves is seldom the whole body, so it changes the box's 
 _AT_EDGE = 0.25  # in sizes of the body
 _SHOULDER_DEPTH = 0.2  # The shoulders are this share of a box below its top.
 _WALKING_PER_S = 0.12  # in sizes of the body
-_KNOWN_COURSE = 4  # After this many observations, the velocity is good enough to check the optical flow against.
 _NO_FLOW = np.zeros(JOINTS, bool)
 
 
@@ -94,6 +93,15 @@ class Track:
     def is_clearly_seen(self) -> bool:
         """Says whether the follower is sure of a person who is known, so that the pixels need not vouch for them."""
         return self.state is TrackState.CONFIRMED and self.last.confidence >= FOLLOWER_SCALE.confident
+
+    @property
+    def stays(self) -> bool:
+        """Says whether they sit or stand in one place."""
+        return abs(self.velocity) < self._walking_px_per_s
+
+    @property
+    def _walking_px_per_s(self) -> float:
+        return _WALKING_PER_S * self.size_px
 
     @property
     def has_left(self) -> bool:
@@ -193,15 +201,17 @@ class Track:
         if self.movement_detector:
             self.movement_detector.add_flow(flowed - joints, reliable, camera_shift, self._step_s)
         body = move_body(joints, flowed, reliable, self.size_px, self._parameters.least_flow_joints)
-        gate_px = self._parameters.flow_gate * self.size_px if self._observations >= _KNOWN_COURSE else math.inf
-        # Flow follows whoever is in front, and sticks to a pole that someone passes behind.
-        if body and not self.last.crowded and abs(body[0] - shift) < gate_px:
+        if body and self._trusts_flow(abs(body[0] - shift)):
             shift, self.flowing = body
             self.travel_px += float(abs(flowed - joints)[self.flowing].max(initial=0))
         points = self.points + shift
         points[:JOINTS][self.flowing] = flowed[self.flowing]
         self._place(points, self.box.moved(shift))
         self.leaving = self._is_leaving(frame.size)
+
+    def _trusts_flow(self, off_course_px: float) -> bool:
+        """Among others, flow follows whoever is in front. That does no harm where both stay in place."""
+        return not self.last.crowded or (self.stays and off_course_px < self._walking_px_per_s * self._step_s)
 
     def follow_motion(self, share: float, moving: Box) -> None:
         """Takes what moves around them as support and, while the follower sees them poorly, as their place."""
@@ -218,6 +228,12 @@ class Track:
         self.points = points
         self.box = box
         self.pose = with_points(self.last.pose, points)
+
+    def carried(self) -> Observation:
+        """Returns the last observation, moved to where they are expected now. It stands in for the follower."""
+        return replace(
+            self.last, pose=self.pose, finder_confidence=None, track_keys=(self.key,), hint=None, estimated=False
+        )
 
     def update(self, observation: Observation, smooth: float) -> None:
         """Continues the track with this frame's observation. `smooth` is from 0, which changes no joint, to 1."""
@@ -291,7 +307,7 @@ class Track:
             usual_y = self.box.top + _SHOULDER_DEPTH * (self.box.bottom - self.box.top)
             shoulders = complex(shoulders.real, min(shoulders.imag, usual_y))
         near_px = _AT_EDGE * self.size_px
-        least_speed = _WALKING_PER_S * self.size_px
+        least_speed = self._walking_px_per_s
         return (
             (shoulders.real < near_px and self.velocity.real < -least_speed)
             or (shoulders.real > size.width - near_px and self.velocity.real > least_speed)

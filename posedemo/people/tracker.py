@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posedemo.frame import Frame
-from posedemo.geometry import Array, Size
+from posedemo.geometry import Array, Box, Size
 from posedemo.networks.base import FOLLOWER_SCALE
 from posedemo.people.association import associate
 from posedemo.people.background import BackgroundModel
@@ -80,7 +80,8 @@ class Tracker:
 
     def _measure_flow(self, before: GreyImage, after: GreyImage) -> dict[Track, tuple[Array, Array]]:
         """Measures the camera's motion, and returns the flow of the joints of those seen in the last frame."""
-        tracks = [track for track in self.tracks if track.seen and (not track.has_moved or not track.last.crowded)]
+        seen = (track for track in self.tracks if track.seen)
+        tracks = [track for track in seen if track.stays or not track.has_moved or not track.last.crowded]
         corners = self._camera.corners
         joints = [track.points[:JOINTS] for track in tracks]
         guesses = [track.points[:JOINTS] + track.velocity * self.step_s for track in tracks]
@@ -161,7 +162,9 @@ class Tracker:
         continuing = [track for track in self.tracks if not track.walked_out]
         matches = associate(continuing, observations, self.parameters)
 
-        candidates = [each for each in observations if each not in matches.values()]
+        missed = [track.core_box for track in continuing if track.confirmed and track not in matches]
+        unmatched = (each for each in observations if each not in matches.values())
+        candidates = [each for each in unmatched if not self._may_be_blend(each, missed)]
         for each in candidates:
             each.foreground = max(each.foreground, self._motion_of(each))
         newcomers = [Track(next(self._keys), each, self.frame.time_s, self.parameters) for each in candidates]
@@ -177,6 +180,10 @@ class Tracker:
             if self._has_room_for(observation, options):
                 self.tracks.append(Track(next(self._keys), observation, self.frame.time_s, self.parameters))
         self._detect_movement()
+
+    def _may_be_blend(self, observation: Observation, people: Sequence[Box]) -> bool:
+        """Says whether an observation lies on two of these people. A network sees two who overlap as one."""
+        return sum(share_within(observation.core_box, box) > self.parameters.crowded_share for box in people) > 1
 
     def _has_room_for(self, newcomer: Observation, options: InferenceOptions) -> bool:
         """Scenery and people out of scope have a limit of their own, so that they never keep a visitor out."""
@@ -197,20 +204,17 @@ class Tracker:
         people = [each for each in observations if each.confidence >= FOLLOWER_SCALE.minimum]
         known = [track for track in self.tracks if track.confirmed and not track.walked_out]
         boxes = [track.core_box for track in known]
-        most = self.parameters.crowded_share
+        visible = [box for box, track in zip(boxes, known, strict=True) if not track.hidden]
         for observation in observations:
-            if self.background and self.frame.image is not None:
+            if self.background and self.frame.image is not None and not observation.has_appearance:
                 observation.foreground = self.background.foreground_share(observation.probes)
                 is_unsure = observation.confidence < FOLLOWER_SCALE.confident and not observation.trusted
                 observation.in_background = is_unsure and self.background.is_background(observation.probes)
                 observation.read_appearance(self.frame.image, self.frame.reduction)
-            shares = [share_within(observation.core_box, box) for box in boxes]
-            on_visible = (share for share, track in zip(shares, known, strict=True) if not track.hidden)
-            observation.covered = max(on_visible, default=0.0)
-            # A network sees two people who overlap as one, somewhere between them.
-            may_be_blend = sum(share > most for share in shares) > 1
+            observation.covered = max((share_within(observation.core_box, box) for box in visible), default=0.0)
             others = (other.core_box for other in people if other is not observation)
-            observation.crowded = may_be_blend or any(share_within(observation.core_box, box) > most for box in others)
+            overlaps = any(share_within(observation.core_box, box) > self.parameters.crowded_share for box in others)
+            observation.crowded = overlaps or self._may_be_blend(observation, boxes)
 
     def _note_hidden(self) -> None:
         in_front = [track for track in self.tracks if track.seen and track.confirmed]

@@ -1,7 +1,9 @@
 """Gestures of real people, through the default networks. scripts/check-gestures plays every clip whole."""
 
+import itertools
 import json
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -47,21 +49,23 @@ def test_real_gestures_fire_once_and_no_others_do(clip, rate, spans_s, right):
 
 
 @pytest.mark.parametrize(
-    ("clip", "rate", "end_s", "gesture", "least"),
+    ("clip", "rates", "mirrorings", "end_s", "least"),
     [
-        ("three-gymnasts", 10, 36.2, "arms-out", 8),
-        ("group-dance", 15, 2, "right-hand-up", 2),
-        ("group-dance", 8, 2, "right-hand-up", 2),
-        ("class-seated", 8, math.inf, "both-hands-up", 4),
+        ("three-gymnasts", [10], [False], 36.2, {"arms-out": 9}),
+        ("group-dance", [15, 8], [False, True], 2, {"right-hand-up": 7}),
+        ("class-seated", [8], [False], math.inf, {"both-hands-up": 4, "arms-out": 1}),
     ],
 )
-def test_thin_or_overlapping_arms_make_most_of_their_gestures_and_no_false_one(clip, rate, end_s, gesture, least):
+def test_thin_or_overlapping_arms_make_most_of_their_gestures_and_no_false_one(clip, rates, mirrorings, end_s, least):
     """The follower barely sees some of these arms, so the rounding of another processor changes which ones count."""
     model("movenet")
-    frames = pictures(published(f"clips/{clip}.mp4"), rate, ((0, end_s),))
-    caught, false = judged(clip, gestures_in(updates_of(inferred(frames, model=model("posenet")))))
-    assert false == []
-    assert caught[gesture] >= least
+    total = Counter()
+    for rate, mirrored in itertools.product(rates, mirrorings):
+        frames = pictures(published(f"clips/{clip}.mp4"), rate, ((0, end_s),), mirrored)
+        caught, false = judged(clip, gestures_in(updates_of(inferred(frames, model=model("posenet")))), mirrored)
+        assert false == []
+        total += caught
+    assert total >= Counter(least)
 
 
 def test_a_jumper_does_not_outrun_the_tight_crops_of_tinypose_on_a_slow_board():

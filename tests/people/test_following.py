@@ -159,6 +159,20 @@ def test_a_newcomer_beside_someone_is_found_in_half_a_second_and_else_the_finder
     assert [len(result.poses) for result in (results[30], results[45])] == [1, 2]
 
 
+def test_the_finder_rests_ever_longer_beside_a_shadow_that_it_has_searched_and_still_finds_a_newcomer():
+    person = clip("pose_1", slice(1))[0][0][60:480, 168:408]
+    wall = person * 0 + 128
+    shadow = cv2.rectangle(wall.copy(), (40, 300), (200, 380), (20, 20, 20), -1)
+    alone, shaded, two = (np.hstack([person, *rest]) for rest in ((wall, wall), (shadow, wall), (shadow, person)))
+    frames = filmed([alone] * 5 + [shaded] * 75 + [two] * 6)
+    with lane_of() as lane:
+        results = [lane.run(Frame.from_image(*frame)) for frame in frames]
+    searched_s = [result.frame.time_s for result in results[:80] if result.find_ms]
+    assert len(searched_s) <= 8
+    assert searched_s[-1] - searched_s[-2] > 1.5
+    assert [len(result.poses) for result in (results[79], results[85])] == [1, 2]
+
+
 def test_a_clock_that_stands_still_does_not_stop_the_finder(estimator):
     people = watched(estimator(), [(sample.render(0, dancers=1) * 0, 0.0), (sample.render(0), 0.0)])
     assert [len(poses) for poses in people] == [0, 2]

@@ -79,11 +79,11 @@ def test_someone_who_hops_or_lands_has_one_skeleton_and_one_id(name, frames, peo
 
 
 def test_someone_hidden_for_three_seconds_comes_back_as_one_visit():
-    emerging = images("class-emerging", 0, 19, 3)
+    emerging = images("class-emerging", 0, 28, 3)
     hidden = [emerging[0], emerging[1]] * 13
     updates = analysed(filmed(emerging + emerging[::-1] + hidden + images("class-emerging", 0, 43, 3), 25 / 3))
-    assert [len(seen) for seen in ids(updates)[18:40]] == [5] * 22
-    assert ids(updates)[8] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
+    assert [len(seen) for seen in ids(updates)[24:46]] == [5] * 22
+    assert ids(updates)[11] == ids(updates)[-1] == [1, 2, 3, 4, 5, 6]
     assert (count(updates, "enter"), count(updates, "leave")) == (6, 0)
 
 

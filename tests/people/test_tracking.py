@@ -239,6 +239,18 @@ def test_a_forearm_from_a_neighbours_shoulder_is_borrowed_unless_their_arm_is_se
     assert np.flatnonzero(second.keypoints[:, 2] == 0).tolist() == lost
 
 
+def test_a_raised_arm_goes_back_to_the_neighbour_whose_shoulder_it_points_from(tracker):
+    owner, borrower = person(), person(150)
+    shoulder = owner.keypoints[5, :2]
+    reach = np.array([0.5, -0.85]) * (owner["left_hip"][1] - shoulder[1])
+    owner.keypoints[[7, 9], 2] = 0.2
+    borrower.keypoints[[8, 10], :2] = shoulder + 0.4 * reach, shoulder + reach
+    tracker.update(at(0), [borrower, owner])
+    first, second = sorted(tracker.update(at(0.1), [borrower, owner]), key=lambda pose: pose["nose"][0])
+    assert first["left_wrist"] == pytest.approx(borrower["right_wrist"])
+    assert np.flatnonzero(second.keypoints[:, 2] == 0).tolist() == [8, 10]
+
+
 def test_a_guessed_wrist_does_not_cost_its_owner_a_clear_elbow(tracker):
     owner, borrower = person(), person(150)
     owner.keypoints[[7, 9], 2] = 0.6, 0.05
