@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from posedemo.analysis.analysers import AnalyserChain
+from posedemo.analysis.gestures.body import Arm, ArmPoint, UpperBody
+from posedemo.analysis.gestures.parameters import WaveParameters
+from posedemo.analysis.gestures.wave import WaveDetector
 from posedemo.config import Config
 from posedemo.config.analysis import GESTURES
 from posedemo.frame import Frame
@@ -374,3 +377,15 @@ def test_a_squat_that_hides_the_knees_at_its_deepest_is_one():
         return [without(pose, "knee") if 0.9 < time_s < 2 else pose]
 
     assert fired(acted(15, Act("squat", 0), change=change)) == ["squat"]
+
+
+@pytest.mark.parametrize(("elbow_swing", "waves"), [(0.0, True), (0.2, False)])
+def test_a_hand_that_shakes_in_place_waves_only_while_its_elbow_rests(elbow_swing, waves):
+    detector = WaveDetector(WaveParameters())
+    hanging = Arm(ArmPoint(0.1, -0.55, 0.8), ArmPoint(0.1, -1, 0.8), across=0.45)
+    for time_s in np.arange(0, 2, 1 / 30):
+        beat = math.sin(math.tau * 2 * time_s)
+        elbow = ArmPoint(0.3, -0.45 + elbow_swing * beat, 0.8)
+        raised = Arm(elbow, ArmPoint(0.15, -0.1, 0.8), across=-0.5, hand_shift=0.03 * beat, head_gap=0.6)
+        detector.signal(UpperBody(time_s, hanging, raised, shoulder_width=0.7, upright=1))
+    assert detector.right.waved == waves

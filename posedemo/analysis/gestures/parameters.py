@@ -40,6 +40,7 @@ class WaveParameters:
     hand_credit: float = 0.75  # So it takes four swings.
     most_wrist_drift: float = 0.38  # to the side
     most_wrist_rise: float = 0.24  # up or down
+    most_elbow_drift: float = 0.17  # An elbow that pumps shakes a hand that lies on the chest.
 
 
 @dataclass(frozen=True)

@@ -26,13 +26,14 @@ _MOVING_S = 0.15  # A wrist that has advanced within this time is still on its w
 
 
 class _HandSwings:
-    """Counts the quick swings that a hand makes beside the head, while its wrist stays about in place."""
+    """Counts the quick swings that a hand makes beside the head, while its arm stays about in place."""
 
     def __init__(self, parameters: WaveParameters) -> None:
         self._parameters = parameters
         self._counter: SwingCounter | None = None
         self._x = 0.0  # This is the sum of the hand's shifts.
         self._first_wrist = 0j
+        self._first_elbow = 0j
         self._beside_head_s = -math.inf
 
     def count(self, arm: Arm, wrist: complex, time_s: float) -> int:
@@ -45,9 +46,12 @@ class _HandSwings:
         stays_at_head = time_s - self._beside_head_s > parameters.longest_hand_swing_s
         drift = wrist - self._first_wrist
         has_drifted = abs(drift.real) > parameters.most_wrist_drift or abs(drift.imag) > parameters.most_wrist_rise
-        if not self._counter or stays_at_head or has_drifted:
+        elbow = complex(arm.elbow.x, arm.elbow.y)
+        elbow_has_moved = abs(elbow - self._first_elbow) > parameters.most_elbow_drift
+        if not self._counter or stays_at_head or has_drifted or elbow_has_moved:
             self._counter = SwingCounter(parameters.least_hand_swing, self._x, time_s)
             self._first_wrist = wrist
+            self._first_elbow = elbow
         self._x += arm.hand_shift
         self._counter.add(self._x, time_s)
         swings = self._counter.swings
