@@ -50,9 +50,9 @@ class Parameters:
 
     # These are the time constants of a track's running means.
     velocity_memory_s: float = 0.62  # searched
-    appearance_memory_s: float = 0.57  # searched
+    appearance_memory_s: float = 1.0  # searched
     size_memory_s: float = 0.29  # searched
-    coast_s: float = 0.94  # searched; a lost track slows down over this time
+    coast_s: float = 1.5  # searched; a lost track slows down over this time
 
     # These say when two people overlap, as shares of a box.
     crowded_share: float = 0.2  # searched; beyond this, flow and colours may be the other person's
