@@ -128,8 +128,9 @@ class Presenter:
         display = self._display
         if display:
             display.fit(frame.size, self._inbox.state.config.look.rotate_deg, self._is_split)
-        # With a window, a frame counts as dropped if it was never shown. Without, if it was never inferred.
-        is_dropped = self._has_unshown_frame if display and display.visible else skipped
+        # In a window, a live frame counts as dropped if it was never shown. Any other does if it was never inferred.
+        is_live_in_window = display and display.visible and self._inbox.state.source.live
+        is_dropped = self._has_unshown_frame if is_live_in_window else skipped
         if is_dropped:
             self._dropped += 1
         self._has_unshown_frame = True
@@ -147,6 +148,8 @@ class Presenter:
             render_state = self._composer.compose(state)
             if not (self._is_watched and self._draw(render_state)):
                 self._display.advance(self._with_privacy(render_state))
+            elif self._display.visible:
+                self._history.shown.tick(self._now_s(), self._now_s() - update.frame.captured_s)
         self._publish()
 
     def show_live(self, yielding: bool) -> None:

@@ -1,5 +1,6 @@
 """A video whose results are asked for is processed once and whole, and its film keeps the sound in step."""
 
+import re
 import subprocess
 from dataclasses import replace
 
@@ -81,8 +82,10 @@ def test_what_is_asked_of_a_file_decides_whether_it_loops_and_has_the_bar(argume
 
 def test_a_window_gives_every_frame_once_to_the_poses_and_the_film(tmp_path, nobody):
     video = filmed(tmp_path / "in.mp4")
+    options = ["--wayland", "--poses=p.jsonl", "--record=out.mp4"]
     with weston(shell="desktop") as display:
-        posedemo(video, *nobody, "--wayland", "--poses=p.jsonl", "--record=out.mp4", cwd=tmp_path, env=display.env)
+        done = posedemo(video, *nobody, *options, cwd=tmp_path, env=display.env)
+    assert re.search(rf"{FRAMES} shown, [\d.]+ a second; 0 dropped", done.stderr)
     times_s = pytest.approx(np.arange(FRAMES) / 20, abs=0.001)
     assert [line["time"] for line in parse((tmp_path / "p.jsonl").read_text())] == times_s
     film = pictures(tmp_path / "out.mp4")
