@@ -81,7 +81,7 @@ class _SoundTrack:
         self._rate_hz = _SOUND_HZ if sound else _SILENCE_HZ
         self._stream = container.add_stream("aac", rate=self._rate_hz, layout="stereo")
         if sound:
-            self._stream.bit_rate = _SOUND_BITS_PER_S
+            self._stream.codec_context.bit_rate = _SOUND_BITS_PER_S
         self._blocks = sound(self._rate_hz) if sound else None
         self._waiting = np.zeros((2, 0), np.float32)
         # The encoder starts with a frame of its own, and a fragmented file cannot tell players to skip it. So the
