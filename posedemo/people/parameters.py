@@ -1,8 +1,8 @@
 """The tuned numbers of tracking.
 
 Those marked "searched" were varied in searches like that of `scripts/tune-tracking`. They ran on MOT15's TUD-Campus,
-ETH-Sunnyday and PETS09-S2L1 with both pairs of networks, and on the clips whose number of people is known. The others
-are set by the reason beside them.
+ETH-Sunnyday and PETS09-S2L1 with both pairs of networks, on mirrored and re-encoded copies of them, and on the clips
+whose number of people is known. The others are set by the reason beside them.
 
 A size is the longer side of the box around a person's joints. Confidences of networks are on the scales of
 `networks/base.py`, from 0 to 1.
