@@ -27,7 +27,8 @@ from posedemo.system.clock import Stopwatch
 from posedemo.windows.base import Window, shrink_to_fit
 
 _SMALLEST = Size(640, 480)  # A tiny source still has to leave room for the HUD.
-_LARGEST = Size(1920, 1920)
+_LARGEST = Size(1920, 1920)  # A larger picture would cost a board its frame rate.
+_LARGEST_FILM = Size(4096, 4096)  # A processed file has no rate to keep, but few players decode a larger film.
 _SPLIT_SIZE = Size(1280, 720)
 _HIDDEN_AFTER_S = 0.1
 
@@ -86,12 +87,13 @@ class Display:
             self._ready_s = time.monotonic()
         return [*keys, "close"] if self.window.closed else keys
 
-    def fit(self, frame: Size, rotate_deg: int, is_split: bool = False) -> None:
+    def fit(self, frame: Size, rotate_deg: int, is_live: bool, is_split: bool) -> None:
         """Gives the window the shape of the first frame, or room for two, unless the user has chosen its size."""
         if not self._sized:
             self._sized = True
             zoom = max(1, min(_SMALLEST.width / frame.width, _SMALLEST.height / frame.height)) if self.visible else 1
-            size = shrink_to_fit(Size(round(frame.width * zoom), round(frame.height * zoom)), _LARGEST)
+            largest = _LARGEST if is_live or self.visible else _LARGEST_FILM
+            size = shrink_to_fit(Size(round(frame.width * zoom), round(frame.height * zoom)), largest)
             if is_split:
                 size = _SPLIT_SIZE
             self.window.resize(Size(size.height, size.width) if rotate_deg % 180 else size)

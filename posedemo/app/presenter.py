@@ -126,10 +126,11 @@ class Presenter:
     def next_frame(self, frame: Frame, skipped: bool) -> None:
         """Makes this the frame to show. `skipped` says that inference has dropped a frame."""
         display = self._display
+        state = self._inbox.state
         if display:
-            display.fit(frame.size, self._inbox.state.config.look.rotate_deg, self._is_split)
+            display.fit(frame.size, state.config.look.rotate_deg, state.source.live, self._is_split)
         # In a window, a live frame counts as dropped if it was never shown. Any other does if it was never inferred.
-        is_live_in_window = display and display.visible and self._inbox.state.source.live
+        is_live_in_window = display and display.visible and state.source.live
         is_dropped = self._has_unshown_frame if is_live_in_window else skipped
         if is_dropped:
             self._dropped += 1

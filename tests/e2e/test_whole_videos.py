@@ -95,6 +95,12 @@ def test_a_window_gives_every_frame_once_to_the_poses_and_the_film(tmp_path, nob
     assert tones_s(tmp_path / "out.mp4")[0] == pytest.approx([1], abs=0.005)
 
 
+def test_a_headless_film_has_the_size_of_a_4k_video(tmp_path, nobody):
+    video = filmed(tmp_path / "in.mp4", "-s", "3840x2160", "-frames:v", "2", "-preset", "ultrafast")
+    posedemo(video, *nobody, "--headless", "--record=out.mp4", cwd=tmp_path)
+    assert [picture.shape for picture in pictures(tmp_path / "out.mp4").values()] == [(2160, 3840)] * 2
+
+
 @pytest.mark.parametrize(
     ("name", "options", "sound"),
     [
