@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
 
 from posedemo.update import PHASES, FrameTiming
 
@@ -59,6 +60,37 @@ class Histogram:
         return math.nan
 
 
+@dataclass
+class NetworkRuns:
+    """This counts one network's runs, and adds up their time."""
+
+    count: int = 0
+    total_ms: float = 0.0
+
+    def add(self, count: int, total_ms: float) -> None:
+        self.count += count
+        self.total_ms += total_ms
+
+    @property
+    def mean_ms(self) -> float | None:
+        return self.total_ms / self.count if self.count else None
+
+
+@dataclass
+class NetworkTotals:
+    """This holds each network's own runs. They all rest on some frames, which a frame's times would hide."""
+
+    searches: NetworkRuns = field(default_factory=NetworkRuns)  # the finder's, beside a follower
+    crops: NetworkRuns = field(default_factory=NetworkRuns)
+    bodies: NetworkRuns = field(default_factory=NetworkRuns)
+
+    def add(self, timing: FrameTiming) -> None:
+        if timing.find_ms is not None:
+            self.searches.add(1, timing.find_ms)
+        self.crops.add(timing.crops, timing.crops_ms)
+        self.bodies.add(timing.bodies, timing.bodies_ms)
+
+
 class TimingHistory:
     """This keeps the recent frames' timings for the HUD, and the whole run's for the summary."""
 
@@ -66,10 +98,7 @@ class TimingHistory:
         self.recent: deque[FrameTiming] = deque(maxlen=GRAPH_FRAMES)
         self.stages = {stage: Histogram() for stage in (*PHASES, "total")}
         self.inference_ms: dict[str, float] = {}  # by delegate: a running mean of FrameTiming.network_ms
-        self.crops = 0
-        self.crops_ms = 0.0
-        self.searches = 0  # This counts the finder's runs beside a follower.
-        self.searches_ms = 0.0
+        self.networks: defaultdict[str, NetworkTotals] = defaultdict(NetworkTotals)  # by delegate
         self.with_people = 0  # This counts the frames that show somebody.
         self.inferred = RateMeter()
         self.shown = RateMeter()
@@ -79,11 +108,7 @@ class TimingHistory:
         self.inferred.tick(time.monotonic(), timing.pose_age_ms / 1000)
         for stage, value_ms in {**timing.stages_ms, "total": sum(timing.stages_ms.values())}.items():
             self.stages[stage].add(value_ms)
-        self.crops += timing.crops
-        self.crops_ms += timing.crops_ms
-        if timing.find_ms is not None:
-            self.searches += 1
-            self.searches_ms += timing.find_ms
+        self.networks[timing.delegate].add(timing)
         latest_ms = timing.network_ms
         if latest_ms is not None:
             mean_ms = self.inference_ms.get(timing.delegate, latest_ms)

@@ -120,13 +120,15 @@ class InferenceResult:
     inference_ms: float = 0.0
     decode_ms: float = 0.0
     find_ms: float | None = None  # This is the time of the finder's run, if this frame used its detections.
-    follow_ms: float | None = None  # This is the time of all the follower's crops.
+    follow_ms: float | None = None  # This is the time of the follower's crops and of tracking.
     followed: int = 0  # The follower saw this many people in this frame.
     tracks: Mapping[int, TrackSnapshot] = field(default_factory=dict)  # by id; empty until the tracker has reported
     broken: bool = False  # This frame does not follow from the last.
     last_crops: Mapping[int, Crop] = field(default_factory=dict)  # by id; empty but in the heatmap and input views
     crops: int = 0  # The follower ran on this many crops in this frame.
     crops_ms: float = 0.0  # This is their inference alone, without preparing and decoding.
+    bodies: int = 0  # The body network ran on this many people in this frame.
+    bodies_ms: float = 0.0  # This is their inference alone, too.
 
     @property
     def total_ms(self) -> float:
@@ -151,6 +153,8 @@ class FrameTiming:
     followed: int = 0
     crops: int = 0
     crops_ms: float = 0.0
+    bodies: int = 0
+    bodies_ms: float = 0.0
     watts: float | None = None
     gpu_percent: float | None = None
     sensors: str = ""  # This names the sensors of the power and of the GPU's load.

@@ -10,7 +10,7 @@ from posedemo.remote import TimingStatus
 from posedemo.system.board import temperature_c
 from posedemo.system.power import PowerMeter, Reading
 from posedemo.system.terminal import ProgressBar
-from posedemo.timing import TimingHistory
+from posedemo.timing import NetworkTotals, TimingHistory
 from posedemo.update import FrameTiming, Update
 
 _PERCENTILES = (50, 95, 99)
@@ -67,6 +67,8 @@ class FrameTimer:
             followed=result.followed,
             crops=result.crops,
             crops_ms=result.crops_ms,
+            bodies=result.bodies,
+            bodies_ms=result.bodies_ms,
         )
         self._history.add(timing)
         if update.people:
@@ -96,6 +98,19 @@ class FileProgress:
         self._bar.close()
 
 
+def _network_lines(delegate: str, totals: NetworkTotals) -> list[str]:
+    sentences = (
+        (totals.searches, "the finder searched {} times", "The stages count that only where a frame waited for it."),
+        (totals.crops, "the follower read {} crops", "It rests while people move slowly."),
+        (totals.bodies, "the body network read {} crops", "The stages include that."),
+    )
+    return [
+        f"With {delegate}, {deed.format(runs.count)}, in {runs.mean_ms:.1f} ms each. {remark}"
+        for runs, deed, remark in sentences
+        if runs.count
+    ]
+
+
 def print_summary(history: TimingHistory) -> None:
     inferred = history.inferred
     shown = history.shown
@@ -110,15 +125,6 @@ def print_summary(history: TimingHistory) -> None:
     lines.append(f"{'ms':<10}" + "".join(f"{f'p{percent}':>9}" for percent in _PERCENTILES))
     for stage, times in history.stages.items():
         lines.append(f"{stage:<10}" + "".join(f"{times.percentile(percent):9.1f}" for percent in _PERCENTILES))
-    if history.searches:
-        search_ms = history.searches_ms / history.searches
-        lines.append(
-            f"The finder searched {history.searches} times, in {search_ms:.1f} ms each. "
-            "The stages count that only where a frame waited for it."
-        )
-    if history.crops:
-        crop_ms = history.crops_ms / history.crops
-        lines.append(
-            f"The follower read {history.crops} crops, in {crop_ms:.1f} ms each. It rests while people move slowly."
-        )
+    for delegate, totals in history.networks.items():
+        lines += _network_lines(delegate, totals)
     log.info("\n%s", "\n".join(lines))

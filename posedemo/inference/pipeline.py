@@ -139,6 +139,8 @@ class Pipeline:
             prepare_ms=result.prepare_ms + spent.prepare_ms,
             inference_ms=result.inference_ms + spent.inference_ms,
             decode_ms=result.decode_ms + spent.decode_ms,
+            bodies=len(made),
+            bodies_ms=spent.inference_ms,
         )
 
     def wait_for_finder(self) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from posedemo.draw.palette import PHASE_COLOURS, Colour, Palette
 from posedemo.draw.state import RenderState
 from posedemo.draw.text.atlas import QuadBatch
-from posedemo.timing import GRAPH_FRAMES, RateMeter, TimingHistory
+from posedemo.timing import GRAPH_FRAMES, NetworkTotals, RateMeter, TimingHistory
 from posedemo.update import PHASES, FrameTiming
 
 MARGIN = 8
@@ -78,19 +78,31 @@ class _NetworkTimes(NamedTuple):
     crops_per_s: float
 
 
+def _of_current_delegate(history: TimingHistory) -> list[FrameTiming]:
+    """Returns the recent timings since the last switch of delegate, the newest first."""
+    newest_first = reversed(history.recent)
+    return list(itertools.takewhile(lambda timing: timing.delegate == history.recent[-1].delegate, newest_first))
+
+
+def _totals(timings: list[FrameTiming]) -> NetworkTotals:
+    totals = NetworkTotals()
+    for timing in timings:
+        totals.add(timing)
+    return totals
+
+
 def _network_times(history: TimingHistory) -> _NetworkTimes | None:
     """Returns the figures of the delegate in use, or None if there is no follower."""
     if not history.recent or history.recent[-1].follow_ms is None:
         return None
-    delegate = history.recent[-1].delegate
-    timings = list(itertools.takewhile(lambda timing: timing.delegate == delegate, reversed(history.recent)))
+    timings = _of_current_delegate(history)
     finds_ms = [timing.find_ms for timing in timings if timing.find_ms is not None][:_MEAN_FRAMES]
     latest = timings[:_CROP_FRAMES]
-    crops = sum(timing.crops for timing in latest)
+    crops = _totals(latest).crops
     return _NetworkTimes(
         find_ms=_mean(finds_ms) if finds_ms else None,
-        crop_ms=sum(timing.crops_ms for timing in latest) / crops if crops else None,
-        crops_per_s=crops / len(latest) * history.inferred.per_s(time.monotonic()),
+        crop_ms=crops.mean_ms,
+        crops_per_s=crops.count / len(latest) * history.inferred.per_s(time.monotonic()),
     )
 
 
@@ -107,8 +119,13 @@ def _follower_rows(history: TimingHistory, latest: list[FrameTiming], palette: P
         ("find", _ms(networks.find_ms), "ms", palette.ink),
         ("one crop", _ms(networks.crop_ms), "ms", palette.ink),
         ("crops", f"{networks.crops_per_s:.1f}", "/s", palette.ink),
-        ("followed", str(latest[0].followed), "", palette.ink),
+        ("followed", f"{_mean([timing.followed for timing in latest]):.1f}", "", palette.ink),
     ]
+
+
+def _body_rows(history: TimingHistory, _latest: list[FrameTiming], palette: Palette) -> list[_Row]:
+    body_ms = _totals(_of_current_delegate(history)[:_CROP_FRAMES]).bodies.mean_ms
+    return [] if body_ms is None else [("one body", _ms(body_ms), "ms", palette.ink)]
 
 
 def _power_rows(history: TimingHistory, latest: list[FrameTiming], palette: Palette) -> list[_Row]:
@@ -145,9 +162,10 @@ def _health_rows(latest: list[FrameTiming], palette: Palette) -> list[_Row]:
 def lay_out(batch: QuadBatch, state: RenderState, mode: str) -> HudLayout:
     """Adds the HUD to the batch. In a window that a larger HUD would cover, the brief one is used."""
     latest = list(itertools.islice(reversed(state.history.recent), _MEAN_FRAMES))
-    optional = [rows(state.history, latest, batch.palette) for rows in (_follower_rows, _power_rows)]
-    if mode == "full" and batch.width >= 2 * _WIDTH and batch.height >= 340 + sum(map(len, optional)) * _ROW:
-        return HudLayout(_lay_out_facts(batch, state), _lay_out_full(batch, state.history, latest, optional))
+    if mode == "full":
+        optional = [rows(state.history, latest, batch.palette) for rows in (_follower_rows, _body_rows, _power_rows)]
+        if batch.width >= 2 * _WIDTH and batch.height >= 340 + sum(map(len, optional)) * _ROW:
+            return HudLayout(_lay_out_facts(batch, state), _lay_out_full(batch, state.history, latest, optional))
     if mode == "bar" and batch.width >= 400 and batch.height >= 200:
         return _lay_out_bar(batch, state, latest)
     _lay_out_brief(batch, state, latest)

@@ -70,9 +70,9 @@ def resting_follower(crops):
 @pytest.mark.parametrize(
     ("mode", "crops", "expected"),
     [
-        ("full", 2, "find|52.0|ms|one crop|4.0|ms|crops|20.0|/s|followed|2"),
+        ("full", 2, "find|52.0|ms|one crop|4.0|ms|crops|20.0|/s|followed|0.7"),
         ("full", 2, "cpu|4.0|ms"),
-        ("full", 0, "one crop|-|ms|crops|0.0|/s|followed|0"),
+        ("full", 0, "one crop|-|ms|crops|0.0|/s|followed|0.0"),
         ("bar", 2, "30.0|tracked/s|4.0|ms a crop|20|crops/s|52.0|ms a search"),
         ("brief", 2, "30.0|tracked/s|4.0|ms a crop, cpu"),
         ("brief", 0, "52.0|ms a search, cpu"),
@@ -89,6 +89,14 @@ def test_another_delegates_crops_are_not_counted():
     render_state.history.add(replace(render_state.history.recent[-1], delegate="gles", crops_ms=2.0))
     hud.lay_out(sheet, render_state, "brief")
     assert "1.0|ms a crop, gles" in "|".join(sheet.written)
+
+
+def test_the_body_network_has_a_time_of_its_own():
+    sheet = ReadableSheet()
+    render_state = resting_follower(2)
+    render_state.history.add(replace(render_state.history.recent[-1], bodies=2, bodies_ms=18.0))
+    hud.lay_out(sheet, render_state, "full")
+    assert "one body|9.0|ms" in "|".join(sheet.written)
 
 
 def test_what_is_unknown_is_left_out():
