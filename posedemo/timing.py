@@ -78,7 +78,7 @@ class NetworkRuns:
 
 @dataclass
 class NetworkTotals:
-    """This holds each network's own runs. They all rest on some frames, which a frame's times would hide."""
+    """This adds up each network's runs apart, since a mean over frames would include those in which it rests."""
 
     searches: NetworkRuns = field(default_factory=NetworkRuns)  # the finder's, beside a follower
     crops: NetworkRuns = field(default_factory=NetworkRuns)

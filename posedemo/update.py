@@ -128,7 +128,7 @@ class InferenceResult:
     crops: int = 0  # The follower ran on this many crops in this frame.
     crops_ms: float = 0.0  # This is their inference alone, without preparing and decoding.
     bodies: int = 0  # The body network ran on this many people in this frame.
-    bodies_ms: float = 0.0  # This is their inference alone, too.
+    bodies_ms: float = 0.0  # This is the body network's inference, without preparing and decoding.
 
     @property
     def total_ms(self) -> float:

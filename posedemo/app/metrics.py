@@ -99,14 +99,15 @@ class FileProgress:
 
 
 def _network_lines(delegate: str, totals: NetworkTotals) -> list[str]:
+    """Returns a line of the summary for each network that has run with this delegate."""
     sentences = (
         (totals.searches, "the finder searched {} times", "The stages count that only where a frame waited for it."),
         (totals.crops, "the follower read {} crops", "It rests while people move slowly."),
         (totals.bodies, "the body network read {} crops", "The stages include that."),
     )
     return [
-        f"With {delegate}, {deed.format(runs.count)}, in {runs.mean_ms:.1f} ms each. {remark}"
-        for runs, deed, remark in sentences
+        f"With {delegate}, {activity.format(runs.count)}, in {runs.mean_ms:.1f} ms each. {remark}"
+        for runs, activity, remark in sentences
         if runs.count
     ]
 

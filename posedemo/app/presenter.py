@@ -129,7 +129,8 @@ class Presenter:
         state = self._inbox.state
         if display:
             display.fit(frame.size, state.config.look.rotate_deg, state.source.live, self._is_split)
-        # In a window, a live frame counts as dropped if it was never shown. Any other does if it was never inferred.
+        # In a window, a live frame counts as dropped if it was never shown. A file is read ahead of its drawing, so
+        # there, and with no window, a frame counts as dropped if it was never inferred.
         is_live_in_window = display and display.visible and state.source.live
         is_dropped = self._has_unshown_frame if is_live_in_window else skipped
         if is_dropped:

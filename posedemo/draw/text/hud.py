@@ -11,7 +11,7 @@ from typing import NamedTuple
 from posedemo.draw.palette import PHASE_COLOURS, Colour, Palette
 from posedemo.draw.state import RenderState
 from posedemo.draw.text.atlas import QuadBatch
-from posedemo.timing import GRAPH_FRAMES, NetworkTotals, RateMeter, TimingHistory
+from posedemo.timing import GRAPH_FRAMES, NetworkRuns, RateMeter, TimingHistory
 from posedemo.update import PHASES, FrameTiming
 
 MARGIN = 8
@@ -78,27 +78,20 @@ class _NetworkTimes(NamedTuple):
     crops_per_s: float
 
 
-def _of_current_delegate(history: TimingHistory) -> list[FrameTiming]:
+def _timings_since_switch(history: TimingHistory) -> list[FrameTiming]:
     """Returns the recent timings since the last switch of delegate, the newest first."""
     newest_first = reversed(history.recent)
     return list(itertools.takewhile(lambda timing: timing.delegate == history.recent[-1].delegate, newest_first))
-
-
-def _totals(timings: list[FrameTiming]) -> NetworkTotals:
-    totals = NetworkTotals()
-    for timing in timings:
-        totals.add(timing)
-    return totals
 
 
 def _network_times(history: TimingHistory) -> _NetworkTimes | None:
     """Returns the figures of the delegate in use, or None if there is no follower."""
     if not history.recent or history.recent[-1].follow_ms is None:
         return None
-    timings = _of_current_delegate(history)
+    timings = _timings_since_switch(history)
     finds_ms = [timing.find_ms for timing in timings if timing.find_ms is not None][:_MEAN_FRAMES]
     latest = timings[:_CROP_FRAMES]
-    crops = _totals(latest).crops
+    crops = NetworkRuns(sum(timing.crops for timing in latest), sum(timing.crops_ms for timing in latest))
     return _NetworkTimes(
         find_ms=_mean(finds_ms) if finds_ms else None,
         crop_ms=crops.mean_ms,
@@ -123,9 +116,11 @@ def _follower_rows(history: TimingHistory, latest: list[FrameTiming], palette: P
     ]
 
 
-def _body_rows(history: TimingHistory, _latest: list[FrameTiming], palette: Palette) -> list[_Row]:
-    body_ms = _totals(_of_current_delegate(history)[:_CROP_FRAMES]).bodies.mean_ms
-    return [] if body_ms is None else [("one body", _ms(body_ms), "ms", palette.ink)]
+def _body_rows(history: TimingHistory, palette: Palette) -> list[_Row]:
+    """Returns the body network's time for one person, or no row if it has not run lately."""
+    latest = _timings_since_switch(history)[:_CROP_FRAMES]
+    bodies = NetworkRuns(sum(timing.bodies for timing in latest), sum(timing.bodies_ms for timing in latest))
+    return [("one body", _ms(bodies.mean_ms), "ms", palette.ink)] if bodies.count else []
 
 
 def _power_rows(history: TimingHistory, latest: list[FrameTiming], palette: Palette) -> list[_Row]:
@@ -163,7 +158,11 @@ def lay_out(batch: QuadBatch, state: RenderState, mode: str) -> HudLayout:
     """Adds the HUD to the batch. In a window that a larger HUD would cover, the brief one is used."""
     latest = list(itertools.islice(reversed(state.history.recent), _MEAN_FRAMES))
     if mode == "full":
-        optional = [rows(state.history, latest, batch.palette) for rows in (_follower_rows, _body_rows, _power_rows)]
+        optional = [
+            _follower_rows(state.history, latest, batch.palette),
+            _body_rows(state.history, batch.palette),
+            _power_rows(state.history, latest, batch.palette),
+        ]
         if batch.width >= 2 * _WIDTH and batch.height >= 340 + sum(map(len, optional)) * _ROW:
             return HudLayout(_lay_out_facts(batch, state), _lay_out_full(batch, state.history, latest, optional))
     if mode == "bar" and batch.width >= 400 and batch.height >= 200:
