@@ -10,7 +10,7 @@ import numpy as np
 
 from posedemo.geometry import Array
 from posedemo.networks.base import FOLLOWER_SCALE
-from posedemo.people.observation import JOINTS, Observation
+from posedemo.people.observation import JOINTS, Observation, share_within
 from posedemo.people.parameters import Parameters
 from posedemo.people.track import Track
 
@@ -40,10 +40,23 @@ def associate(
         return {track: own for track in tracks if (own := carried.get(track.key)) and track.accepts(own)}
     costs = _costs(tracks, observations, parameters)
     for row, column in np.argwhere(costs <= parameters.max_cost).tolist():
-        if not tracks[row].accepts(observations[column]):
+        track, observation = tracks[row], observations[column]
+        if not track.accepts(observation) or _has_drifted(track, observation, tracks, parameters):
             costs[row, column] = np.inf
     costs[costs > parameters.max_cost] = np.inf
     return {tracks[row]: observations[column] for row, column in assign(costs, parameters.max_cost)}
+
+
+def _has_drifted(track: Track, observation: Observation, tracks: Sequence[Track], parameters: Parameters) -> bool:
+    """Says whether a young track's poor pose lies on someone who was there before it.
+
+    A crop that is aimed at a faint bystander drifts onto the clearer person beside them, who would then have two ids.
+    """
+    is_poor = observation.confidence < FOLLOWER_SCALE.false_positive and not observation.trusted
+    if not is_poor or track.time_s - track.born_s >= _GROWN_S:
+        return False
+    older = (other for other in tracks if other.confirmed and not other.hidden and other.born_s < track.born_s)
+    return any(share_within(observation.core_box, other.box) > parameters.drifted_share for other in older)
 
 
 def _costs(tracks: Sequence[Track], observations: Sequence[Observation], parameters: Parameters) -> Array:

@@ -58,6 +58,7 @@ class Parameters:
     crowded_share: float = 0.2  # searched; beyond this, flow and colours may be the other person's
     crowded_trust: float = 0.26  # searched; how much such an observation says about the velocity
     hidden_share: float = 0.5  # searched; someone who vanishes so far behind another is hidden
+    drifted_share: float = 0.6  # a newcomer's poor pose that lies so far on someone is theirs; set on stage-skirt.mp4
     duplicate_distance: float = 0.12  # searched; in sizes, between the shoulders and between the hips of one body
     shared_joint_distance: float = 0.05  # in sizes; the follower's own error on pose_1.mp4 is a third of this
 

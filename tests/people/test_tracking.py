@@ -11,7 +11,10 @@ from posedemo import sample
 from posedemo.config.analysis import DEFAULT_SMOOTH
 from posedemo.frame import Frame
 from posedemo.geometry import Size, Transform
-from posedemo.people.association import assign
+from posedemo.people.association import assign, associate
+from posedemo.people.observation import Observation
+from posedemo.people.parameters import Parameters
+from posedemo.people.track import Track
 from posedemo.pose import KEYPOINTS, Pose
 from posedemo.update import TrackState
 from tests.people.known_poses import KnownPoses, LeftOf
@@ -89,6 +92,17 @@ def test_a_pose_made_of_a_known_persons_joints_is_nobody(tracker):
     tracker.update(at(0), [person()])
     phantom = Pose(np.vstack([person(50).keypoints[:7], PERSON.keypoints[7:]]), 0.3)
     assert ids(tracker.update(at(0.03), [phantom, person()])) == [1]
+
+
+@pytest.mark.parametrize(("confidence", "x", "kept"), [(0.4, 90, False), (0.7, 90, True), (0.4, 400, True)])
+def test_a_newcomer_is_refused_only_a_poor_pose_on_someone_older(confidence, x, kept):
+    older = Track(0, Observation(person(), 0.9, finder_confidence=1.0), 0.0, Parameters())
+    small = person(x, scale=0.5)
+    newcomer = Track(1, Observation(small, 0.9, finder_confidence=1.0), 0.5, Parameters())
+    observations = [Observation(person(), 0.9, track_keys=(0,)), Observation(small, confidence, track_keys=(1,))]
+    matches = associate([older, newcomer], observations, Parameters())
+    assert matches[older] is observations[0]
+    assert (newcomer in matches) == kept
 
 
 @pytest.mark.parametrize("change", [{"segment": 1}, {"size": Size(800, 600)}, {"time_s": 0.5}])
