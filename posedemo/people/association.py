@@ -16,6 +16,8 @@ from posedemo.people.track import Track
 
 _FIRST_COLOUR_TRUST = 0.7  # Colours that were read under a poor pose are partly the background's.
 _RELIABLE_COLOURS_PX = 100  # On a smaller figure, an error of a few pixels puts the probes on the background.
+_RELIABLE_SAMPLES = 6
+_FIXED_CAMERA_SWAY = 0.1  # in sizes of the body
 _LAST_RESORT = 0.96  # A pair that costs this share of `max_cost` is made only if the track has no better one.
 _GROWN_S = 1.5  # A track pays `youth_cost` at first, and nothing from this age.
 
@@ -41,10 +43,26 @@ def associate(
     costs = _costs(tracks, observations, parameters)
     for row, column in np.argwhere(costs <= parameters.max_cost).tolist():
         track, observation = tracks[row], observations[column]
-        if not track.accepts(observation) or _has_drifted(track, observation, tracks, parameters):
+        if (
+            not track.accepts(observation)
+            or is_in_front(observation, track, parameters)
+            or _has_drifted(track, observation, tracks, parameters)
+        ):
             costs[row, column] = np.inf
     costs[costs > parameters.max_cost] = np.inf
     return {tracks[row]: observations[column] for row, column in assign(costs, parameters.max_cost)}
+
+
+def is_in_front(observation: Observation, track: Track, parameters: Parameters) -> bool:
+    """Says whether a clear pose is of someone who has stepped in front of a person whom the follower is losing.
+
+    Other clothes tell that, but only for a person who stays before a fixed camera, and so in the same light.
+    """
+    has_faded = not track.well_seen and track.stays and abs(track.sway) < _FIXED_CAMERA_SWAY * track.size_px
+    has_reliable_colours = track.colour_samples >= _RELIABLE_SAMPLES and track.size_px >= _RELIABLE_COLOURS_PX
+    if not (has_faded and has_reliable_colours and observation.confidence >= FOLLOWER_SCALE.false_positive):
+        return False
+    return bool(_colour_differences([track], [observation]).item() > parameters.other_clothes)
 
 
 def _has_drifted(track: Track, observation: Observation, tracks: Sequence[Track], parameters: Parameters) -> bool:
@@ -69,8 +87,7 @@ def _costs(tracks: Sequence[Track], observations: Sequence[Observation], paramet
     youth = _rows([max(1 - (track.seen_s - track.born_s) / _GROWN_S, 0) for track in tracks])
     own_crop = np.array([[track.seen and track.key in each.track_keys for each in observations] for track in tracks])
     distances_px = _distances_px(tracks, observations, parameters.box_share)
-    differences = _colour_differences(tracks, observations)
-    colours = (differences / parameters.colour_spread) ** parameters.colour_power
+    colours = (_colour_differences(tracks, observations) / parameters.colour_spread) ** parameters.colour_power
     colours *= _rows([1 if track.colour_samples else _FIRST_COLOUR_TRUST for track in tracks])
     costs: Array = (
         distances_px / spread_px
@@ -81,18 +98,10 @@ def _costs(tracks: Sequence[Track], observations: Sequence[Observation], paramet
         + parameters.crowded_cost * np.array([observation.crowded for observation in observations])
         - parameters.own_crop_bonus * own_crop
     )
-    # Where someone has faded among others, a clear pose in other clothes is whoever has stepped in front of them.
-    has_faded = _rows([track.seen and not track.well_seen and _has_reliable_colours(track) for track in tracks])
-    is_clear = [each.crowded and each.confidence >= FOLLOWER_SCALE.false_positive for each in observations]
-    costs[has_faded & is_clear & (differences > parameters.other_clothes)] = np.inf
     # Someone who is just where they were has turned or stepped into shade, unless the pose fits another track better.
     has_stayed = own_crop & (distances_px < parameters.stayed_distance * _rows([track.size_px for track in tracks]))
     costs[has_stayed] = np.minimum(costs[has_stayed], _LAST_RESORT * parameters.max_cost)
     return costs
-
-
-def _has_reliable_colours(track: Track) -> bool:
-    return track.colour_samples > 0 and track.size_px >= _RELIABLE_COLOURS_PX
 
 
 def _distances_px(tracks: Sequence[Track], observations: Sequence[Observation], box_share: float) -> Array:

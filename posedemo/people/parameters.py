@@ -54,6 +54,9 @@ class Parameters:
     size_memory_s: float = 0.29  # searched
     coast_s: float = 1.5  # searched; a lost track slows down over this time
 
+    # A figure that showed for a moment was most likely a part of someone, and would later take their pose.
+    patience: float = 10.0  # a lost track is waited for at most this many times as long as it was known
+
     # These say when two people overlap, as shares of a box.
     crowded_share: float = 0.2  # searched; beyond this, flow and colours may be the other person's
     crowded_trust: float = 0.26  # searched; how much such an observation says about the velocity

@@ -9,7 +9,7 @@ import numpy as np
 from posedemo.geometry import Array
 from posedemo.people.legs import LegOrder
 from posedemo.people.motion import ema_weight
-from posedemo.people.observation import JOINTS, Observation, with_points
+from posedemo.people.observation import JOINTS, Observation, joint_points, with_points
 from posedemo.pose import Pose
 
 # These hold at `smooth` 0.5. Speeds are in radii of the body a second.
@@ -17,6 +17,7 @@ _RESTING_HZ = 0.2
 _HZ_AT_UNIT_SPEED = 12.0
 _VELOCITY_HZ = 1.0
 _RADIUS_MEMORY_S = 0.3
+_SURE_SCORE = 0.5  # A joint of a poor pose that scores this much goes all the way to where the follower saw it.
 
 
 class OneEuroFilter:
@@ -52,17 +53,26 @@ class Smoother:
         self.pose: Pose = first.pose
         self._filter: OneEuroFilter | None = None
         self._legs = LegOrder()
+        self._centre = complex(*first.box.centre)
         self._radius_px = _radius_px(first)
 
-    def add(self, observation: Observation, step_s: float, smooth: float) -> None:
-        """Takes the next observation. `smooth` is from 0, which changes no joint, to 1."""
+    def add(self, observation: Observation, step_s: float, smooth: float, centre: complex, is_poor: bool) -> None:
+        """Takes the next observation. `smooth` is from 0, which changes no joint, to 1.
+
+        A poor pose may crumple onto a part of the body, so its unsure joints move with the `centre` of the whole.
+        """
+        shift = centre - self._centre
+        self._centre = centre
         if not smooth:
             self.pose = observation.pose
             self._filter = None
             return
         self._radius_px += (_radius_px(observation) - self._radius_px) * ema_weight(step_s, _RADIUS_MEMORY_S)
         points, scores = self._legs.mend(observation, self._radius_px, step_s)
-        self._filter = self._filter or OneEuroFilter(self.pose.keypoints[:, :2] @ (1, 1j))
+        if is_poor:
+            expected = joint_points(self.pose) + shift
+            points = expected + (points - expected) * np.minimum(scores / _SURE_SCORE, 1) ** 2
+        self._filter = self._filter or OneEuroFilter(joint_points(self.pose))
         self.pose = with_points(observation.pose, self._filter.add(points, self._radius_px, step_s, smooth), scores)
 
 

@@ -19,6 +19,9 @@ from posedemo.pose import MAX_GAP_S, Mask, Pose
 from posedemo.update import TrackSnapshot, TrackState
 
 _MAX_HIDDEN_S = 5.0
+_LEAST_WAIT_S = 0.2
+_ON_SOMEONE_SHARE = 0.7  # A newcomer who lies further on a known person is not confirmed at first sight.
+_NEEDS_SECOND_LOOK = 0.7  # This is the most confidence that such a newcomer starts with.
 _WHOLE_BODY = 0.75  # A pose that is smaller than this share of the track's box may be of a part, such as a skirt.
 _ACTIVE_MOTION = 0.3  # While this much moves in its box, a lost track is not given up.
 _MOTION_MEMORY_S = 0.25  # A dancer pauses for about this long between two moves.
@@ -75,6 +78,9 @@ class Track:
         self.confirmed = False
         self.confidence = 0.0
         self._add_support(self.support(first), parameters.confidence_s)
+        if first.covered > _ON_SOMEONE_SHARE and not first.trusted:  # It may be a part of them, such as a skirt.
+            self.confirmed = False
+            self.confidence = min(self.confidence, _NEEDS_SECOND_LOOK)
         self.finder_confidence = self._finder_after(first)
 
     @property
@@ -110,7 +116,9 @@ class Track:
             return not self.confidence
         if self._misses <= 1:
             return False
-        if self.time_s - self.seen_s > _MAX_HIDDEN_S + 1e-6:
+        known_s = math.inf if self.last.trusted else self.seen_s - self.born_s
+        longest_wait_s = min(max(self._parameters.patience * known_s, _LEAST_WAIT_S), _MAX_HIDDEN_S)
+        if self.time_s - self.seen_s > longest_wait_s + 1e-6:
             return True
         return not self.hidden and self.time_s - self._active_s > MAX_GAP_S + 1e-6
 
@@ -268,7 +276,8 @@ class Track:
             self._well_seen_s = self.time_s
         if not self.seen:
             self.seen_since_s = self.time_s
-        self._smoother.add(observation, gap_s, smooth)
+        is_poor = not (self.well_seen or observation.trusted)
+        self._smoother.add(observation, gap_s, smooth, complex(*self.box.centre), is_poor)
         self.last = observation
         self.pose = observation.pose
         self.points = self._last_points = observation.points

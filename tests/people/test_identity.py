@@ -69,6 +69,15 @@ def test_the_dancer_in_a_long_skirt_has_one_id_and_one_skeleton():
     holds_on_some_copy(check, clip("stage-skirt"))
 
 
+def test_the_dancers_trunk_does_not_leap_about_while_the_follower_hardly_sees_her():
+    updates = analysed(clip("stage-skirt"))
+    (dancer, _), *_ = Counter(itertools.chain(*ids(updates))).most_common()
+    trunks_px = [pose.keypoints[[5, 6, 11, 12], :2].mean(0) for u in updates for pose in u.people if pose.id == dancer]
+    steps_px = np.linalg.norm(np.diff(trunks_px, axis=0), axis=1)
+    assert len(steps_px) > 150
+    assert np.mean(steps_px > 10) < 0.16
+
+
 @pytest.mark.parametrize(
     ("name", "frames", "people"), [("three-gymnasts", slice(90, 120), 3), ("somersault-two", slice(100, 215), 2)]
 )
