@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -60,6 +61,7 @@ class InferenceOptions:
     kiosk: bool = False  # Scenery and small figures are not reported.
     may_rest: bool = True  # The follower may skip someone who keeps still.
     masks_may_rest: bool = True  # A mask may serve for several frames, since the drawing bends it with the joints.
+    frame_interval_ms: float = math.inf  # A live frame's crops are cut to fit this, so that fewer frames are skipped.
 
     def in_scope(self, pose: Pose) -> bool:
         """Says whether a person may count. The others are not worth a crop, and take none of the --max-poses."""

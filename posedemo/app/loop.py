@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from posedemo.analysis.analysers import AnalyserChain
@@ -153,6 +154,7 @@ class FrameLoop:
     def _options_for(self, frame: Frame) -> InferenceOptions:
         config = self._inbox.state.config
         look = config.look
+        compares = self._versus.splits_screen  # A side that skipped more crops would seem faster than it is.
         return InferenceOptions(
             config.inference,
             keep_input=look.view == "input",
@@ -161,8 +163,8 @@ class FrameLoop:
             keep_heatmaps=look.view == "heatmap",
             smooth=config.analysis.smooth,
             kiosk=config.window.kiosk,
-            # The faster side would rest more, and so seem faster than it is.
-            may_rest=not self._versus.splits_screen,
+            may_rest=not compares,
+            frame_interval_ms=math.inf if compares else 1000 * self._pacer.frame_interval_s,
         )
 
     def _handle_result(self, result: InferenceResult) -> None:

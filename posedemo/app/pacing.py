@@ -13,7 +13,8 @@ _FADE_DRAW_S = 1 / 30
 # Waiting so briefly for a frame's own poses is exact, and cheaper than carrying older ones on to it.
 _QUICK_ANSWER_S = 0.016
 _MAX_HOLD_S = 0.025
-_ANSWER_RENEWAL = 0.15
+_RENEWAL = 0.15  # Each new value replaces this share of a running mean.
+_LONGEST_INTERVAL_S = 0.2  # A longer gap between frames is a pause, and says nothing of their rate.
 
 
 class FramePacer:
@@ -27,6 +28,8 @@ class FramePacer:
         self._next_draw_s = math.inf
         self._next_frame_s = -math.inf
         self._last_draw_s = -math.inf
+        self.frame_interval_s = _LONGEST_INTERVAL_S  # a running mean of the time between two frames
+        self._frame_read_s = -math.inf
         self._capped = False
         self._submitted_s = -math.inf
         self._hold_s = -math.inf  # Until then, drawing waits for the newest frame's poses.
@@ -46,7 +49,11 @@ class FramePacer:
         return not self._capped
 
     def note_frame_read(self) -> None:
-        self._next_frame_s = max(self._next_frame_s, self._now_s() - self._period_s / 2) + self._period_s
+        now_s = self._now_s()
+        self._next_frame_s = max(self._next_frame_s, now_s - self._period_s / 2) + self._period_s
+        interval_s = min(now_s - self._frame_read_s, _LONGEST_INTERVAL_S)
+        self.frame_interval_s += (interval_s - self.frame_interval_s) * _RENEWAL
+        self._frame_read_s = now_s
 
     def expect_poses(self) -> None:
         """Notes that a frame has gone to inference. While that is quick, the frame is drawn with its own poses."""
@@ -55,7 +62,7 @@ class FramePacer:
 
     def note_poses(self, are_of_newest_frame: bool) -> None:
         answer_s = min(self._now_s() - self._submitted_s if are_of_newest_frame else math.inf, 2 * _MAX_HOLD_S)
-        self._answer_s += (answer_s - self._answer_s) * _ANSWER_RENEWAL
+        self._answer_s += (answer_s - self._answer_s) * _RENEWAL
         self._hold_s = -math.inf
 
     def may_draw(self, fresh: bool = False, fading: bool = False, rest_s: float = 0.0) -> bool:

@@ -24,6 +24,7 @@ from posedemo.update import Crop, InferenceOptions, InferenceResult
 
 CROPS_PER_SEARCH = 4  # The follower does this many crops in about the time that the finder takes.
 _LIVE_BUDGET_MS = (40.0, 100.0)  # A live frame's crops get as long as the finder takes, within these limits.
+_SHARE_OF_INTERVAL = 0.7  # Of the time between two live frames, the rest is for tracking and drawing.
 _FILE_BUDGET_PX = 6 * 160 * 192  # A file's poses must not depend on the load, so its budget is six of MoveNet's crops.
 _FILE_BUDGET_STEP_S = 0.04  # A file with more time between its frames gets more crops for each.
 _CLOSE_S = 0.5
@@ -190,7 +191,7 @@ class Following:
         if not self._search and scheduler.start_search_if_due(options):
             engine = self._shared_finder if tracker.tracks else self.finder
             self._search = _Search(engine, work.frame, options, self._gl_queue)
-        observations = scheduler.follow_tracks(follow, self._budget(), options)
+        observations = scheduler.follow_tracks(follow, self._budget(options), options)
         search = self._search
         searched = search is not None and self._is_due(search)
         if search and searched:
@@ -220,13 +221,16 @@ class Following:
             work.waited_ms += work.timer.wait(self._search.abandon)
             self._search = None
 
-    def _budget(self) -> int:
+    def _budget(self, options: InferenceOptions) -> int:
         """Returns how many tracks may get a crop in this frame."""
         if self._live and self._crop_ms:
             find_ms = self._found.total_ms
             least_ms, most_ms = _LIVE_BUDGET_MS
             # The poses of a very slow finder are too old to be a good bargain, so the crops then get longer still.
             budget_ms = max(least_ms, min(find_ms, most_ms), find_ms / 3)
+            spare_ms = _SHARE_OF_INTERVAL * options.frame_interval_ms
+            if self._crop_ms <= spare_ms:  # Where not even one crop fits, frames are skipped in any case.
+                budget_ms = min(budget_ms, spare_ms)
             return max(2, int(budget_ms / self._crop_ms))
         frames = min(max(self._tracker.step_s / _FILE_BUDGET_STEP_S, 1), 3)
         return max(1, round(frames * _FILE_BUDGET_PX / math.prod(self._network.stages[-1].size)))

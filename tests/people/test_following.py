@@ -1,5 +1,6 @@
 """--follow with the real networks, on real people. scripts/check-following has the whole clips."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -188,6 +189,19 @@ def test_a_crowd_takes_turns_at_the_follower_and_flow_carries_the_others():
     assert all(0 < result.followed <= 3 for result in results[1:])
     for first, last in zip(results[0].poses, results[-1].poses, strict=True):
         assert np.median(last.keypoints[:, 1] - first.keypoints[:, 1]) == pytest.approx(18, abs=5)
+
+
+@pytest.mark.parametrize(("interval_ms", "crops"), [(math.inf, 5), (40, 3), (16, 2), (8, 5)])
+def test_a_live_frame_gets_the_crops_that_fit_before_the_next_unless_none_would(interval_ms, crops):
+    first, second = (Frame.from_image(*frame) for frame in clip("class-seated", slice(2)))
+    with lane_of(live=True) as lane:
+        options = InferenceOptions(lane.finder.settings, may_rest=False, frame_interval_ms=interval_ms)
+        lane.run(first, options)
+        lane._crop_ms = 7.5
+        lane._found = replace(lane._found, inference_ms=1.0)
+        result = lane.run(second, options)
+    assert len(result.poses) >= 4
+    assert result.crops == crops
 
 
 def test_no_crop_is_spent_on_someone_who_does_not_count():
