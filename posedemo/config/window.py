@@ -17,7 +17,10 @@ class WindowConfig:
 
     # The size is in the desktop's units, which HiDPI scales.
     size: Size = option(
-        Size(640, 480), "The window's size. Default: the frame's. With --kms, the screen's mode.", SizeType(8192), "WxH"
+        Size(640, 480),
+        "The window's size, up to 90% of the screen's. Default: the frame's. With --kms, the screen's mode.",
+        SizeType(8192),
+        "WxH",
     )
     fullscreen: bool = option(False, "Fill the screen.", negatable=True, live=True)
     kiosk: bool = option(

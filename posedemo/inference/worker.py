@@ -26,7 +26,6 @@ from posedemo.system.gl_queue import GlThreadQueue
 from posedemo.update import InferenceOptions, InferenceResult
 
 _CLOSE_S = 0.5
-_REPLAY_STATUS = InferenceStatus(facts={"delegate": "none (replay)"})
 log = logging.getLogger(__name__)
 
 WaitTurn = Callable[[], object]  # This waits until the frames before the caller's are done.
@@ -45,6 +44,13 @@ class _Switch:
     drained: threading.Event = field(default_factory=threading.Event)
     opened: Future[Pipeline] = field(default_factory=Future)
     in_use: Future[None] = field(default_factory=Future)
+
+
+def _replay_status(host: DelegateHost) -> InferenceStatus:
+    """Describes a run with no network. It names the renderer, or software's drawing times could pass for a GPU's."""
+    driver = host.driver
+    facts = {"delegate": "none (replay)"} | ({"renderer": driver.label} if driver else {})
+    return InferenceStatus(facts=facts, software=frozenset({"renderer"} if driver and driver.software else ()))
 
 
 class InferenceWorker:
@@ -73,7 +79,7 @@ class InferenceWorker:
         self._report_progress = host.progress
         self._host = replace(host, progress=self._progress)
         self._switch: _Switch | None = None
-        self._status = _REPLAY_STATUS
+        self._status = _replay_status(host)
         self._tracker = Tracker()  # It outlasts each pipeline, so that people keep their ids through a switch.
         if placement:
             self._install(self._open(placement, batch))

@@ -310,3 +310,13 @@ def test_an_estimator_gives_each_pose_its_mask():
     assert len(poses) == 2
     trunks = [pose.keypoints[[5, 6, 11, 12], :2].mean(axis=0).astype(int) for pose in poses]
     assert [[pose.cover((640, 480))[y, x] > 128 for x, y in trunks] for pose in poses] == [[True, False], [False, True]]
+
+
+@pytest.mark.gl
+def test_a_replay_says_whether_it_is_drawn_in_software(context):
+    statuses = []
+    with closing(DelegateHost.in_current_context()) as host:
+        InferenceWorker(EngineCache(True), None, host, bool, statuses.append, batch=False).close()
+    (status,) = statuses
+    assert status.facts == {"delegate": "none (replay)", "renderer": host.driver.label}
+    assert ("renderer" in status.software) == host.driver.software
