@@ -15,9 +15,6 @@ from posedemo.people.parameters import Parameters
 from posedemo.people.track import Track
 
 _FIRST_COLOUR_TRUST = 0.7  # Colours that were read under a poor pose are partly the background's.
-_RELIABLE_COLOURS_PX = 100  # On a smaller figure, an error of a few pixels puts the probes on the background.
-_RELIABLE_SAMPLES = 6
-_FIXED_CAMERA_SWAY = 0.1  # in sizes of the body
 _LAST_RESORT = 0.96  # A pair that costs this share of `max_cost` is made only if the track has no better one.
 _GROWN_S = 1.5  # A track pays `youth_cost` at first, and nothing from this age.
 
@@ -43,26 +40,10 @@ def associate(
     costs = _costs(tracks, observations, parameters)
     for row, column in np.argwhere(costs <= parameters.max_cost).tolist():
         track, observation = tracks[row], observations[column]
-        if (
-            not track.accepts(observation)
-            or is_in_front(observation, track, parameters)
-            or _has_drifted(track, observation, tracks, parameters)
-        ):
+        if not track.accepts(observation) or _has_drifted(track, observation, tracks, parameters):
             costs[row, column] = np.inf
     costs[costs > parameters.max_cost] = np.inf
     return {tracks[row]: observations[column] for row, column in assign(costs, parameters.max_cost)}
-
-
-def is_in_front(observation: Observation, track: Track, parameters: Parameters) -> bool:
-    """Says whether a clear pose is of someone who has stepped in front of a person whom the follower is losing.
-
-    Other clothes tell that, but only for a person who stays before a fixed camera, and so in the same light.
-    """
-    has_faded = not track.well_seen and track.stays and abs(track.sway) < _FIXED_CAMERA_SWAY * track.size_px
-    has_reliable_colours = track.colour_samples >= _RELIABLE_SAMPLES and track.size_px >= _RELIABLE_COLOURS_PX
-    if not (has_faded and has_reliable_colours and observation.confidence >= FOLLOWER_SCALE.false_positive):
-        return False
-    return bool(_colour_differences([track], [observation]).item() > parameters.other_clothes)
 
 
 def _has_drifted(track: Track, observation: Observation, tracks: Sequence[Track], parameters: Parameters) -> bool:

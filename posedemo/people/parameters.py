@@ -39,7 +39,6 @@ class Parameters:
     box_share: float = 0.53  # searched; how much of the distance is between boxes, and not between joints
     colour_spread: float = 0.15  # searched; the difference of colour that costs 1, where a whole channel is 1
     colour_power: float = 1.26  # searched; small differences are noise, and large ones are somebody else
-    other_clothes: float = 0.19  # a difference of colour; the shoppers of store-aisle-detection are 0.2 to 0.23 apart
     unseen_cost: float = 0.46  # searched; for a track that is lost
     youth_cost: float = 0.57  # searched; for a track that has just begun
     poor_pose_cost: float = 0.42  # searched; for the poorest observation
@@ -54,8 +53,8 @@ class Parameters:
     size_memory_s: float = 0.29  # searched
     coast_s: float = 1.5  # searched; a lost track slows down over this time
 
-    # A figure that showed for a moment was most likely a part of someone, and would later take their pose.
-    patience: float = 10.0  # a lost track is waited for at most this many times as long as it was known
+    # A figure that showed in a single frame was most likely a part of someone, and would later take their pose.
+    glimpse_wait_s: float = 0.2  # for how long such a track is waited for
 
     # These say when two people overlap, as shares of a box.
     crowded_share: float = 0.2  # searched; beyond this, flow and colours may be the other person's

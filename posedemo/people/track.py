@@ -19,7 +19,6 @@ from posedemo.pose import MAX_GAP_S, Mask, Pose
 from posedemo.update import TrackSnapshot, TrackState
 
 _MAX_HIDDEN_S = 5.0
-_LEAST_WAIT_S = 0.2
 _ON_SOMEONE_SHARE = 0.7  # A newcomer who lies further on a known person is not confirmed at first sight.
 _NEEDS_SECOND_LOOK = 0.7  # This is the most confidence that such a newcomer starts with.
 _WHOLE_BODY = 0.75  # A pose that is smaller than this share of the track's box may be of a part, such as a skirt.
@@ -116,8 +115,8 @@ class Track:
             return not self.confidence
         if self._misses <= 1:
             return False
-        known_s = math.inf if self.last.trusted else self.seen_s - self.born_s
-        longest_wait_s = min(max(self._parameters.patience * known_s, _LEAST_WAIT_S), _MAX_HIDDEN_S)
+        is_glimpse = self._observations == 1 and not self.last.trusted
+        longest_wait_s = self._parameters.glimpse_wait_s if is_glimpse else _MAX_HIDDEN_S
         if self.time_s - self.seen_s > longest_wait_s + 1e-6:
             return True
         return not self.hidden and self.time_s - self._active_s > MAX_GAP_S + 1e-6

@@ -11,7 +11,7 @@ import numpy as np
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Box, Size
 from posedemo.networks.base import FOLLOWER_SCALE
-from posedemo.people.association import associate, is_in_front
+from posedemo.people.association import associate
 from posedemo.people.background import BackgroundModel
 from posedemo.people.limbs import without_shared_joints
 from posedemo.people.motion import CameraMotion, CameraTracker, GreyImage, grey_image, optical_flow
@@ -175,8 +175,6 @@ class Tracker:
             track.update(observation, options.smooth)
         for track in self.tracks:
             if track not in matches:
-                in_crop = (each for each in observations if track.key in each.track_keys)
-                track.hidden |= any(is_in_front(each, track, self.parameters) for each in in_crop)
                 track.miss(searched)
         for observation in people[len(matches) :]:
             if self._has_room_for(observation, options):
