@@ -117,9 +117,9 @@ def print_summary(history: TimingHistory) -> None:
     shown = history.shown
     if not inferred.count:
         return
-    frames = "1 frame inferred"
+    frames = "1 frame processed"
     if inferred.count > 1:
-        frames = f"{inferred.count} frames inferred, {inferred.overall_per_s:.1f} a second"
+        frames = f"{inferred.count} frames processed, {inferred.overall_per_s:.1f} a second"
     lines = [f"{frames}; people found in {history.with_people}"]
     if shown.count > 1:
         lines.append(f"{shown.count} shown, {shown.overall_per_s:.1f} a second; {history.recent[-1].dropped} dropped")

@@ -140,7 +140,7 @@ def test_a_file_processed_once_keeps_its_messages_for_a_late_reader(tiny, tmp_pa
         wait_for(lambda: poses.exists() and poses.read_text(), "the frame", 100)
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(1.5)
-        assert b"1 frame inferred" in reader.read()
+        assert b"1 frame processed" in reader.read()
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_file_processed_once_keeps_its_messages_for_a_late_reader(tiny, tmp_pa
         ("--help >/dev/full", 1, "No space left"),
         ("--no-such-flag <&- >&- 2>&-", 2, ""),
         ("{tiny} --frames 1 --poses - >&-", 1, "standard output: it is closed"),
-        ("{tiny} --frames 1 <&- >&-", 0, "1 frame inferred"),
+        ("{tiny} --frames 1 <&- >&-", 0, "1 frame processed"),
     ],
 )
 def test_closed_and_full_streams(line, status, words, tiny):

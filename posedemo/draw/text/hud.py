@@ -100,8 +100,9 @@ def _network_times(history: TimingHistory) -> _NetworkTimes | None:
 
 
 def _rate_label(latest: list[FrameTiming]) -> str:
-    """Names the rate of frames that get poses. With a follower, optical flow stands in for the network on some."""
-    return "tracked" if latest and latest[0].follow_ms is not None else "inferred"
+    """Names the rate of frames that get poses. A follower rests on some of them, and a replay runs no network."""
+    may_skip_network = latest and (latest[0].follow_ms is not None or not latest[0].stages_ms.get("inference"))
+    return "tracked" if may_skip_network else "inferred"
 
 
 def _follower_rows(history: TimingHistory, latest: list[FrameTiming], palette: Palette) -> list[_Row]:
