@@ -154,7 +154,8 @@ class FrameLoop:
     def _options_for(self, frame: Frame) -> InferenceOptions:
         config = self._inbox.state.config
         look = config.look
-        compares = self._versus.splits_screen  # A side that skipped more crops would seem faster than it is.
+        # With --versus, neither side skips crops, or the one that skipped more would seem faster than it is.
+        is_versus = self._versus.splits_screen
         return InferenceOptions(
             config.inference,
             keep_input=look.view == "input",
@@ -163,8 +164,8 @@ class FrameLoop:
             keep_heatmaps=look.view == "heatmap",
             smooth=config.analysis.smooth,
             kiosk=config.window.kiosk,
-            may_rest=not compares,
-            frame_interval_ms=math.inf if compares else 1000 * self._pacer.frame_interval_s,
+            may_rest=not is_versus,
+            frame_interval_ms=math.inf if is_versus else 1000 * self._pacer.frame_interval_s,
         )
 
     def _handle_result(self, result: InferenceResult) -> None:

@@ -13,7 +13,7 @@ _FADE_DRAW_S = 1 / 30
 # Waiting so briefly for a frame's own poses is exact, and cheaper than carrying older ones on to it.
 _QUICK_ANSWER_S = 0.016
 _MAX_HOLD_S = 0.025
-_RENEWAL = 0.15  # Each new value replaces this share of a running mean.
+_EMA_WEIGHT = 0.15  # Each new value replaces this share of a running mean.
 _LONGEST_INTERVAL_S = 0.2  # A longer gap between frames is a pause, and says nothing of their rate.
 
 
@@ -52,7 +52,7 @@ class FramePacer:
         now_s = self._now_s()
         self._next_frame_s = max(self._next_frame_s, now_s - self._period_s / 2) + self._period_s
         interval_s = min(now_s - self._frame_read_s, _LONGEST_INTERVAL_S)
-        self.frame_interval_s += (interval_s - self.frame_interval_s) * _RENEWAL
+        self.frame_interval_s += (interval_s - self.frame_interval_s) * _EMA_WEIGHT
         self._frame_read_s = now_s
 
     def expect_poses(self) -> None:
@@ -62,7 +62,7 @@ class FramePacer:
 
     def note_poses(self, are_of_newest_frame: bool) -> None:
         answer_s = min(self._now_s() - self._submitted_s if are_of_newest_frame else math.inf, 2 * _MAX_HOLD_S)
-        self._answer_s += (answer_s - self._answer_s) * _RENEWAL
+        self._answer_s += (answer_s - self._answer_s) * _EMA_WEIGHT
         self._hold_s = -math.inf
 
     def may_draw(self, fresh: bool = False, fading: bool = False, rest_s: float = 0.0) -> bool:

@@ -24,7 +24,7 @@ from posedemo.update import Crop, InferenceOptions, InferenceResult
 
 CROPS_PER_SEARCH = 4  # The follower does this many crops in about the time that the finder takes.
 _LIVE_BUDGET_MS = (40.0, 100.0)  # A live frame's crops get as long as the finder takes, within these limits.
-_SHARE_OF_INTERVAL = 0.7  # Of the time between two live frames, the rest is for tracking and drawing.
+_CROPS_SHARE = 0.7  # Crops get this share of the time between two live frames. Tracking and drawing need the rest.
 _FILE_BUDGET_PX = 6 * 160 * 192  # A file's poses must not depend on the load, so its budget is six of MoveNet's crops.
 _FILE_BUDGET_STEP_S = 0.04  # A file with more time between its frames gets more crops for each.
 _CLOSE_S = 0.5
@@ -228,7 +228,7 @@ class Following:
             least_ms, most_ms = _LIVE_BUDGET_MS
             # The poses of a very slow finder are too old to be a good bargain, so the crops then get longer still.
             budget_ms = max(least_ms, min(find_ms, most_ms), find_ms / 3)
-            spare_ms = _SHARE_OF_INTERVAL * options.frame_interval_ms
+            spare_ms = _CROPS_SHARE * options.frame_interval_ms
             if self._crop_ms <= spare_ms:  # Where not even one crop fits, frames are skipped in any case.
                 budget_ms = min(budget_ms, spare_ms)
             return max(2, int(budget_ms / self._crop_ms))

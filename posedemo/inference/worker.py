@@ -79,10 +79,11 @@ class InferenceWorker:
         self._report_progress = host.progress
         self._host = replace(host, progress=self._progress)
         self._switch: _Switch | None = None
-        self._status = _replay_status(host)
         self._tracker = Tracker()  # It outlasts each pipeline, so that people keep their ids through a switch.
         if placement:
             self._install(self._open(placement, batch))
+        else:
+            self._status = _replay_status(host)
         self._lanes = self._start_lanes()
         publish(self._status)
 

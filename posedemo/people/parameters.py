@@ -53,6 +53,10 @@ class Parameters:
     size_memory_s: float = 0.29  # searched
     coast_s: float = 1.5  # searched; a lost track slows down over this time
 
+    # A newcomer who lies on a known person may be a part of them, such as a skirt, so one frame cannot confirm it.
+    covered_share: float = 0.7  # of the newcomer's box, beyond which that holds; set on stage-skirt.mp4
+    covered_confidence: float = 0.7  # the most that such a track starts with, where 1 confirms it
+
     # A figure that showed in a single frame was most likely a part of someone, and would later take their pose.
     glimpse_wait_s: float = 0.2  # for how long such a track is waited for
 

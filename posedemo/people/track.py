@@ -19,8 +19,6 @@ from posedemo.pose import MAX_GAP_S, Mask, Pose
 from posedemo.update import TrackSnapshot, TrackState
 
 _MAX_HIDDEN_S = 5.0
-_ON_SOMEONE_SHARE = 0.7  # A newcomer who lies further on a known person is not confirmed at first sight.
-_NEEDS_SECOND_LOOK = 0.7  # This is the most confidence that such a newcomer starts with.
 _WHOLE_BODY = 0.75  # A pose that is smaller than this share of the track's box may be of a part, such as a skirt.
 _ACTIVE_MOTION = 0.3  # While this much moves in its box, a lost track is not given up.
 _MOTION_MEMORY_S = 0.25  # A dancer pauses for about this long between two moves.
@@ -77,9 +75,9 @@ class Track:
         self.confirmed = False
         self.confidence = 0.0
         self._add_support(self.support(first), parameters.confidence_s)
-        if first.covered > _ON_SOMEONE_SHARE and not first.trusted:  # It may be a part of them, such as a skirt.
+        if first.covered > parameters.covered_share and not first.trusted:
             self.confirmed = False
-            self.confidence = min(self.confidence, _NEEDS_SECOND_LOOK)
+            self.confidence = min(self.confidence, parameters.covered_confidence)
         self.finder_confidence = self._finder_after(first)
 
     @property
