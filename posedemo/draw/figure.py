@@ -13,8 +13,10 @@ from posedemo.draw.palette import PersonColours
 from posedemo.geometry import Transform
 from posedemo.pose import KEYPOINTS, Pose
 
+_FACE = KEYPOINTS[:5]
 _FULL_STRENGTH_SCORE = 0.8
 _MIN_STRENGTH = 0.3
+_HEAD_RADIUS = 0.052  # of a standing person's height
 
 # These are the distances between joints, as fractions of a standing person's height.
 _BONE_FRACTIONS = {
@@ -61,6 +63,7 @@ class Figure:
     colours: PersonColours
     joints: dict[str, Joint]  # Joints below the threshold are left out.
     height_px: float  # This is the height that they would have if standing and wholly in view.
+    face: complex  # The network places it even where its keypoints score too low to be drawn.
     opacity: float = 1.0  # It is lower for a doubtful person. The joints' strengths include it.
 
     def between(self, *names: str) -> Joint | None:
@@ -72,21 +75,22 @@ class Figure:
         return Joint(sum(points) / len(joints), max(strengths))
 
     def top(self, masked: bool) -> complex:
-        """Returns the point just above the head or, if `masked`, above the mask's ears."""
-        head = self.head
-        if head:
-            return head.centre + head.up * head.radius_px * (2.4 if masked else 1.3)
-        return min((joint.point for joint in self.joints.values()), key=lambda point: point.imag)
+        """Returns the point just above the head or, if `masked`, above the mask's ears.
+
+        It ignores the head's tilt, which changes at once whenever a keypoint of the face comes or goes.
+        """
+        radius_px = self.head.radius_px if self.head else _HEAD_RADIUS * self.height_px
+        return self.face - 1j * radius_px * (2.4 if masked else 1.3)
 
     @cached_property
     def head(self) -> Head | None:
         """Estimates the head, or returns None if fewer than two keypoints of the face are visible."""
-        points = {name: self.joints[name].point for name in KEYPOINTS[:5] if name in self.joints}
+        points = {name: self.joints[name].point for name in _FACE if name in self.joints}
         face = self.between(*points)
         if face is None or len(points) < 2:
             return None
         spread_px = max([abs(a - b) for a, b in combinations(points.values(), 2)])
-        radius_px = max(0.56 * spread_px, 0.052 * self.height_px)
+        radius_px = max(0.56 * spread_px, _HEAD_RADIUS * self.height_px)
         ears = self.between("left_ear", "right_ear") or face
         centre = (face.point * 2 + ears.point) / 3
 
@@ -127,14 +131,25 @@ def figures(
     for order, pose in enumerate(poses):
         opacity = opacities.get(pose.id, 1.0) if opacities else 1.0
         joints = {}
+        face_points = []
         for name, (x, y, score) in zip(pose.names, pose.keypoints.tolist(), strict=True):
-            if score >= threshold and math.isfinite(x + y + score):
+            if not math.isfinite(x + y + score):
+                continue
+            point = origin + x * along_x + y * along_y
+            if name in _FACE and score > 0:
+                face_points.append(point)
+            if score >= threshold:
                 strength = min(_MIN_STRENGTH + (score - threshold) * strength_per_score, 1.0)
-                joints[name] = Joint(origin + x * along_x + y * along_y, opacity * strength)
+                joints[name] = Joint(point, opacity * strength)
         colours = person_colours[(pose.id - 1 if pose.id else order) % len(person_colours)]
         if joints:
-            result.append(Figure(pose.id, colours, joints, _height_px(joints, default_height_px), opacity))
+            face = sum(face_points) / len(face_points) if face_points else _highest(joints)
+            result.append(Figure(pose.id, colours, joints, _height_px(joints, default_height_px), face, opacity))
     return result
+
+
+def _highest(joints: dict[str, Joint]) -> complex:
+    return min((joint.point for joint in joints.values()), key=lambda point: point.imag)
 
 
 def _height_px(joints: dict[str, Joint], default_px: float) -> float:
