@@ -184,4 +184,4 @@ class Display:
                 self._renderer.close()
             self.host.close()
         if isinstance(error, GlError):  # After a GPU reset, any call may be the first to notice.
-            raise DisplayError(f"The GL context was lost or failed (error {getattr(error, 'err', '?')}).") from error
+            raise DisplayError(f"The GL context was lost or failed (error {error.code:#x}).") from error

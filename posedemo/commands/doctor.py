@@ -88,7 +88,7 @@ def _packages(settings: InferenceConfig) -> Iterator[Finding]:
             yield Finding(package, version)
         except Exception as error:  # A broken build can raise anything.
             yield Finding(package, f"does not load: {error}", f"pip install --force-reinstall {package}")
-    for package in ("pyopengl", "glfw", "pywayland", *_EXTRAS):
+    for package in ("glfw", "pywayland", *_EXTRAS):
         try:
             yield Finding(package, metadata.version(package))
         except metadata.PackageNotFoundError:

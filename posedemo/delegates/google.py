@@ -23,7 +23,7 @@ from posedemo.delegates.runtime import runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Transform
-from posedemo.gl.api import gl
+from posedemo.gl.api import gl, gl_ints
 from posedemo.gl.driver import drain_errors, gl_limit
 from posedemo.gl.objects import Buffer
 from posedemo.graph import Graph
@@ -130,8 +130,7 @@ def _preserved_gl_state() -> Iterator[None]:
     The delegate fails on an error that was pending before it, and leaves its own framebuffer bound.
     """
     drain_errors()
-    viewport = (gl.GLint * 4)()
-    gl.glGetIntegerv(gl.GL_VIEWPORT, viewport)
+    viewport = gl_ints(gl.glGetIntegerv, gl.GL_VIEWPORT)
     draw, read, program = map(
         gl_limit, (gl.GL_DRAW_FRAMEBUFFER_BINDING, gl.GL_READ_FRAMEBUFFER_BINDING, gl.GL_CURRENT_PROGRAM)
     )

@@ -13,7 +13,6 @@ import numpy as np
 from posedemo.draw.view import layout_unit_px, to_window, upright
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.objects import Buffer, Program
 
 CORNERS = np.array([(x, y, 0, 0) for x, y in ((0, 0), (1, 0), (0, 1), (0, 1), (1, 0), (1, 1))], np.float32)
@@ -51,27 +50,27 @@ class Canvas:
 
     def clear_window(self, colour: Sequence[float]) -> None:
         """Binds the window and clears it. The colour's alpha must be 1, or the desktop would show through."""
-        direct.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
-        direct.glViewport(0, 0, *self.window)
-        direct.glClearColor(*colour)
-        direct.glClear(gl.GL_COLOR_BUFFER_BIT)
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+        gl.glViewport(0, 0, *self.window)
+        gl.glClearColor(*colour)
+        gl.glClear(gl.GL_COLOR_BUFFER_BIT)
 
 
 def reset_state(es3: bool, texture_units: int) -> None:
     """Sets all the GL state that drawing relies on, since a delegate that shares the context changes it."""
     for feature in (gl.GL_SCISSOR_TEST, gl.GL_DEPTH_TEST, gl.GL_STENCIL_TEST, gl.GL_CULL_FACE):
-        direct.glDisable(feature)
+        gl.glDisable(feature)
     if es3:
-        direct.glDisable(gl.GL_RASTERIZER_DISCARD)
-        direct.glBindVertexArray(0)
-        direct.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
+        gl.glDisable(gl.GL_RASTERIZER_DISCARD)
+        gl.glBindVertexArray(0)
+        gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
         for unit in range(texture_units):
-            direct.glBindSampler(unit, 0)
-    direct.glColorMask(True, True, True, True)
+            gl.glBindSampler(unit, 0)
+    gl.glColorMask(True, True, True, True)
     # Alpha is premultiplied, so one blend mode serves both opaque paint and additive light.
-    direct.glBlendEquation(gl.GL_FUNC_ADD)
-    direct.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
-    direct.glEnable(gl.GL_BLEND)
+    gl.glBlendEquation(gl.GL_FUNC_ADD)
+    gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+    gl.glEnable(gl.GL_BLEND)
 
 
 class DrawProgram(Program):
@@ -79,7 +78,7 @@ class DrawProgram(Program):
 
     def __init__(self, vertex: str, fragment: str, *attributes: str) -> None:
         super().__init__(f"draw/{vertex}.vert", f"draw/{fragment}.frag")
-        self.attributes = [gl.glGetAttribLocation(self.name, name) for name in attributes]
+        self.attributes = [self.attribute(name) for name in attributes]
 
 
 class Mesh(Buffer):
@@ -108,11 +107,11 @@ class Mesh(Buffer):
         self.bind()
         stride = 16 * len(attributes)
         for index, location in enumerate(attributes):
-            direct.glEnableVertexAttribArray(location)
-            direct.glVertexAttribPointer(location, 4, gl.GL_FLOAT, False, stride, ctypes.c_void_p(16 * index))
-        direct.glDrawArrays(self._mode, 0, self._count)
+            gl.glEnableVertexAttribArray(location)
+            gl.glVertexAttribPointer(location, 4, gl.GL_FLOAT, False, stride, ctypes.c_void_p(16 * index))
+        gl.glDrawArrays(self._mode, 0, self._count)
         for location in attributes:
-            direct.glDisableVertexAttribArray(location)
+            gl.glDisableVertexAttribArray(location)
 
 
 def quads(rows: Any) -> Array:

@@ -17,7 +17,6 @@ from posedemo.draw.text.atlas import GlyphAtlas, QuadBatch
 from posedemo.draw.text.typeface import Typeface
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.driver import gl_limit
 from posedemo.gl.objects import FrameTextures, Texture
 from posedemo.pose import Mask
@@ -69,18 +68,16 @@ class Painter(ResourceOwner):
     def straighten(self, texture: Texture) -> None:
         """Replaces the bound target's pixels with the texture's, in straight alpha."""
         texture.bind()
-        direct.glDisable(gl.GL_BLEND)
+        gl.glDisable(gl.GL_BLEND)
         self.fill(_UNIT_CANVAS, self._straight, _FLIP_Y)
-        direct.glEnable(gl.GL_BLEND)
+        gl.glEnable(gl.GL_BLEND)
 
     def dim(self, level: float, alpha_too: bool) -> None:
         """Multiplies the colours of the bound target by `level`."""
         gl.glBlendColor(0, 0, 0, level)
-        direct.glBlendFuncSeparate(
-            gl.GL_ZERO, gl.GL_CONSTANT_ALPHA, gl.GL_ZERO, gl.GL_CONSTANT_ALPHA if alpha_too else 1
-        )
+        gl.glBlendFuncSeparate(gl.GL_ZERO, gl.GL_CONSTANT_ALPHA, gl.GL_ZERO, gl.GL_CONSTANT_ALPHA if alpha_too else 1)
         self.copy(self.blank)
-        direct.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
 
     def body(
         self,

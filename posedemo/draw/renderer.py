@@ -28,8 +28,7 @@ from posedemo.draw.text.atlas import QuadBatch
 from posedemo.draw.text.banner import Banner
 from posedemo.draw.view import upright, view_content
 from posedemo.geometry import Array, Size
-from posedemo.gl.api import gl
-from posedemo.gl.direct import check_errors
+from posedemo.gl.api import check_errors, gl
 from posedemo.gl.driver import Driver, gl_limit
 from posedemo.gl.objects import FrameTextures, Texture, read_pixels
 

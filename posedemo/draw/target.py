@@ -9,8 +9,7 @@ from functools import cache
 
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
-from posedemo.gl.api import GlError, gl, unchecked
-from posedemo.gl.direct import direct
+from posedemo.gl.api import GlError, gl
 from posedemo.gl.driver import Driver
 from posedemo.gl.objects import Framebuffer
 
@@ -58,7 +57,7 @@ class RenderTarget(Framebuffer):
     def _allocate(self, size: Size) -> bool:
         self.texture.bind()
         internal_format, pixel_type = self._format
-        unchecked.glTexImage2D(gl.GL_TEXTURE_2D, 0, int(internal_format), *size, 0, gl.GL_RGBA, int(pixel_type), None)
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, internal_format, *size, 0, gl.GL_RGBA, pixel_type, None)
         self.texture.size = size
         self.bind()
         return bool(gl.glCheckFramebufferStatus(gl.GL_FRAMEBUFFER) == gl.GL_FRAMEBUFFER_COMPLETE)
@@ -72,5 +71,5 @@ class RenderTarget(Framebuffer):
     def clear(self, colour: Sequence[float] = CLEAR) -> None:
         """Binds the target, and fills it with the colour."""
         self.bind()
-        direct.glClearColor(*colour)
-        direct.glClear(gl.GL_COLOR_BUFFER_BIT)
+        gl.glClearColor(*colour)
+        gl.glClear(gl.GL_COLOR_BUFFER_BIT)

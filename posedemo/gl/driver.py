@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from posedemo.errors import DisplayError
-from posedemo.gl.api import GlError, egl, gl
+from posedemo.gl.api import gl, gl_ints
+from posedemo.gl.egl import current_context
 
 WAIT_LIMIT_S = 20.0
 _SOFTWARE = re.compile("llvmpipe|softpipe|swrast|swiftshader|lavapipe|software", re.IGNORECASE)
@@ -19,9 +19,7 @@ def is_software(renderer: str) -> bool:
 
 
 def gl_limit(name: int) -> int:
-    value = (gl.GLint * 4)()
-    gl.glGetIntegerv(name, value)
-    return int(value[0])
+    return gl_ints(gl.glGetIntegerv, name)[0]
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,9 @@ class Driver:
 
     @staticmethod
     def current() -> Driver:
-        if not egl.eglGetCurrentContext():
+        if not current_context():
             raise DisplayError("No EGL context is current on this thread.")
-        # PyOpenGL 3 gives a pointer and 4 gives bytes; string_at takes both.
-        names = (ctypes.string_at(gl.glGetString(name)) for name in (gl.GL_RENDERER, gl.GL_VERSION))
+        names = (gl.glGetString(name) for name in (gl.GL_RENDERER, gl.GL_VERSION))
         return Driver(*(name.decode(errors="replace") for name in names))
 
     @cached_property
@@ -54,7 +51,8 @@ class Driver:
         return f"{self.renderer}, software" if self.software else self.renderer
 
     def extensions(self) -> list[str]:
-        return ctypes.string_at(gl.glGetString(gl.GL_EXTENSIONS)).decode(errors="replace").split()
+        names: bytes = gl.glGetString(gl.GL_EXTENSIONS)
+        return names.decode(errors="replace").split()
 
     def finish(self) -> None:
         """Waits until the GPU has done all that was asked of it. GL calls return early, so timing needs this."""
@@ -76,8 +74,5 @@ def hung() -> DisplayError:
 def drain_errors() -> None:
     """Clears pending errors, which foreign code would take for its own."""
     for _ in range(32):  # The count is limited, since a lost context reports errors for ever.
-        try:
-            if gl.glGetError() == gl.GL_NO_ERROR:
-                return
-        except GlError:  # PyOpenGL's own check found the next error.
-            continue
+        if not gl.glGetError():
+            return

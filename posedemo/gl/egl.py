@@ -1,7 +1,6 @@
 """This module opens EGL displays, and makes the one OpenGL ES context. It needs only EGL 1.4.
 
-The calls go through ctypes, because PyOpenGL looks for an extension on the current display, and there is
-none yet. Handles are plain integers.
+The calls go through ctypes. Handles are plain integers.
 """
 
 from __future__ import annotations
@@ -15,8 +14,27 @@ from typing import Any
 
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
-from posedemo.gl.api import egl, gl
+from posedemo.gl.api import gl
 
+# These numbers are those of EGL's headers.
+_ALPHA_SIZE = 0x3021
+_BLUE_SIZE = 0x3022
+_CONTEXT_CLIENT_VERSION = 0x3098
+_DEPTH_SIZE = 0x3025
+_EXTENSIONS = 0x3055
+_GREEN_SIZE = 0x3023
+_HEIGHT = 0x3056
+_NATIVE_VISUAL_ID = 0x302E
+_NONE = 0x3038
+_OPENGL_ES_API = 0x30A0
+_PBUFFER_BIT = 0x0001
+_RED_SIZE = 0x3024
+_RENDERABLE_TYPE = 0x3040
+_SAMPLES = 0x3031
+_STENCIL_SIZE = 0x3026
+_SURFACE_TYPE = 0x3033
+_WIDTH = 0x3057
+_WINDOW_BIT = 0x0004
 _PLATFORMS = {"wayland": 0x31D8, "x11": 0x31D5, "surfaceless": 0x31DD, "device": 0x313F, "gbm": 0x31D7}
 _LOSE_CONTEXT_ON_RESET = [0x3138, 0x31BF]  # EGL_EXT_create_context_robustness
 _MINOR_VERSION = 0x30FB  # EGL_KHR_create_context
@@ -70,17 +88,23 @@ def _extension(name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _extensions(display: int | None = None) -> list[str]:
-    names: bytes = _lib().eglQueryString(display, egl.EGL_EXTENSIONS) or b""
+    names: bytes = _lib().eglQueryString(display, _EXTENSIONS) or b""
     return names.decode().split()
 
 
 def _attributes(*values: int) -> ctypes.Array[c_int]:
-    return (c_int * (len(values) + 1))(*values, egl.EGL_NONE)
+    return (c_int * (len(values) + 1))(*values, _NONE)
 
 
 def _failure(what: str) -> DisplayError:
     code = _lib().eglGetError()
     return DisplayError(f"{what} (EGL error {code:#x}). Run `posedemo doctor` to check the graphics driver.")
+
+
+def current_context() -> int | None:
+    """Returns the handle of the context that is current on this thread, whoever made it."""
+    handle: int | None = _lib().eglGetCurrentContext()
+    return handle
 
 
 def egl_platforms() -> list[str]:
@@ -97,9 +121,7 @@ def devices() -> list[tuple[int, bool]]:
     count = c_int()
     if not (query and describe and query(_MAX_DEVICES, found, byref(count))):
         return []
-    return [
-        (device, b"_device_software" in (describe(device, egl.EGL_EXTENSIONS) or b"")) for device in filter(None, found)
-    ]
+    return [(device, b"_device_software" in (describe(device, _EXTENSIONS) or b"")) for device in filter(None, found)]
 
 
 class Fence:
@@ -144,16 +166,16 @@ class EglDisplay:
 
     def config(self, es_major: int, surface_bit: int) -> int | None:
         """Returns the plainest RGB8 configuration, with no alpha, depth or samples where the driver allows."""
-        colour = (egl.EGL_RED_SIZE, egl.EGL_GREEN_SIZE, egl.EGL_BLUE_SIZE)
-        extras = (egl.EGL_ALPHA_SIZE, egl.EGL_SAMPLES, egl.EGL_DEPTH_SIZE, egl.EGL_STENCIL_SIZE)
-        wanted = _attributes(egl.EGL_RENDERABLE_TYPE, _RENDERABLE[es_major], egl.EGL_SURFACE_TYPE, surface_bit)
+        colour = (_RED_SIZE, _GREEN_SIZE, _BLUE_SIZE)
+        extras = (_ALPHA_SIZE, _SAMPLES, _DEPTH_SIZE, _STENCIL_SIZE)
+        wanted = _attributes(_RENDERABLE_TYPE, _RENDERABLE[es_major], _SURFACE_TYPE, surface_bit)
         found = (c_void_p * _MAX_CONFIGS)()
         count = c_int()
         _lib().eglChooseConfig(self.handle, wanted, found, _MAX_CONFIGS, byref(count))
         # EGL's sizes are minimums, and it would sort ten bits first.
         rgb8 = [config for config in filter(None, found) if self._values(config, colour) == [8, 8, 8]]
         if self._visual:
-            rgb8 = [config for config in rgb8 if self._values(config, (egl.EGL_NATIVE_VISUAL_ID,)) == [self._visual]]
+            rgb8 = [config for config in rgb8 if self._values(config, (_NATIVE_VISUAL_ID,)) == [self._visual]]
         return min(rgb8, key=lambda config: self._values(config, extras), default=None)
 
     def _values(self, config: int, names: tuple[int, ...]) -> list[int]:
@@ -174,13 +196,13 @@ class Context:
         self._surface: int | None = None
         self._handle: int | None = None
         self._reset_status: Any = None
-        robust = self._create(egl.EGL_PBUFFER_BIT if isinstance(target, Size) else egl.EGL_WINDOW_BIT)
+        robust = self._create(_PBUFFER_BIT if isinstance(target, Size) else _WINDOW_BIT)
         try:
             self.attach(target)
         except DisplayError:
             self.close()
             raise
-        extensions = ctypes.string_at(gl.glGetString(gl.GL_EXTENSIONS)).split()  # PyOpenGL 3 returns a pointer.
+        extensions = gl.glGetString(gl.GL_EXTENSIONS).split()
         for vendor in ("KHR", "EXT") if robust else ():
             if f"GL_{vendor}_robustness".encode() in extensions:
                 self._reset_status = _extension(f"glGetGraphicsResetStatus{vendor}", c_uint)
@@ -191,12 +213,12 @@ class Context:
         minors = (2, 1, 0) if "EGL_KHR_create_context" in extensions else (0,)
         resets = (True, False) if "EGL_EXT_create_context_robustness" in extensions else (False,)
         for (major, minor), robust in product([*((3, minor) for minor in minors), (2, 0)], resets):
-            version = [egl.EGL_CONTEXT_CLIENT_VERSION, major, *([_MINOR_VERSION, minor] if minor else [])]
+            version = [_CONTEXT_CLIENT_VERSION, major, *([_MINOR_VERSION, minor] if minor else [])]
             yield major, version + (_LOSE_CONTEXT_ON_RESET if robust else []), robust
 
     def _create(self, surface_bit: int) -> bool:
         """Creates the best context that the driver offers, and returns whether it reports GPU resets."""
-        _lib().eglBindAPI(egl.EGL_OPENGL_ES_API)
+        _lib().eglBindAPI(_OPENGL_ES_API)
         for major, attributes, robust in self._requests():
             self._config = self._display.config(major, surface_bit)
             if self._config:
@@ -211,7 +233,7 @@ class Context:
         """Puts a new surface behind framebuffer 0. On failure the old one stays."""
         display = self._display.handle
         if isinstance(target, Size):
-            size = _attributes(egl.EGL_WIDTH, target.width, egl.EGL_HEIGHT, target.height)
+            size = _attributes(_WIDTH, target.width, _HEIGHT, target.height)
             surface = _lib().eglCreatePbufferSurface(display, self._config, size)
         else:
             surface = _lib().eglCreateWindowSurface(display, self._config, target, None)
@@ -237,7 +259,7 @@ class Context:
     def detach(self) -> None:
         """Destroys the surface. A native window can have only one at a time."""
         if self._surface:
-            if _lib().eglGetCurrentContext() == self._handle:  # Another window's context is left current.
+            if current_context() == self._handle:  # Another window's context is left current.
                 _lib().eglMakeCurrent(self._display.handle, None, None, None)
             _lib().eglDestroySurface(self._display.handle, self._surface)
         self._surface = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -13,8 +14,7 @@ import numpy as np
 from posedemo.errors import DisplayError
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size
-from posedemo.gl.api import gl
-from posedemo.gl.direct import check_errors, direct
+from posedemo.gl.api import check_errors, gl, gl_ints
 from posedemo.gl.driver import gl_limit
 from posedemo.gl.glsl import shader_text
 from posedemo.system.memory import release_free_memory
@@ -22,6 +22,7 @@ from posedemo.system.memory import release_free_memory
 _SHADER_KINDS = {"vert": gl.GL_VERTEX_SHADER, "frag": gl.GL_FRAGMENT_SHADER, "comp": gl.GL_COMPUTE_SHADER}
 _FORMATS = {1: gl.GL_LUMINANCE, 3: gl.GL_RGB, 4: gl.GL_RGBA}
 _GROWTH_PX = 64
+_LONGEST_LOG = 1 << 16
 
 
 class GlObject:
@@ -29,8 +30,8 @@ class GlObject:
 
     alive: ClassVar[int] = 0
 
-    def __init__(self, name: Any) -> None:
-        self.name = int(name)
+    def __init__(self, name: int) -> None:
+        self.name = name
         GlObject.alive += 1
 
     def close(self) -> None:
@@ -54,15 +55,21 @@ class ShaderBuildError(DisplayError):
         self.log = log
 
 
+def _info_log(read: Any, name: int) -> str:
+    log = ctypes.create_string_buffer(_LONGEST_LOG)
+    read(name, len(log), None, log)
+    return log.value.decode(errors="replace")
+
+
 def _set_uniform(location: int, value: Any) -> None:
     if not isinstance(value, np.ndarray):
         parts = value if isinstance(value, tuple) else (value,)
         kind = "i" if set(map(type, parts)) <= {int, bool} else "f"
-        getattr(direct, f"glUniform{len(parts)}{kind}")(location, *parts)
+        getattr(gl, f"glUniform{len(parts)}{kind}")(location, *parts)
     elif value.shape == (3, 3):
-        direct.glUniformMatrix3fv(location, 1, False, value.astype(np.float32).tobytes("F"))
+        gl.glUniformMatrix3fv(location, 1, False, value.astype(np.float32).tobytes("F"))
     else:
-        direct.glUniform4fv(location, value.size // 4, value.astype(np.float32).tobytes())
+        gl.glUniform4fv(location, value.size // 4, value.astype(np.float32).tobytes())
 
 
 class Program(GlObject):
@@ -83,17 +90,18 @@ class Program(GlObject):
         logs = []
         for file in files:
             shader = gl.glCreateShader(_SHADER_KINDS[file.rpartition(".")[2]])
-            gl.glShaderSource(shader, texts[file].encode() if texts else shader_text(file, defines or {}))
+            text = texts[file] if texts else shader_text(file, defines or {})
+            gl.glShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(text.encode())), None)
             gl.glCompileShader(shader)
-            if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-                logs.append((file, gl.glGetShaderInfoLog(shader)))
+            if not gl_ints(gl.glGetShaderiv, shader, gl.GL_COMPILE_STATUS)[0]:
+                logs.append((file, _info_log(gl.glGetShaderInfoLog, shader)))
             gl.glAttachShader(self.name, shader)
             gl.glDeleteShader(shader)
         gl.glLinkProgram(self.name)
-        if not gl.glGetProgramiv(self.name, gl.GL_LINK_STATUS):
-            file, log = logs[0] if logs else ("", gl.glGetProgramInfoLog(self.name))
+        if not self.query(gl.GL_LINK_STATUS):
+            file, log = logs[0] if logs else ("", _info_log(gl.glGetProgramInfoLog, self.name))
             self.close()
-            raise ShaderBuildError(files, file, (log or b"").decode(errors="replace"))
+            raise ShaderBuildError(files, file, log)
 
     @staticmethod
     def release_compiler() -> None:
@@ -103,14 +111,20 @@ class Program(GlObject):
             gl.glReleaseShaderCompiler()
             release_free_memory()
 
+    def query(self, parameter: int) -> int:
+        return gl_ints(gl.glGetProgramiv, self.name, parameter)[0]
+
+    def attribute(self, name: str) -> int:
+        return int(gl.glGetAttribLocation(self.name, name.encode()))
+
     def location(self, uniform: str) -> int:
         if uniform not in self._locations:
-            self._locations[uniform] = int(gl.glGetUniformLocation(self.name, uniform))
+            self._locations[uniform] = gl.glGetUniformLocation(self.name, uniform.encode())
         return self._locations[uniform]
 
     def use(self, **uniforms: Any) -> None:
         """Makes the program current and sets uniforms: ints, floats, tuples of either, and 3x3 or 4-column arrays."""
-        direct.glUseProgram(self.name)
+        gl.glUseProgram(self.name)
         for name, value in uniforms.items():
             comparable = value.tobytes() if isinstance(value, np.ndarray) else value
             if comparable != self._uniforms.get(name):
@@ -129,7 +143,7 @@ class Texture(GlObject):
     """A 2D texture that clamps at its edges. It is filtered linearly if `smooth`, and else by nearest texel."""
 
     def __init__(self, smooth: bool = True) -> None:
-        super().__init__(gl.glGenTextures(1))
+        super().__init__(gl_ints(gl.glGenTextures, 1)[0])
         self.size = Size(0, 0)
         self._format = 0
         self.bind()
@@ -139,8 +153,8 @@ class Texture(GlObject):
             gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, gl.GL_CLAMP_TO_EDGE)
 
     def bind(self, unit: int = 0) -> None:
-        direct.glActiveTexture(gl.GL_TEXTURE0 + unit)
-        direct.glBindTexture(gl.GL_TEXTURE_2D, self.name)
+        gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
+        gl.glBindTexture(gl.GL_TEXTURE_2D, self.name)
 
     def upload(self, image: Array) -> None:
         """Uploads uint8 pixels with 1, 3 or 4 channels, top row first.
@@ -163,7 +177,7 @@ class Texture(GlObject):
 
     def _allocate(self, size: Size, layout: int) -> None:
         self.bind()
-        direct.glTexImage2D(gl.GL_TEXTURE_2D, 0, layout, *size, 0, layout, gl.GL_UNSIGNED_BYTE, None)
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, layout, *size, 0, layout, gl.GL_UNSIGNED_BYTE, None)
         check_errors()
         self.size = size
         self._format = layout
@@ -172,56 +186,56 @@ class Texture(GlObject):
         size, layout = _size_and_layout(image)
         pixels = np.ascontiguousarray(image)
         self.bind()
-        direct.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
-        direct.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, layout, gl.GL_UNSIGNED_BYTE, pixels.ctypes.data)
+        gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
+        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, layout, gl.GL_UNSIGNED_BYTE, pixels.ctypes.data)
 
     def _delete(self) -> None:
-        gl.glDeleteTextures(1, [self.name])
+        gl.glDeleteTextures(1, ctypes.byref(ctypes.c_uint(self.name)))
 
 
 class Buffer(GlObject):
     """A GL buffer object for one target, such as GL_ARRAY_BUFFER."""
 
     def __init__(self, target: int) -> None:
-        super().__init__(gl.glGenBuffers(1))
+        super().__init__(gl_ints(gl.glGenBuffers, 1)[0])
         self.target = target
 
     def bind(self) -> None:
-        direct.glBindBuffer(self.target, self.name)
+        gl.glBindBuffer(self.target, self.name)
 
     def upload(self, data: Array, usage: int = gl.GL_STREAM_DRAW) -> None:
         self.bind()
         contiguous = np.ascontiguousarray(data)
-        direct.glBufferData(self.target, data.nbytes, contiguous.ctypes.data, usage)
+        gl.glBufferData(self.target, data.nbytes, contiguous.ctypes.data, usage)
         check_errors()
 
     def _delete(self) -> None:
-        gl.glDeleteBuffers(1, [self.name])
+        gl.glDeleteBuffers(1, ctypes.byref(ctypes.c_uint(self.name)))
 
 
 class Framebuffer(GlObject):
     """A framebuffer object that draws into an RGBA texture of its own."""
 
     def __init__(self, size: Size) -> None:
-        super().__init__(gl.glGenFramebuffers(1))
+        super().__init__(gl_ints(gl.glGenFramebuffers, 1)[0])
         self.texture = Texture()
         self.texture.upload(np.zeros((size.height, size.width, 4), np.uint8))
         self.bind()
         gl.glFramebufferTexture2D(gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, self.texture.name, 0)
 
     def bind(self) -> None:
-        direct.glBindFramebuffer(gl.GL_FRAMEBUFFER, self.name)
-        direct.glViewport(0, 0, *self.texture.size)
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self.name)
+        gl.glViewport(0, 0, *self.texture.size)
 
     def _delete(self) -> None:
-        gl.glDeleteFramebuffers(1, [self.name])
+        gl.glDeleteFramebuffers(1, ctypes.byref(ctypes.c_uint(self.name)))
         self.texture.close()
 
 
 def read_pixels(size: Size, alpha: bool = False) -> Array:
     """Returns the bound framebuffer's pixels as RGB or RGBA, top row first."""
     pixels = np.empty((size.height, size.width, 4), np.uint8)
-    gl.glReadPixels(0, 0, *size, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels)
+    gl.glReadPixels(0, 0, *size, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels.ctypes.data)
     # The result is contiguous, since NumPy would copy a view that skips the alpha three bytes at a time.
     picture = pixels if alpha else cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
     return cv2.flip(picture, 0, picture)

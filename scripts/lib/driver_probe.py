@@ -15,7 +15,7 @@ from lib.driver_looks import SIZE, draw_every_look
 from posedemo.config import WindowConfig
 from posedemo.delegates.gles.device import Device, calls, submit
 from posedemo.delegates.gles.partition import Partition
-from posedemo.gl.api import gl, unchecked
+from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver
 from posedemo.gl.objects import Program
 from posedemo.windows import open_window
@@ -39,10 +39,10 @@ class Listener:
         self._since_s = 0.0
         self._printed = 0
         self._callback = c.CFUNCTYPE(None, *[c.c_uint] * 5, c.c_char_p, c.c_void_p)(self._on_message)
-        unchecked.glEnable(DEBUG_OUTPUT)
-        unchecked.glEnable(DEBUG_SYNCHRONOUS)
-        unchecked.glDebugMessageControl(DONT_CARE, DONT_CARE, DONT_CARE, 0, None, 1)
-        unchecked.glDebugMessageCallback(self._callback, None)
+        gl.glEnable(DEBUG_OUTPUT)
+        gl.glEnable(DEBUG_SYNCHRONOUS)
+        gl.glDebugMessageControl(DONT_CARE, DONT_CARE, DONT_CARE, 0, None, 1)
+        gl.glDebugMessageCallback(self._callback, None)
         build = Program.__init__
         use = Program.use
 
@@ -109,7 +109,7 @@ def main(job_file, report_file):
             # The shaders' watchdog waits for the GPU, and Lima's fake device never finishes.
             Driver.finish = lambda _: gl.glFlush()
             draw_every_look(listener)
-        report = {"renderer": Driver.current().renderer, "error": unchecked.glGetError(), "calls": call_counts}
+        report = {"renderer": Driver.current().renderer, "error": gl.glGetError(), "calls": call_counts}
         Path(report_file).write_text(json.dumps(report | {"programs": list(listener.programs.values())}))
         os._exit(0)  # closing would wait for Lima's fences, which never signal
 

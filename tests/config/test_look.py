@@ -35,7 +35,7 @@ def test_each_effect_has_its_own_key_and_the_released_ones_stay():
 
 
 def test_the_table_needs_no_numpy_or_gl():
-    code = "import sys, posedemo.config.look; sys.exit(bool({'OpenGL', 'numpy', 'PIL'} & set(sys.modules)))"
+    code = "import sys, posedemo.config.look; sys.exit(bool({'posedemo.gl.api', 'numpy', 'PIL'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 

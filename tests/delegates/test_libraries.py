@@ -58,7 +58,7 @@ def test_it_runs_in_our_context_past_a_pending_error_and_leaves_our_state(google
             leave_an_error()
             outputs = session.invoke()
             assert 0 in session.delegated
-        gl.glGetIntegerv(gl.GL_VIEWPORT, viewport := (gl.GLint * 4)())
+        gl.glGetIntegerv(gl.GL_VIEWPORT, viewport := (ctypes.c_int * 4)())
     assert (list(viewport), gl_limit(gl.GL_DRAW_FRAMEBUFFER_BINDING)) == ([1, 2, 30, 40], 0)
     assert np.ptp(values) > 1
     np.testing.assert_allclose(outputs[0], run(stage.graph, [values])[0], atol=1e-3)

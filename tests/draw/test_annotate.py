@@ -39,5 +39,5 @@ def test_it_gives_a_new_picture_of_the_kind_that_it_was_given():
 
 
 def test_it_needs_no_gl():
-    program = "import sys, posedemo; posedemo.annotate; sys.exit('OpenGL' in sys.modules)"
+    program = "import sys, posedemo; posedemo.annotate; sys.exit('posedemo.gl.api' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

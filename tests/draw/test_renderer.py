@@ -66,7 +66,7 @@ def test_state_left_by_a_delegate_changes_nothing():
             gl.glEnable(feature)
         gl.glScissor(0, 0, 1, 1)
         gl.glBlendFunc(gl.GL_ZERO, gl.GL_ZERO)
-        gl.glBlendEquation(gl.GL_MIN)
+        gl.glBlendEquation(0x8007)  # GL_MIN
         gl.glColorMask(False, True, False, False)
         gl.glUseProgram(0)
         assert not changed(studio.shot(frame, [waving(2)], time_s=2.0, **render_state), before).any()
@@ -77,7 +77,7 @@ def test_the_window_stays_opaque():
         studio.start(*EFFECTS, hud="full")
         studio.play(flat(), lambda time_s: [waving(time_s)], attract=True, history=history_of())
         pixels = np.empty((SIZE.height, SIZE.width, 4), np.uint8)
-        gl.glReadPixels(0, 0, *SIZE, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels)
+        gl.glReadPixels(0, 0, *SIZE, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixels.ctypes.data)
         assert pixels[..., 3].min() >= 254
 
 

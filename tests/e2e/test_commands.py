@@ -1,6 +1,7 @@
 """inspect, doctor and models."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -68,8 +69,9 @@ def test_doctor_describes_the_machine(fakes):
 
 def test_doctor_works_where_nothing_else_does(tmp_path):
     (tmp_path / "numpy.py").write_text("raise ImportError('built for another Python')")
-    (tmp_path / "OpenGL.py").write_text("import os; os.abort()")
-    text = posedemo("doctor", env={"PYTHONPATH": str(tmp_path)}).stdout
+    driver = b"__attribute__((constructor)) void crash(void) { __builtin_trap(); }"
+    subprocess.run(["gcc", "-shared", "-xc", "-", "-o", tmp_path / "libGLESv2.so.2"], input=driver, check=True)
+    text = posedemo("doctor", env={"PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}).stdout
     assert "pip install --force-reinstall numpy" in text
     assert "crashed" in text
     assert all(section in text for section in ("Board", "Runtime", "Graphics", "Cameras", "Models"))

@@ -67,7 +67,7 @@ def test_shows_the_picture_at_the_size_asked_for(server, launch):
     child.shows(SIZE)
     assert child.ask("window.name") == server.system
     assert child.ask("es >= (3, 1)")
-    assert child.ask("limit(gl.GL_ALPHA_BITS), limit(gl.GL_DEPTH_BITS)") == [0, 0]
+    assert child.ask("limit(0x0D55), limit(0x0D56)") == [0, 0]  # GL_ALPHA_BITS and GL_DEPTH_BITS
     child.ask("window.resize(Size(161, 91))")
     child.shows((161, 91))
     if server.system != "headless":

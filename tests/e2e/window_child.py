@@ -1,5 +1,6 @@
 """Shows a test card in a window. Evaluates each line of standard input, and answers with a line of JSON."""
 
+import ctypes
 import gc
 import json
 import os
@@ -34,7 +35,7 @@ def draw(size):
 
 def pixels(size):
     draw(size)
-    data = (gl.GLubyte * (4 * size.width * size.height))()
+    data = (ctypes.c_ubyte * (4 * size.width * size.height))()
     gl.glReadPixels(0, 0, *size, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, data)
     return bytes(data).hex()
 

@@ -37,7 +37,7 @@ def test_a_socket_counts_only_while_something_listens(tmp_path, monkeypatch):
 
 
 def test_the_package_loads_no_graphics_library():
-    code = "import sys, posedemo.windows; print({'OpenGL', 'glfw', 'pywayland'} & set(sys.modules))"
+    code = "import sys, posedemo.windows; print({'posedemo.gl.api', 'glfw', 'pywayland'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
 
 

@@ -1,3 +1,4 @@
+import ctypes
 from contextlib import closing
 
 import pytest
@@ -6,8 +7,7 @@ from posedemo.config import WindowConfig
 from posedemo.errors import DisplayError
 from posedemo.geometry import Size
 from posedemo.gl import egl
-from posedemo.gl.api import egl as api
-from posedemo.gl.api import gl
+from posedemo.gl.api import gl, gl_ints
 from posedemo.gl.driver import Driver, gl_limit
 from posedemo.windows import headless, open_offscreen, open_window
 
@@ -17,11 +17,13 @@ pytestmark = pytest.mark.gl
 @pytest.fixture(autouse=True)
 def keep_the_current_context():
     """Other tests may share one context, and expect to find it current."""
-    context, display = api.eglGetCurrentContext(), api.eglGetCurrentDisplay()
-    surface = api.eglGetCurrentSurface(api.EGL_DRAW)
+    lib = egl._lib()
+    lib.eglGetCurrentSurface.restype = ctypes.c_void_p
+    context, display = lib.eglGetCurrentContext(), lib.eglGetCurrentDisplay()
+    surface = lib.eglGetCurrentSurface(0x3059)  # EGL_DRAW
     yield
     if context:
-        api.eglMakeCurrent(display, surface, surface, context)
+        lib.eglMakeCurrent(display, surface, surface, context)
 
 
 def opened(width=8, height=8):
@@ -34,7 +36,7 @@ def fill(*colour):
 
 
 def last_pixel(window):
-    pixel = (gl.GLubyte * 4)()
+    pixel = (ctypes.c_ubyte * 4)()
     gl.glReadPixels(window.size.width - 1, window.size.height - 1, 1, 1, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, pixel)
     return tuple(pixel)
 
@@ -52,15 +54,15 @@ def test_closing_one_window_leaves_another_whole():
 
 def test_resizing_keeps_the_context_and_stays_within_the_gpus_limit():
     with opened() as window:
-        texture = gl.glGenTextures(1)
+        texture = gl_ints(gl.glGenTextures, 1)[0]
         gl.glBindTexture(gl.GL_TEXTURE_2D, texture)
         side = gl_limit(gl.GL_MAX_RENDERBUFFER_SIZE)
         window.resize(Size(2 * side, 20))
         fill(0, 0, 1)
         assert window.size == (side, 10)
         assert last_pixel(window) == (0, 0, 255, 255)
-        assert gl.glIsTexture(texture)
-        assert gl_limit(gl.GL_DEPTH_BITS) == 0
+        assert gl_limit(0x8069) == texture  # GL_TEXTURE_BINDING_2D
+        assert gl_limit(0x0D56) == 0  # GL_DEPTH_BITS
 
 
 def test_a_reset_of_the_gpu_is_an_error():

@@ -20,8 +20,8 @@ from posedemo.delegates.gles.support import declined, folded
 from posedemo.delegates.gles.tuning import tuned
 from posedemo.delegates.gles.variants import VARIANTS
 from posedemo.errors import DelegateError
-from posedemo.gl.api import egl
 from posedemo.gl.driver import drain_errors
+from posedemo.gl.egl import current_context
 from posedemo.gl.timeline import GpuTiming
 from posedemo.graph import Graph
 from posedemo.networks.cell_map import Summary
@@ -49,7 +49,7 @@ class GlesDelegate:
         self.variant = variant
         self._cpu_operators = cpu_operators
         self._half = precision == "fp16"
-        self._gl_context = _current_context()
+        self._gl_context = current_context()
         self._interpreter_context: int | None = None
         self._graph = Graph([], [], (), ())
         self._nodes: tuple[int, ...] = ()
@@ -102,7 +102,7 @@ class GlesDelegate:
         return guarded
 
     def _enter_context(self) -> None:
-        if _current_context() != self._gl_context:
+        if current_context() != self._gl_context:
             raise DelegateError("The GL context that this delegate was made in is not current.")
         drain_errors()
 
@@ -189,7 +189,3 @@ class GlesDelegate:
 
     def _note_queue_wait(self, waited_ms: float) -> None:
         pass
-
-
-def _current_context() -> int | None:
-    return ctypes.cast(egl.eglGetCurrentContext(), ctypes.c_void_p).value

@@ -15,7 +15,7 @@ from posedemo.delegates.gles.step import KernelStep
 from posedemo.delegates.gles.variants import MOST_TEXELS, ROW_TEXELS, Variant
 from posedemo.errors import DelegateError, DisplayError
 from posedemo.geometry import Array, Size
-from posedemo.gl.api import gl, unchecked
+from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver
 from posedemo.gl.objects import Buffer, GlObject, Program, Texture
 
@@ -119,10 +119,10 @@ class Device:
     def _store(self, values: Array) -> Texture | Buffer:
         if self.variant.weights == "buffer":
             return self.buffer(values, gl.GL_STATIC_DRAW)
-        rows = np.pad(values.astype(np.float32), ((0, -len(values) % ROW_TEXELS), (0, 0)))
+        rows = np.pad(values.astype(np.float32, order="C"), ((0, -len(values) % ROW_TEXELS), (0, 0)))
         size = Size(ROW_TEXELS, len(rows) // ROW_TEXELS)
         texture = self.texture(size)
-        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, gl.GL_RGBA, gl.GL_FLOAT, rows)
+        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *size, gl.GL_RGBA, gl.GL_FLOAT, rows.ctypes.data)
         return texture
 
     def dispatch(
@@ -210,10 +210,10 @@ def calls(dispatches: Iterable[Dispatch], batch: int = 1) -> list[Call]:
 
 
 def submit(gl_calls: Iterable[Call]) -> None:
-    """Makes the GL calls, and checks for an error once, where PyOpenGL would check after each call."""
+    """Makes the GL calls, and then checks for an error."""
     for name, *arguments in gl_calls:
-        getattr(unchecked, name)(*arguments)
-    if error := unchecked.glGetError():
+        getattr(gl, name)(*arguments)
+    if error := gl.glGetError():
         raise DelegateError(f"The GL driver refused a kernel, or its context was lost (error {error:#x}).")
 
 

@@ -81,7 +81,8 @@ class Partition:
         buffer = self._buffers[tensor]
         step = KernelStep("", "transfer", tensor, (), {"TO_TEXTURE": 1})
         buffer.bind()
-        gl.glBufferSubData(buffer.target, 0, values.nbytes, np.ascontiguousarray(values))
+        contiguous = np.ascontiguousarray(values)
+        gl.glBufferSubData(buffer.target, 0, values.nbytes, contiguous.ctypes.data)
         submit(calls([self._dispatch(step, self.texture(tensor), packed=buffer)], batch))
 
     def read_input(self, tensor: Tensor, into: Array) -> None:

@@ -20,7 +20,6 @@ from posedemo.draw.view import ShownHeatmaps, Tile
 from posedemo.frame import Frame
 from posedemo.geometry import Array, Size, Transform
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.objects import Texture
 from posedemo.pose import KEYPOINTS, Mask, body_motion
 from posedemo.update import Heatmaps
@@ -88,7 +87,7 @@ class ViewLayer(Layer):
     def draw(self, context: DrawContext) -> None:
         frame = context.state.frame
         picture = context.view.picture
-        direct.glDisable(gl.GL_BLEND)  # All of this is opaque, and a software renderer pays for every blended pixel.
+        gl.glDisable(gl.GL_BLEND)  # All of this is opaque, and a software renderer pays for every blended pixel.
         if picture in ("stage", "input") or context.state.look.fit != "cover":
             self._draw_background(context)
         if picture == "video" and frame:
@@ -100,7 +99,7 @@ class ViewLayer(Layer):
             self.painter.picture(context.canvas, self._input, _square_to(self._input.size, tile.place), (1.0,) * 4)
         if picture == "heatmap" and frame:
             self._draw_heatmaps(context, frame)
-        direct.glEnable(gl.GL_BLEND)
+        gl.glEnable(gl.GL_BLEND)
 
     def _draw_border(self, context: DrawContext, tile: Tile) -> None:
         """Draws a grey plate a little larger than the tile, which sets its black padding off from the background."""
@@ -155,7 +154,7 @@ class ViewLayer(Layer):
             )
 
         fill(self.painter.blank, Transform.scaling(*frame.size), backdrop=1.0, opacity=0.0)
-        direct.glEnable(gl.GL_BLEND)
+        gl.glEnable(gl.GL_BLEND)
         earlier = self._heat_cache
         self._heat_cache = {}
         for shown in context.view.heatmaps:

@@ -20,7 +20,6 @@ from posedemo.draw.target import CLEAR, RenderTarget
 from posedemo.errors import DisplayError, PosedemoError
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.objects import Texture
 
 log = logging.getLogger(__name__)
@@ -160,7 +159,7 @@ class ShaderChain(ResourceOwner):
             with compiled.watchdog.frame(settings):
                 passes.run(compiled, values, pictures, sizes, context.state.time_s, onto)
         finally:
-            direct.glEnable(gl.GL_BLEND)
-            direct.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+            gl.glEnable(gl.GL_BLEND)
+            gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
         if onto is not picture:
             self._targets |= {"picture": onto, "spare": picture}

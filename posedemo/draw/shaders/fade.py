@@ -13,7 +13,6 @@ from posedemo.draw.state import RenderState
 from posedemo.draw.target import RenderTarget
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.objects import Texture
 
 _MAX_LEAVING = 2  # Each look costs a whole draw, so with more of them the faintest is dropped.
@@ -72,11 +71,11 @@ class CrossFade:
         self._mixed = self._mixed or RenderTarget(size)
         self._mixed.fit(size)
         self._mixed.clear()
-        direct.glBlendFunc(gl.GL_ONE, gl.GL_ONE)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE)
         for texture, share in old:
             self._painter.copy(texture, share * (1 - progress))
         self._painter.copy(new, progress)
-        direct.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+        gl.glBlendFunc(gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
         return self._mixed.texture
 
     def close(self) -> None:

@@ -19,16 +19,14 @@ from posedemo.draw.shaders.memory import checked_picture_bytes
 from posedemo.draw.shaders.translation import translated, uniform_name
 from posedemo.draw.shaders.watchdog import ShaderWatchdog
 from posedemo.errors import PosedemoError
-from posedemo.gl.api import gl, unchecked
+from posedemo.gl.api import gl
 from posedemo.gl.driver import Driver, gl_limit
 from posedemo.gl.objects import Program, ShaderBuildError, Texture
 from posedemo.system.names import printable
 
 _POLL_EVERY_S = 0.25
-_NUMERIC_TYPES = {int(gl.GL_INT), int(gl.GL_FLOAT), *range(gl.GL_FLOAT_VEC2, gl.GL_FLOAT_MAT4 + 1)}
+_NUMERIC_TYPES = {gl.GL_INT, gl.GL_FLOAT, *range(gl.GL_FLOAT_VEC2, gl.GL_FLOAT_MAT4 + 1)}
 _CLOCKS = ("TIME", "TIMEDELTA", "FRAMEINDEX", "DATE")
-_STORAGE_BLOCK = 0x92E6
-_ACTIVE_RESOURCES = 0x92F5
 log = logging.getLogger(__name__)
 
 
@@ -70,14 +68,14 @@ def _refuse_undeclared_inputs(isf: IsfShader, program: Program) -> None:
     name = ctypes.create_string_buffer(256)
     kind = ctypes.c_uint()
     count = ctypes.c_int()
-    for index in range(int(gl.glGetProgramiv(program.name, gl.GL_ACTIVE_UNIFORMS))):
-        unchecked.glGetActiveUniform(program.name, index, len(name), None, byref(count), byref(kind), name)
+    for index in range(program.query(gl.GL_ACTIVE_UNIFORMS)):
+        gl.glGetActiveUniform(program.name, index, len(name), None, byref(count), byref(kind), name)
         if kind.value not in _NUMERIC_TYPES and name.value.decode() not in declared:
             undeclared.append(name.value.decode())
-    if es >= (3, 0) and gl.glGetProgramiv(program.name, gl.GL_ACTIVE_UNIFORM_BLOCKS):
+    if es >= (3, 0) and program.query(gl.GL_ACTIVE_UNIFORM_BLOCKS):
         undeclared.append("a uniform block")
     if es >= (3, 1):
-        unchecked.glGetProgramInterfaceiv(program.name, _STORAGE_BLOCK, _ACTIVE_RESOURCES, byref(count))
+        gl.glGetProgramInterfaceiv(program.name, gl.GL_SHADER_STORAGE_BLOCK, gl.GL_ACTIVE_RESOURCES, byref(count))
         undeclared += ["a storage block"] * count.value
     if undeclared:
         raise PosedemoError(
@@ -92,7 +90,7 @@ class PassInputs:
         def reads(uniform: str) -> bool:
             return program.location(uniform) >= 0
 
-        self.corner = gl.glGetAttribLocation(program.name, "isf_corner")
+        self.corner = program.attribute("isf_corner")
         self.uniforms = list(filter(reads, [*map(uniform_name, isf.parameters), *_CLOCKS]))
         self.sampled = [name for name in isf.textures if reads(uniform_name(name))]
         self.measured = [name for name in isf.textures if reads(f"_{name}_imgSize") or reads(f"_{name}_imgRect")]

@@ -16,7 +16,6 @@ from posedemo.draw.shaders.translation import uniform_name
 from posedemo.draw.target import RenderTarget
 from posedemo.geometry import Size
 from posedemo.gl.api import gl
-from posedemo.gl.direct import direct
 from posedemo.gl.objects import Texture
 
 _TIME_WRAPS_S = 4 * 3600  # Beyond this, a float would be too coarse for smooth motion.
@@ -76,7 +75,7 @@ class ShaderPasses:
                 textures[step.target] = pair[0].texture if len(pair) > 1 else self._painter.blank
                 pair.reverse()
                 pair[0].fit(all_sizes[index])
-                direct.glDisable(gl.GL_BLEND)
+                gl.glDisable(gl.GL_BLEND)
                 self._draw(compiled, index, uniforms, textures, pair[0])
                 textures[step.target] = pair[0].texture
             elif index == len(isf.passes) - 1:
@@ -90,8 +89,8 @@ class ShaderPasses:
 
     @staticmethod
     def _blend_straight() -> None:
-        direct.glEnable(gl.GL_BLEND)
-        direct.glBlendFuncSeparate(gl.GL_SRC_ALPHA, gl.GL_ONE_MINUS_SRC_ALPHA, gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
+        gl.glEnable(gl.GL_BLEND)
+        gl.glBlendFuncSeparate(gl.GL_SRC_ALPHA, gl.GL_ONE_MINUS_SRC_ALPHA, gl.GL_ONE, gl.GL_ONE_MINUS_SRC_ALPHA)
 
     def _draw(
         self,
@@ -133,7 +132,7 @@ class ShaderPasses:
             if step.persistent and pair[0].texture.size != size:
                 with closing(pair[0]) as before:
                     pair[0] = RenderTarget(size, step.is_float)
-                    direct.glDisable(gl.GL_BLEND)
+                    gl.glDisable(gl.GL_BLEND)
                     self._painter.copy(before.texture)
         for pair in old.values():
             for target in pair:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from posedemo.delegates.gles import device
-from posedemo.gl.api import unchecked
+from posedemo.gl.api import gl
 from posedemo.gl.egl import Fence
 
 
@@ -13,10 +13,11 @@ def count_gl_calls(monkeypatch):
 
     class Counting:
         def __getattr__(self, name):
-            made[name] += 1
-            return getattr(unchecked, name)
+            if name.startswith("gl") and name not in ("glMapBufferRange", "glUnmapBuffer"):
+                made[name] += 1
+            return getattr(gl, name)
 
     after_all = Fence.after_all
     monkeypatch.setattr(Fence, "after_all", lambda: made.update(["fence"]) or after_all())
-    monkeypatch.setattr(device, "unchecked", Counting())
+    monkeypatch.setattr(device, "gl", Counting())
     return made

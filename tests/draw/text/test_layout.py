@@ -129,5 +129,5 @@ def test_digits_do_not_jitter(unit_px, digits):
 
 
 def test_the_scene_imports_no_gl():
-    code = "import sys, posedemo.draw.state; sys.exit(bool({'OpenGL', 'cv2'} & set(sys.modules)))"
+    code = "import sys, posedemo.draw.state; sys.exit(bool({'posedemo.gl.api', 'cv2'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -1,4 +1,4 @@
-"""Drawing calls GL without PyOpenGL's checks, and makes some vertices ahead of time."""
+"""Drawing calls GL without a check after each call, and makes some vertices ahead of time."""
 
 from contextlib import closing
 
@@ -8,8 +8,7 @@ import pytest
 from posedemo.draw.canvas import Canvas, Mesh
 from posedemo.draw.layers.hud import HudLayer
 from posedemo.draw.lights import LightPainter, WristPath, spark_times, spark_vertices
-from posedemo.gl.api import GlError
-from posedemo.gl.direct import direct
+from posedemo.gl.api import GlError, gl
 from posedemo.gl.objects import read_pixels
 from tests.draw.studio import SIZE, changed, flat, person
 from tests.draw.studio import opened as opened
@@ -19,9 +18,9 @@ pytestmark = pytest.mark.gl
 
 def test_a_failed_call_is_reported_with_its_picture(opened, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(GlError) as raised:
-        patch.setattr(HudLayer, "draw", lambda *_: direct.glEnable(0))
+        patch.setattr(HudLayer, "draw", lambda *_: gl.glEnable(0))
         opened.shot(flat())
-    assert raised.value.err == 0x500  # GL_INVALID_ENUM
+    assert raised.value.code == 0x500  # GL_INVALID_ENUM
     assert opened.shot(flat(), [person()]).any()
 
 
@@ -31,7 +30,7 @@ def test_a_mask_of_a_new_size_reuses_the_texture_and_shows_nothing_of_the_last(o
     opened.start(view="silhouette")
     first = opened.shot(flat(), [small])
     assert changed(first, opened.shot(flat(), [person(id=2)])).sum() > 3000
-    monkeypatch.setattr(direct, "glTexImage2D", lambda *_: pytest.fail("A texture was allocated."))
+    monkeypatch.setattr(gl, "glTexImage2D", lambda *_: pytest.fail("A texture was allocated."))
     assert not changed(first, opened.shot(flat(), [small])).any()
 
 
