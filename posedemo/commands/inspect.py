@@ -18,6 +18,7 @@ from posedemo.errors import ModelError, PosedemoError
 from posedemo.graph import NPUS, Graph, Tensor
 from posedemo.graph.reader import graphs_in, read_file
 from posedemo.graph.rewrite import without_operators
+from posedemo.graph.writer import write_graph
 from posedemo.inference.selection import trial
 from posedemo.inference.selection.delegate import PLUG_IN, candidates, flags_for
 from posedemo.networks.base import Stage
@@ -102,9 +103,8 @@ def inspect(settings: InferenceConfig, as_json: bool) -> None:
 
 
 def _report(name: str, graphs: list[Graph], delegates: dict[str, InferenceConfig], bar: ProgressBar) -> Inspection:
-    content = graphs[0].file
+    content = write_graph(graphs[0])
     on_cpu = delegates[CPU]
-    assert content
     form = "stored" if on_cpu.precision == "auto" or graphs[0].npu else on_cpu.precision
     graph = in_precision(Stage(graphs[0], 0, 1), form).graph
     graphs = [graph, *graphs[1:]]

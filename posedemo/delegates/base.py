@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from posedemo.config import InferenceConfig
-from posedemo.delegates.model_file import ModelFile
 from posedemo.delegates.runtime import load_runtime, runtime_errors
 from posedemo.errors import DelegateError
 from posedemo.frame import Frame
@@ -21,12 +19,11 @@ from posedemo.networks.base import Stage, has_image_input
 from posedemo.networks.cell_map import CellMap
 from posedemo.networks.generic import FixedInputStage
 from posedemo.system.gl_queue import GlThreadQueue
+from posedemo.system.model_file import ModelFile
 
 if TYPE_CHECKING:
     from posedemo.gl.driver import Driver
     from posedemo.gl.objects import FrameTextures
-
-_LARGE_BYTES = 2_000_000  # A smaller model is not worth a file.
 
 
 @dataclass
@@ -156,10 +153,9 @@ class InterpreterSession(Session):
         self._content = write_graph(graph)
         self._file: ModelFile | None = None
         if not graph.file:
-            if self.copies_weights and len(self._content) > _LARGE_BYTES:
-                with suppress(OSError):  # With a full or read-only cache, the model stays in memory.
-                    self._file = ModelFile(self._content)
-                    self._content = b""
+            self._file = ModelFile.of(self._content) if self.copies_weights else None
+            if self._file:
+                self._content = b""
             tensors = tensors_in_file(graph, self._file.content if self._file else self._content)
             self.stage = replace(stage, graph=replace(stage.graph, tensors=tensors))
         self._interpreter = self._new_interpreter(settings.threads, [delegate] if delegate else [])

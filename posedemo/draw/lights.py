@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import random
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -153,6 +154,9 @@ class _Spline:
         return vertices.reshape(-1, 16)
 
 
+_spline = cache(_Spline)  # It is made when strands are first drawn.
+
+
 class LightPainter(ResourceOwner):
     """Draws sparks and strands.
 
@@ -161,7 +165,6 @@ class LightPainter(ResourceOwner):
 
     def __init__(self) -> None:
         super().__init__()
-        self._spline = _Spline()
         self._strands = self.own(Mesh(mode=gl.GL_TRIANGLE_STRIP))
         self._particles = self.own(
             DrawProgram("particles", "particles", "corner", "dice", "birth", "course", "young", "old")
@@ -185,5 +188,5 @@ class LightPainter(ResourceOwner):
     def strands(self, canvas: Canvas, limbs: list[LimbPath], width: float = 1.0) -> None:
         visible = [limb for limb in limbs if limb.tip[:, 2].any()]
         if visible:
-            self._strands.upload(self._spline.vertices(visible))
+            self._strands.upload(_spline().vertices(visible))
             self._strands.draw(self._trails, canvas, breadth=width)

@@ -88,6 +88,7 @@ class Program(GlObject):
         self._uniforms: dict[str, object] = {}  # GL keeps these values for the program, so they are not set again.
         Program._compiler_is_loaded = True
         logs = []
+        shaders = []
         for file in files:
             shader = gl.glCreateShader(_SHADER_KINDS[file.rpartition(".")[2]])
             text = texts[file] if texts else shader_text(file, defines or {})
@@ -96,8 +97,11 @@ class Program(GlObject):
             if not gl_ints(gl.glGetShaderiv, shader, gl.GL_COMPILE_STATUS)[0]:
                 logs.append((file, _info_log(gl.glGetShaderInfoLog, shader)))
             gl.glAttachShader(self.name, shader)
-            gl.glDeleteShader(shader)
+            shaders.append(shader)
         gl.glLinkProgram(self.name)
+        for shader in shaders:  # The driver keeps a shader's source and syntax tree for as long as it is attached.
+            gl.glDetachShader(self.name, shader)
+            gl.glDeleteShader(shader)
         if not self.query(gl.GL_LINK_STATUS):
             file, log = logs[0] if logs else ("", _info_log(gl.glGetProgramInfoLog, self.name))
             self.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from mmap import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,7 +143,7 @@ class Graph:
     # This is only written. A file's own metadata is not read.
     metadata: Mapping[str, bytes] = field(default_factory=dict)
     # This is the file that it was read from. replace() leaves it out, so an edited graph is written anew.
-    file: bytes | None = field(default=None, init=False, repr=False)
+    file: bytes | mmap | None = field(default=None, init=False, repr=False)
 
     @property
     def input(self) -> Tensor:

@@ -6,6 +6,7 @@ import io
 import struct
 import zipfile
 import zlib
+from mmap import mmap
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def read_file(path: Path) -> bytes:
         raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
-def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
+def graphs_in(content: bytes | mmap, name: str) -> list[list[Graph]]:
     """Returns the subgraphs of each model in a file. A .tflite file holds one model, and a .task bundle several."""
     # A .tflite with metadata ends in a zip archive too.
     is_bundle = b"PK\x03\x04" in content[:8] or name.lower().endswith(".task")
@@ -49,7 +50,7 @@ def graphs_in(content: bytes, name: str) -> list[list[Graph]]:
         raise ModelError(f"{name} is damaged or cut short. Copy or download it again.") from error
 
 
-def read_graphs(content: bytes, name: str) -> list[Graph]:
+def read_graphs(content: bytes | mmap, name: str) -> list[Graph]:
     """Returns every subgraph of a model. The first is the one that runs."""
     if not content:
         raise ModelError(f"{name} is empty. Copy or download it again.")
@@ -100,7 +101,7 @@ def _code(code: Any) -> tuple[str, bool, int]:
     return _text(code.CustomCode()) if name == "CUSTOM" else name, name == "CUSTOM", code.Version()
 
 
-def _buffer(buffer: Any, content: bytes) -> Any:
+def _buffer(buffer: Any, content: bytes | mmap) -> Any:
     if buffer.Offset() > 1:  # Large models keep their weights behind the flatbuffer.
         return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
     return _array(buffer, "Data")

@@ -18,7 +18,7 @@ _BYTES_PER_TENSOR = 500  # This usually covers its name and shape, and its share
 
 
 def write_graph(graph: Graph) -> bytes:
-    return graph.file or _Writer(graph).model()
+    return bytes(graph.file) if graph.file else _Writer(graph).model()
 
 
 def tensors_in_file(graph: Graph, file: bytes | mmap) -> list[Tensor]:

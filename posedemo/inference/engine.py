@@ -73,6 +73,7 @@ class Engine:
         if self.name != CPU and not session.delegated:
             raise DelegateError(_took_nothing(session))
         self._by_size[number, stage.size] = session
+        self.model.release_weights()
         return session
 
     def with_threads(self, threads: int) -> Engine:

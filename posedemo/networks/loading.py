@@ -9,6 +9,7 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from mmap import MADV_DONTNEED, mmap
 from pathlib import Path
 
 from posedemo.config import InferenceConfig
@@ -25,6 +26,7 @@ from posedemo.networks.movenet import MoveNetMultiPose, MoveNetSinglePose
 from posedemo.networks.posenet import PoseNet
 from posedemo.networks.simcc import SimCC
 from posedemo.networks.yolo import Yolo
+from posedemo.system.model_file import ModelFile
 
 FAMILIES: Sequence[Callable[[Sequence[Graph], InferenceConfig], Network | None]] = (
     PoseNet.recognise,
@@ -46,6 +48,13 @@ class Model:
     name: str
     sha256: str  # Several files are hashed one after the other.
     network: Network
+    # The graphs' weights lie in these copies of the files. They are needed again only to open another delegate.
+    copies: Sequence[mmap] = ()
+
+    def release_weights(self) -> None:
+        """Lets go of the weights' pages, once a delegate has its own copy. The kernel brings back any that is read."""
+        for copy in self.copies:
+            copy.madvise(MADV_DONTNEED)
 
     @property
     def npu(self) -> Npu | None:
@@ -129,9 +138,13 @@ def recognise(graphs: Sequence[Graph], settings: InferenceConfig) -> Network:
 
 def load_model(settings: InferenceConfig, progress: Progress | None = None) -> Model:
     graphs = []
+    copies = []
     digest = hashlib.sha256()
     for path in model_paths(settings, progress):
         content = read_file(path)
         digest.update(content)
-        graphs += [subgraphs[0] for subgraphs in graphs_in(content, str(path))]
-    return Model(Path(settings.model).name, digest.hexdigest(), recognise(graphs, settings))
+        if copy := ModelFile.of(content):  # The file itself is not mapped, since the user may overwrite it.
+            copy.close()
+            copies.append(copy.content)
+        graphs += [subgraphs[0] for subgraphs in graphs_in(copy.content if copy else content, str(path))]
+    return Model(Path(settings.model).name, digest.hexdigest(), recognise(graphs, settings), copies)

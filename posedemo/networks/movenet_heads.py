@@ -223,9 +223,9 @@ def _without_scaling(graph: Graph) -> Stage:
     while len(readers := [op for op in graph.operators if tensor in op.inputs]) == 1:
         (op,) = readers
         is_arithmetic = op.name in _ARITHMETIC and op.inputs[0] == tensor
-        operand = np.unique(_constant_value(graph, op.inputs[1])) if is_arithmetic else np.empty(0)
+        operand = set(np.ravel(_constant_value(graph, op.inputs[1])).tolist()) if is_arithmetic else set()
         if len(operand) == 1:
-            levels = _ARITHMETIC[op.name](levels, operand)
+            levels = _ARITHMETIC[op.name](levels, *operand)
         elif op.name not in ("CAST", "QUANTIZE"):
             break
         tensor = op.outputs[0]

@@ -65,8 +65,8 @@ def test_rewritten_weights_wait_on_the_disk_and_give_the_same_poses_as_in_memory
             engine = switch(cache, DelegateHost(), *flags)[Role.FINDER]
             joints.append([pose.keypoints.tolist() for pose in engine.run(sample_frame(engine)).poses])
             if folder == "cache":
-                assert len(model_file_mb()) > len(before)
-                assert sum(model_file_mb()) - sum(before) < 2.5  # The file has 5 MB.
+                assert len(model_file_mb()) >= len(before) + 2  # the original, and the rewritten one
+                assert sum(model_file_mb()) - sum(before) < 2.5  # They have 1.3 and 5 MB.
     assert len(joints[0]) == 2
     assert joints[0] == joints[1]
     assert not [path for path in (tmp_path / "cache").iterdir() if path.is_file()]

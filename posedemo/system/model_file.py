@@ -1,4 +1,4 @@
-"""This module keeps a rewritten model on the disk, so that memory holds only the delegate's own copy of its weights."""
+"""This module keeps a model on the disk, so that memory holds only the delegate's own copy of its weights."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from posedemo.system.cache import cache_dir
+
+_LARGE_BYTES = 1_000_000  # A smaller model is not worth a file.
 
 
 class ModelFile:
@@ -25,6 +27,14 @@ class ModelFile:
             self.content = mmap.mmap(self._file.fileno(), 0, prot=mmap.PROT_READ)
             stack.pop_all()
         self.path = Path(f"/proc/self/fd/{self._file.fileno()}")
+
+    @staticmethod
+    def of(content: bytes) -> ModelFile | None:
+        """Returns None for a model that is to stay in memory: it is small, or the cache is full or read-only."""
+        try:
+            return ModelFile(content) if len(content) > _LARGE_BYTES else None
+        except OSError:
+            return None
 
     def release_pages(self) -> None:
         """Lets go of the pages that this process has read. The kernel brings back any that is read again.
