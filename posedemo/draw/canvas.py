@@ -73,12 +73,27 @@ def reset_state(es3: bool, texture_units: int) -> None:
     gl.glEnable(gl.GL_BLEND)
 
 
-class DrawProgram(Program):
-    """A GL program that is built from files in shaders/draw/. All of its attributes are vec4."""
+class DrawProgram:
+    """A GL program that is built from files in shaders/draw/. All of its attributes are vec4.
+
+    It is built when it is first used, since most runs need only a few programs, and each takes about 0.4 MB.
+    """
 
     def __init__(self, vertex: str, fragment: str, *attributes: str) -> None:
-        super().__init__(f"draw/{vertex}.vert", f"draw/{fragment}.frag")
-        self.attributes = [self.attribute(name) for name in attributes]
+        self._files = f"draw/{vertex}.vert", f"draw/{fragment}.frag"
+        self._attribute_names = attributes
+        self._program: Program | None = None
+        self.attributes: list[int] = []  # These are their locations, once it has been used.
+
+    def use(self, **uniforms: Any) -> None:
+        if not self._program:
+            self._program = Program(*self._files)
+            self.attributes = [self._program.attribute(name) for name in self._attribute_names]
+        self._program.use(**uniforms)
+
+    def close(self) -> None:
+        if self._program:
+            self._program.close()
 
 
 class Mesh(Buffer):

@@ -9,7 +9,6 @@ import logging
 import os
 import pkgutil
 import re
-import tarfile
 import tempfile
 import zipfile
 import zlib
@@ -224,6 +223,8 @@ def _certificate_fault(message: str, trusted: str | None) -> str:
 
 def _unpack(archive: Path, member: str) -> Path:
     """Extracts the member, and its weights if they are kept apart, beside the archive. It returns the member's path."""
+    import tarfile
+
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:

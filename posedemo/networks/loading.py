@@ -49,12 +49,13 @@ class Model:
     sha256: str  # Several files are hashed one after the other.
     network: Network
     # The graphs' weights lie in these copies of the files. They are needed again only to open another delegate.
-    copies: Sequence[mmap] = ()
+    copies: Sequence[bytes | mmap] = ()
 
     def release_weights(self) -> None:
         """Lets go of the weights' pages, once a delegate has its own copy. The kernel brings back any that is read."""
         for copy in self.copies:
-            copy.madvise(MADV_DONTNEED)
+            if isinstance(copy, mmap):  # In a child process it is bytes.
+                copy.madvise(MADV_DONTNEED)
 
     @property
     def npu(self) -> Npu | None:

@@ -14,6 +14,13 @@ from posedemo.system.cache import cache_dir
 _LARGE_BYTES = 1_000_000  # A smaller model is not worth a file.
 
 
+class _Mapping(mmap.mmap):
+    """This mapping is pickled as bytes, so that a model can be sent to the process that tries a delegate."""
+
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        return bytes, (self[:],)
+
+
 class ModelFile:
     """A model file holds a model in the cache folder, under no name, so that it is gone however the process ends."""
 
@@ -24,7 +31,7 @@ class ModelFile:
             self._file = stack.enter_context(tempfile.TemporaryFile(dir=cache_dir()))
             self._file.write(content)
             self._file.flush()
-            self.content = mmap.mmap(self._file.fileno(), 0, prot=mmap.PROT_READ)
+            self.content: mmap.mmap = _Mapping(self._file.fileno(), 0, prot=mmap.PROT_READ)
             stack.pop_all()
         self.path = Path(f"/proc/self/fd/{self._file.fileno()}")
 

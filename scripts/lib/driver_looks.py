@@ -1,6 +1,7 @@
 """Draws looks that together use every shader in shaders/draw and posedemo/effects, for check-drivers."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from posedemo.geometry import Size, Transform, letterbox
 from posedemo.gl.api import gl
 from posedemo.gl.objects import FrameTextures
 from posedemo.pose import KEYPOINTS, Pose
+from posedemo.system.resources import SHADERS
 from posedemo.timing import TimingHistory
 from posedemo.update import PHASES, FrameTiming, Heatmaps, InferenceResult, TrackSnapshot, Update
 
@@ -64,3 +66,7 @@ def draw_every_look(listener):
             renderer.annotate(recording=True)
             gl.glFlush()  # Lima's fake fences never signal, and Adreno's fake device reports a reset at a swap
     listener.repeating = False
+    renderer.read(SIZE)  # This builds the program that straightens alpha.
+    built = {Path(file).name for program in listener.programs.values() for file in program["files"]}
+    unbuilt = {path.name for path in (SHADERS / "draw").glob("*.frag")} - built
+    assert not unbuilt, f"No look draws with {unbuilt}"
