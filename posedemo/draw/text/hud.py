@@ -74,6 +74,7 @@ class _NetworkTimes(NamedTuple):
     """Holds the finder's and the follower's own figures. Both rest on some frames, which a frame's times would hide."""
 
     find_ms: float | None  # for one search
+    searches_per_s: float
     crop_ms: float | None  # the inference of one crop
     crops_per_s: float
 
@@ -89,13 +90,15 @@ def _network_times(history: TimingHistory) -> _NetworkTimes | None:
     if not history.recent or history.recent[-1].follow_ms is None:
         return None
     timings = _timings_since_switch(history)
-    finds_ms = [timing.find_ms for timing in timings if timing.find_ms is not None][:_MEAN_FRAMES]
+    finds_ms = [timing.find_ms for timing in timings if timing.find_ms is not None]
+    frames_per_s = history.inferred.per_s(time.monotonic())
     latest = timings[:_CROP_FRAMES]
     crops = NetworkRuns(sum(timing.crops for timing in latest), sum(timing.crops_ms for timing in latest))
     return _NetworkTimes(
-        find_ms=_mean(finds_ms) if finds_ms else None,
+        find_ms=_mean(finds_ms[:_MEAN_FRAMES]) if finds_ms else None,
+        searches_per_s=len(finds_ms) / len(timings) * frames_per_s,
         crop_ms=crops.mean_ms,
-        crops_per_s=crops.count / len(latest) * history.inferred.per_s(time.monotonic()),
+        crops_per_s=crops.count / len(latest) * frames_per_s,
     )
 
 
@@ -111,6 +114,7 @@ def _follower_rows(history: TimingHistory, latest: list[FrameTiming], palette: P
         return []
     return [
         ("find", _ms(networks.find_ms), "ms", palette.ink),
+        ("searches", f"{networks.searches_per_s:.1f}", "/s", palette.ink),
         ("one crop", _ms(networks.crop_ms), "ms", palette.ink),
         ("crops", f"{networks.crops_per_s:.1f}", "/s", palette.ink),
         ("followed", f"{_mean([timing.followed for timing in latest]):.1f}", "", palette.ink),

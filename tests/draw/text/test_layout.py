@@ -70,7 +70,7 @@ def resting_follower(crops):
 @pytest.mark.parametrize(
     ("mode", "crops", "expected"),
     [
-        ("full", 2, "find|52.0|ms|one crop|4.0|ms|crops|20.0|/s|followed|0.7"),
+        ("full", 2, "one crop|4.0|ms|crops|20.0|/s|followed|0.7"),
         ("full", 2, "cpu|4.0|ms"),
         ("full", 0, "one crop|-|ms|crops|0.0|/s|followed|0.0"),
         ("bar", 2, "30.0|tracked/s|4.0|ms a crop|20|crops/s|52.0|ms a search"),
@@ -82,6 +82,15 @@ def test_frames_in_which_the_follower_rests_do_not_flatter_it(mode, crops, expec
     sheet = ReadableSheet(width=800)
     hud.lay_out(sheet, resting_follower(crops), mode)
     assert expected in "|".join(sheet.written) and "inferred" not in sheet.written
+
+
+def test_the_full_panel_gives_the_finders_own_rate():
+    sheet, render_state = ReadableSheet(width=800), resting_follower(2)
+    resting = render_state.history.recent[-1]
+    for timing in [replace(resting, find_ms=52.0), *[resting] * 19] * 15:
+        render_state.history.add(timing)
+    hud.lay_out(sheet, render_state, "full")
+    assert "find|52.0|ms|searches|1.5|/s" in "|".join(sheet.written)
 
 
 def test_another_delegates_crops_are_not_counted():
