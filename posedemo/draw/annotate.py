@@ -56,7 +56,7 @@ def annotate(
         _draw_stroke(pixels, stroke)
     atlas = GlyphAtlas()
     batch = QuadBatch(atlas, size, layout_unit_px(size, scale=1.0), palette)
-    labels.badges(batch, drawn, masked=False)
+    labels.badges(batch, drawn, [figure.top(masked=False) for figure in drawn])
     for quad in batch.rows:
         _draw_quad(pixels, quad, atlas.pixels)
     return pixels if isinstance(image, np.ndarray) else Image.fromarray(pixels)

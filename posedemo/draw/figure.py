@@ -79,8 +79,11 @@ class Figure:
 
         It ignores the head's tilt, which changes at once whenever a keypoint of the face comes or goes.
         """
-        radius_px = self.head.radius_px if self.head else _HEAD_RADIUS * self.height_px
-        return self.face - 1j * radius_px * (2.4 if masked else 1.3)
+        return self.face - 1j * self.head_radius_px * (2.4 if masked else 1.3)
+
+    @property
+    def head_radius_px(self) -> float:
+        return self.head.radius_px if self.head else _HEAD_RADIUS * self.height_px
 
     @cached_property
     def head(self) -> Head | None:

@@ -130,7 +130,7 @@ def view_content(state: RenderState, canvas: Size) -> ViewContent:
     plain = ViewContent("video" if shows_video else "stage", to_canvas, state.poses)
 
     if look.view == "input":
-        inputs = state.update and _input_content(state.update, canvas, look.mirror)
+        inputs = state.update and _input_content(state.update, state.poses, canvas, look.mirror)
         return inputs or plain._replace(caption="No network input to show")
     if look.view == "heatmap":
         heatmaps = _shown_heatmaps(state)
@@ -163,13 +163,14 @@ def _shown_heatmaps(state: RenderState) -> list[ShownHeatmaps]:
     return shown
 
 
-def _input_content(update: Update, canvas: Size, mirror: bool) -> ViewContent | None:
+def _input_content(update: Update, on_screen: Sequence[Pose], canvas: Size, mirror: bool) -> ViewContent | None:
     """Lays out the follower's crop of each person side by side. While nobody is followed, it shows the finder's input.
 
     A tensor is older than the frame on screen, so it gets the poses that were found in it.
     """
     result = update.result
-    crops = {who: crop for who, crop in sorted(result.last_crops.items()) if who in update.tracks}
+    shown = {pose.id for pose in (*on_screen, *update.people)} & update.tracks.keys()
+    crops = {who: crop for who, crop in sorted(result.last_crops.items()) if who in shown}
     images = {who: crop.image for who, crop in crops.items() if crop.image is not None}
     if images:
         size = Size(*next(iter(images.values())).shape[1::-1])

@@ -20,6 +20,9 @@ _MIN_TRUNK_ALPHA = 64
 _SURE_SCORE = 0.4  # A joint with this score is more reliable than the mask.
 _MAX_SHORTFALL = 0.12  # of the height of the track's box; a mask that ends further from its top or bottom lacks a part
 _MAX_SOLIDITY = 0.88  # A neck, arms and legs leave more of a body's convex hull empty than a blob does.
+# These two are shares of a mask's height. An arm is thinner than a disc of this radius, and a head is not.
+_LEAST_HEAD_RADIUS = 0.04
+_MAX_HEAD_DEPTH = 0.24  # Even under raised arms, the head is no further below the mask's top.
 
 _COARSER = 2  # Distances are measured on a grid that is this much coarser than the mask's.
 _TRUNK = [5, 6, 12, 11]
@@ -68,7 +71,16 @@ def fitted_to_box(mask: Mask, pose: Pose, box: Box, others: Sequence[Pose], fram
     shortfall_px = max(heights_px.min() - box.top, box.bottom - heights_px.max())
     is_whole = shortfall_px <= _MAX_SHORTFALL * (box.bottom - box.top)
     is_blob = cv2.contourArea(outline) > _MAX_SOLIDITY * cv2.contourArea(cv2.convexHull(outline))
-    return body if is_whole and not is_blob else None
+    return body if is_whole and not is_blob and _has_head(body, heights_px) else None
+
+
+def _has_head(mask: Mask, outline_heights_px: Array) -> bool:
+    """Says whether a mask is as thick as a head near its top. Raised arms would make a headless one seem whole."""
+    height_px = np.ptp(outline_heights_px)
+    depths = cv2.distanceTransform((mask.alpha > _EDGE).view(np.uint8), cv2.DIST_L2, 3)
+    thick_cells = np.argwhere(depths * mask.to_frame.scale > _LEAST_HEAD_RADIUS * height_px)[:, ::-1]
+    thick_top_px = mask.to_frame.apply(thick_cells)[:, 1].min(initial=np.inf)
+    return bool(thick_top_px - outline_heights_px.min() <= _MAX_HEAD_DEPTH * height_px)
 
 
 def _within_frame(mask: Mask, frame: Size) -> Mask:

@@ -183,6 +183,19 @@ def test_where_the_joints_are_guesses_a_mask_has_to_be_a_body_that_fills_the_box
         assert fitted_to_box(bad, guessed, WHOLE, [], SIZE) is None
 
 
+def test_raised_arms_do_not_pass_for_a_head():
+    alpha = np.zeros((240, 320), np.uint8)
+    cv2.rectangle(alpha, (140, 90), (180, 160), 255, -1)
+    for x, reach in ((144, -25), (176, 25)):
+        cv2.line(alpha, (x, 160), (x + reach // 2, 220), 255, 14)
+        cv2.line(alpha, (x, 95), (x + reach, 25), 255, 8)
+    headless = replace(body(person()), alpha=alpha)
+    whole = replace(headless, alpha=cv2.circle(alpha.copy(), (160, 74), 17, 255, -1))
+    box = Box(*headless.to_frame.apply([(115, 20), (205, 228)]).ravel())
+    assert fitted_to_box(whole, person(score=0.1), box, [], SIZE)
+    assert fitted_to_box(headless, person(score=0.1), box, [], SIZE) is None
+
+
 def test_guessed_joints_neither_aim_the_network_nor_bend_the_carried_mask():
     known = KnownPoses()
     masks, good, aims = MaskScheduler(known.tracker), body(person()), []

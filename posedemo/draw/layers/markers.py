@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from posedemo.config import Config
+from posedemo.draw.figure import Figure
 from posedemo.draw.layers.base import DrawContext, Layer
 from posedemo.draw.palette import against
+from posedemo.draw.prominence import ramp
 from posedemo.draw.state import RenderState
 from posedemo.draw.text import labels
 
 _BADGE_HEIGHT = 21  # in layout units
+_TILE_INSET = 0.12  # of a tile's width
 
 
 class BadgeLayer(Layer):
@@ -21,8 +22,19 @@ class BadgeLayer(Layer):
     def draw(self, context: DrawContext) -> None:
         if context.state.look.theme.badges and context.state.look.skeleton and context.people:
             batch = self.new_batch(context)
-            labels.badges(batch, context.people, context.masked)
+            labels.badges(batch, context.people, [_badge_place(each, context) for each in context.people])
             self.painter.draw_batch(context.canvas, batch)
+
+
+def _badge_place(figure: Figure, context: DrawContext) -> complex:
+    """A crop has no room above the head, so in the input view the badge goes beside the body."""
+    view = context.view
+    tile = dict(zip(view.tiles, view.inputs, strict=False)).get(figure.id)
+    if not tile:
+        return figure.top(context.masked)
+    height, width = tile.image.shape[:2]
+    x, y = tile.place.apply((_TILE_INSET * width, height / 2))
+    return complex(x, y)
 
 
 def _deserves_ring(gesture: str, config: Config, state: RenderState) -> bool:
@@ -53,9 +65,10 @@ class HoldRingLayer(Layer):
                 radius_px = min(max(0.06 * figure.height_px, 16 * canvas.unit_px), 34 * canvas.unit_px)
                 badge_height = _BADGE_HEIGHT if state.look.theme.badges else 0
                 top = figure.top(context.masked) - 1j * canvas.unit_px * (6 + badge_height)
-                head = figure.head
-                if top.imag < radius_px and head:  # With no room above, the ring goes beside the face.
-                    top += math.copysign(1.6 * head.radius_px + radius_px, canvas.size.width / 2 - top.real)
+                # As the room above runs out, the ring slides beside the face: to the right, where there is room.
+                aside_px = 1.6 * figure.head_radius_px + radius_px
+                side = 1 if top.real + aside_px + radius_px <= canvas.size.width else -1
+                top += side * ramp(top.imag, (0.5 * radius_px, 1.2 * radius_px), (aside_px, 0))
                 x = min(max(top.real, radius_px), canvas.size.width - radius_px)
                 y = max(top.imag - radius_px, 1.2 * radius_px)
                 colour = figure.colours.left

@@ -33,12 +33,11 @@ def corner(batch: QuadBatch, captions: list[str], brief: bool) -> None:
         top += 26
 
 
-def badges(batch: QuadBatch, figures: list[Figure], masked: bool) -> None:
-    """Adds each tracked person's id above their head."""
-    for figure in figures:
+def badges(batch: QuadBatch, figures: list[Figure], places: list[complex]) -> None:
+    """Adds each tracked person's id, just above their place."""
+    for figure, top in zip(figures, places, strict=True):
         if not figure.id:
             continue
-        top = figure.top(masked)
         label = str(figure.id)
         width = max(batch.measure(label, 12) + 10, 17)
         x, y = top.real / batch.unit_px, max(top.imag / batch.unit_px - 21, 2)

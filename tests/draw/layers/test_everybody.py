@@ -69,6 +69,15 @@ def test_the_input_view_shows_each_persons_crop_with_their_skeleton(studio):
         assert centre(bones)[0] == pytest.approx(160, abs=8)
 
 
+def test_the_input_view_drops_the_crop_of_someone_who_is_no_longer_drawn(studio):
+    studio.start(view="input")
+    update = update_of(LEFT, RIGHT)
+    update = replace(update, tracks={**update.tracks, RIGHT.id: replace(update.tracks[RIGHT.id], seen=False)})
+    for poses, is_shown in (([LEFT, RIGHT], True), ([LEFT], False)):
+        picture = studio.shot(flat(), poses, update=update)
+        assert ((picture == 60 * RIGHT.id).all(axis=2).mean() > 0.1) == is_shown
+
+
 @pytest.mark.parametrize("view", ["skeleton", "input", "heatmap"])
 def test_a_private_run_hands_the_layers_no_crop(view):
     state = RenderState(frame=flat(), update=update_of(LEFT), privacy=Privacy("skeleton"))

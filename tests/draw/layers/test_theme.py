@@ -16,7 +16,7 @@ from posedemo.config.zones import Zone
 from posedemo.draw import layers
 from posedemo.draw.view import fractions_to_picture, visible_fraction
 from posedemo.frame import Frame
-from posedemo.geometry import Size
+from posedemo.geometry import Size, Transform
 from posedemo.update import GestureHold
 from tests.draw.studio import SIZE, centre, changed, flat, history_of, person, update_of
 from tests.draw.studio import opened as opened
@@ -185,6 +185,17 @@ def test_a_ring_fills_clockwise_over_whoever_holds_a_gesture(studio):
 
     studio.change(theme=Theme(badges=False, rings=False))
     assert not lit(0.5, on={"wave": "photo"}).any()
+
+
+def test_at_the_top_edge_a_ring_slides_to_one_side_of_a_swaying_head(studio):
+    studio.change(theme=Theme(badges=False, rings=True), faces=False, skeleton=False)
+    update = updated({}, holds={1: GestureHold("wave", 1.0)})
+    places_px = []
+    for step in range(-20, 40):
+        pose = person().transformed(Transform.translation(step % 2 * 2 - 1, -step))
+        places_px.append(centre(studio.shot(BLACK, [pose], update=update)[..., 1] > 200)[0])
+    assert places_px[-1] > places_px[0] + 40
+    assert abs(np.diff(places_px)).max() < 8
 
 
 def test_the_countdown_counts_whole_seconds_and_the_flash_fades(studio):
