@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from posedemo.app.keys import HELP
@@ -125,6 +125,11 @@ class _Ramp:
     def at(self, time_s: float) -> float:
         done = (time_s - self.start_s) / self.length_s if self.length_s else 1.0
         return self.end if done >= 1 else self.start + (self.end - self.start) * max(done, 0.0)
+
+
+def _networks(facts: Mapping[str, str]) -> tuple[str, str]:
+    """Returns the names of the finder and the follower, whichever delegates they run on."""
+    return facts.get("model", ""), facts.get("follow", "").rpartition(") on ")[0]
 
 
 def _brightness(config: Config) -> float:
@@ -263,6 +268,6 @@ class ScreenComposer:
         facts = state.facts
         if facts == self.render_state.facts:
             return
-        if facts.get("model") != self.render_state.facts.get("model"):  # One model's times say nothing of another.
+        if _networks(facts) != _networks(self.render_state.facts):  # One network's times say nothing of another.
             self._history.inference_ms.clear()
         self.render_state = amended(self.render_state, facts=facts, software=state.inference.software)

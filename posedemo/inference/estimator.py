@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import os
+import threading
 import weakref
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from posedemo.analysis.measures import MeasureAnalyser
 from posedemo.config import OPTIONS, Config, InferenceConfig
@@ -54,6 +55,8 @@ def _source_spec(source: str | os.PathLike[str] | int | None) -> str | None:
 
 class Estimator:
     """Finds poses in pictures and videos. The arguments mean what the command line's options mean."""
+
+    _gpu_process: ClassVar[int | None] = None  # This is the process in which an estimator first asked for a GL context.
 
     def __init__(
         self,
@@ -104,24 +107,38 @@ class Estimator:
         engines = EngineCache(live=False)
         self._placement = requested_placement(settings, body_model(settings) if masks else None, masks)
         engines.load(self._placement)
-        self._window: Window | None = None
         self._measures = MeasureAnalyser()
         self._options = InferenceOptions(
             settings, wants_masks=masks, smooth=self._config.analysis.smooth, masks_may_rest=False
         )
+        self._lock = threading.Lock()  # The networks' tensors and the tracker serve one call at a time.
+        self._open(engines)
+
+    def _open(self, engines: EngineCache) -> None:
+        self._window: Window | None = None
         self._videos: set[VideoRun] = set()
+        self._thread = threading.current_thread()
         with ExitStack() as stack:
-            self._host = stack.enter_context(closing(self._open_host(settings.delegates, stack)))
+            self._host = stack.enter_context(closing(self._open_host(self._config.inference.delegates, stack)))
             stack.callback(engines.close)
             self._pipeline = Pipeline(engines.open(self._placement, self._host), self._host, live=False)
             stack.callback(self._pipeline.release)
             self._stack: ExitStack | None = stack.pop_all()
+        self._is_inherited = False
         _open_estimators.add(self)
 
     def _open_host(self, delegates: set[str], stack: ExitStack) -> DelegateHost:
         """Returns a host with the caller's GL context if one is current, and else with one of our own."""
         if delegates.isdisjoint(("auto", *IN_CONTEXT)):
             return DelegateHost()
+        if Estimator._gpu_process not in (None, os.getpid()):  # A driver's threads do not survive a fork.
+            if delegates.isdisjoint(IN_CONTEXT):
+                return DelegateHost()
+            raise PosedemoError(
+                "The GPU cannot be used in a process that was forked after its parent had used it. "
+                'Start processes with multiprocessing.get_context("spawn").'
+            )
+        Estimator._gpu_process = os.getpid()
         try:
             return DelegateHost.in_current_context()
         except DisplayError:
@@ -152,9 +169,10 @@ class Estimator:
         frame = Frame.from_image(rgb_pixels(image), time_s or 0.0)
         if time_s is None:
             frame = replace(frame, file="picture")
-        self._activate()
-        result = self._pipeline.run(frame, self._options)
-        return public_poses(self._measures(Update(result, self._config, tracks=result.tracks)), self._options)
+        with self._lock:
+            self._activate()
+            result = self._pipeline.run(frame, self._options)
+            return public_poses(self._measures(Update(result, self._config, tracks=result.tracks)), self._options)
 
     def video(self, source: str | os.PathLike[str] | int | None = None) -> Generator[VideoFrame, None, None]:
         """Yields the frames of any source that the command takes, with their poses and events.
@@ -162,7 +180,8 @@ class Estimator:
         A file gives every frame once. A camera or a stream gives its newest frame each time, and never ends.
         """
         config = self._config.with_values({"source": _source_spec(source)})
-        self._activate()
+        with self._lock:
+            self._activate()
         run = VideoRun(config, self._placement, self._host, self._options)
         self._videos.add(run)
         try:
@@ -176,8 +195,22 @@ class Estimator:
         """Makes our GL context current, if we have one. Raises PosedemoError once the estimator is closed."""
         if self._stack is None:
             raise PosedemoError("This estimator has been closed.")
+        if self._is_inherited:
+            self._open(EngineCache(live=False))
         if self._window:
-            self._window.make_current()
+            try:
+                self._window.make_current()
+            except DisplayError as error:
+                if threading.current_thread() is self._thread:
+                    raise
+                raise DisplayError("An estimator with a GPU can be used only from the thread that made it.") from error
+
+    def _forget_parent(self) -> None:
+        """Sets aside what a forked process has inherited. It lacks its threads, so using or freeing it would hang."""
+        _inherited.append((self._stack, self._videos))
+        self._is_inherited = True
+        self._videos = set()
+        self._lock = threading.Lock()
 
     def _close_video(self, run: VideoRun) -> None:
         if run in self._videos:
@@ -192,10 +225,11 @@ class Estimator:
 
     def close(self) -> None:
         """Frees the networks, and ends any video that is still being read."""
-        if self._stack:
-            self._stop_threads()
-            self._activate()
-            self._stack.close()
+        with self._lock:
+            if self._stack and not self._is_inherited:
+                self._stop_threads()
+                self._activate()
+                self._stack.close()
             self._stack = None
             _open_estimators.discard(self)
 
@@ -207,6 +241,16 @@ class Estimator:
 
 
 _open_estimators = weakref.WeakSet[Estimator]()
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    for estimator in _open_estimators:
+        estimator._forget_parent()
+    _open_estimators.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @atexit.register

@@ -21,3 +21,18 @@ def test_someone_who_is_missed_for_a_moment_does_not_blink_in_a_processed_file()
         drawn.append(len(composer.compose(state).poses))
     assert drawn[:8] == [1] * 8
     assert drawn[-1] == 0
+
+
+def test_delegates_times_are_compared_only_for_the_same_networks():
+    history = TimingHistory()
+    composer = ScreenComposer(Config(), history, lambda: 0.0)
+
+    def times_after(**facts):
+        history.inference_ms["gles"] = 40.0
+        inference = replace(State(Config()).inference, facts={"model": "posenet (PoseNet 481x353)", **facts})
+        composer.compose(State(Config(), inference=inference, ready=True))
+        return history.inference_ms
+
+    times_after(follow="movenet (MoveNet 160x192) on gles: built-in GLES")
+    assert times_after(follow="movenet (MoveNet 160x192) on cpu: XNNPACK")
+    assert not times_after()
