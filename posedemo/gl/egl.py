@@ -71,7 +71,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 @cache
 def _lib() -> ctypes.CDLL:
     try:
-        lib = ctypes.CDLL("libEGL.so.1")
+        lib = ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)  # A delegate's library may use it without linking to it.
     except OSError as error:
         raise DisplayError(f"EGL cannot be loaded: {error}. On Debian or Ubuntu: apt install libegl1") from error
     for name, (result, *arguments) in _SIGNATURES.items():
