@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from posedemo.app.keys import HELP
@@ -11,6 +11,7 @@ from posedemo.config import Config
 from posedemo.draw.state import PhotoReview, RenderState
 from posedemo.frame import Frame
 from posedemo.geometry import Array
+from posedemo.networks.base import Role
 from posedemo.people.carry import PoseCarrier
 from posedemo.remote import SourceStatus, State
 from posedemo.timing import TimingHistory
@@ -127,11 +128,6 @@ class _Ramp:
         return self.end if done >= 1 else self.start + (self.end - self.start) * max(done, 0.0)
 
 
-def _networks(facts: Mapping[str, str]) -> tuple[str, str]:
-    """Returns the names of the finder and the follower, whichever delegates they run on."""
-    return facts.get("model", ""), facts.get("follow", "").rpartition(") on ")[0]
-
-
 def _brightness(config: Config) -> float:
     return 0.0 if config.control.blackout else config.control.master
 
@@ -151,6 +147,7 @@ class ScreenComposer:
         self.booth = BoothStatus()
         self.render_state = RenderState(history=history)  # the last one that was composed
         self._history = history
+        self._timed_networks: dict[str, str] = {}  # These are the names of the finder and the follower, by role.
         self._notices = Notices()
         self._config = config
         self._now_s = now_s
@@ -268,6 +265,8 @@ class ScreenComposer:
         facts = state.facts
         if facts == self.render_state.facts:
             return
-        if _networks(facts) != _networks(self.render_state.facts):  # One network's times say nothing of another.
+        networks = {role: each.model for role, each in state.inference.models.items() if role != Role.BODY.value}
+        if networks != self._timed_networks:  # One network's times say nothing of another.
+            self._timed_networks = networks
             self._history.inference_ms.clear()
         self.render_state = amended(self.render_state, facts=facts, software=state.inference.software)

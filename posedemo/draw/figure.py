@@ -63,7 +63,7 @@ class Figure:
     colours: PersonColours
     joints: dict[str, Joint]  # Joints below the threshold are left out.
     height_px: float  # This is the height that they would have if standing and wholly in view.
-    face: complex  # The network places it even where its keypoints score too low to be drawn.
+    face: complex  # This is the mean of the face's keypoints, with those that score too low to be drawn.
     opacity: float = 1.0  # It is lower for a doubtful person. The joints' strengths include it.
 
     def between(self, *names: str) -> Joint | None:

@@ -34,7 +34,7 @@ class Painter(ResourceOwner):
         self.frames = frames
         self.atlas = GlyphAtlas()
         self.longest_px = gl_limit(gl.GL_MAX_TEXTURE_SIZE)
-        with ResourceOwner() as parts:  # If the driver refuses a shader, the parts made so far are closed.
+        with ResourceOwner() as parts:  # If a GL call fails, the parts made so far are closed.
             self.lights = parts.own(LightPainter())
             self.strokes = parts.own(StrokePainter())
             self.square = parts.own(Mesh(CORNERS))

@@ -116,9 +116,11 @@ class Program(GlObject):
             release_free_memory()
 
     def query(self, parameter: int) -> int:
+        """Returns a value of glGetProgramiv, such as GL_LINK_STATUS."""
         return gl_ints(gl.glGetProgramiv, self.name, parameter)[0]
 
     def attribute(self, name: str) -> int:
+        """Returns the location of a vertex attribute."""
         return int(gl.glGetAttribLocation(self.name, name.encode()))
 
     def location(self, uniform: str) -> int:

@@ -192,7 +192,7 @@ class Estimator:
             self._close_video(run)
 
     def _activate(self) -> None:
-        """Makes our GL context current, if we have one. Raises PosedemoError once the estimator is closed."""
+        """Reopens the networks after a fork, and makes our GL context current. Raises PosedemoError once closed."""
         if self._stack is None:
             raise PosedemoError("This estimator has been closed.")
         if self._is_inherited:
@@ -241,7 +241,7 @@ class Estimator:
 
 
 _open_estimators = weakref.WeakSet[Estimator]()
-_inherited: list[object] = []
+_inherited: list[object] = []  # A forked process keeps its parent's networks here, so that it never frees them.
 
 
 def _after_fork() -> None:

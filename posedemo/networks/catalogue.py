@@ -223,7 +223,7 @@ def _certificate_fault(message: str, trusted: str | None) -> str:
 
 def _unpack(archive: Path, member: str) -> Path:
     """Extracts the member, and its weights if they are kept apart, beside the archive. It returns the member's path."""
-    import tarfile
+    import tarfile  # Most runs download nothing, and need not hold it in memory.
 
     try:
         if zipfile.is_zipfile(archive):

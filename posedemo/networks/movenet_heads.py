@@ -223,6 +223,7 @@ def _without_scaling(graph: Graph) -> Stage:
     while len(readers := [op for op in graph.operators if tensor in op.inputs]) == 1:
         (op,) = readers
         is_arithmetic = op.name in _ARITHMETIC and op.inputs[0] == tensor
+        # np.unique would import numpy.ma, which takes 0.7 MB.
         operand = set(np.ravel(_constant_value(graph, op.inputs[1])).tolist()) if is_arithmetic else set()
         if len(operand) == 1:
             levels = _ARITHMETIC[op.name](levels, *operand)

@@ -6,7 +6,7 @@ from posedemo import sample
 from posedemo.app.screen import ScreenComposer
 from posedemo.config import Config
 from posedemo.frame import Frame
-from posedemo.remote import SourceStatus, State
+from posedemo.remote import RunningModel, SourceStatus, State
 from posedemo.timing import TimingHistory
 from tests.configs import Analysis
 
@@ -27,12 +27,13 @@ def test_delegates_times_are_compared_only_for_the_same_networks():
     history = TimingHistory()
     composer = ScreenComposer(Config(), history, lambda: 0.0)
 
-    def times_after(**facts):
+    def times_after(**models):
         history.inference_ms["gles"] = 40.0
-        inference = replace(State(Config()).inference, facts={"model": "posenet (PoseNet 481x353)", **facts})
+        models = {"finder": RunningModel("posenet", "cpu"), **models}
+        inference = replace(State(Config()).inference, models=models, facts={"model": str(models)})
         composer.compose(State(Config(), inference=inference, ready=True))
         return history.inference_ms
 
-    times_after(follow="movenet (MoveNet 160x192) on gles: built-in GLES")
-    assert times_after(follow="movenet (MoveNet 160x192) on cpu: XNNPACK")
+    times_after(follower=RunningModel("movenet", "gles"))
+    assert times_after(follower=RunningModel("movenet", "cpu"))
     assert not times_after()

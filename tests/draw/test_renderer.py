@@ -86,13 +86,15 @@ def test_gl_objects_stay_flat_and_are_all_closed():
     with open_studio() as studio:
         frame = flat()
         studio.start(*EFFECTS, hud="full")
-        counts = []
-        for step in range(len(VIEWS) + 12):
+        for view in VIEWS:  # Each view's program is built at its first use.
+            studio.change(view=view)
+            studio.shot(frame, [person()], update=update_of(frame, [person()]))
+        running = GlObject.alive
+        for step in range(12):
             studio.change(view=VIEWS[step % len(VIEWS)], rotate_deg=90 * (step % 3))
-            poses, size = [person(id=step)], Size(200 + 53 * step, 700 - 31 * step)
+            poses, size = [person(id=step)], Size(200 + 53 * step, 700 - 41 * step)
             assert studio.shot(frame, poses, size, time_s=step / 9, update=update_of(frame, poses)).any()
-            counts.append(GlObject.alive)
-        assert len(set(counts[len(VIEWS) - 1 :])) == 1  # Each view's program is built at its first use.
+            assert GlObject.alive == running
     assert GlObject.alive == alive
 
 

@@ -27,7 +27,7 @@ class BadgeLayer(Layer):
 
 
 def _badge_place(figure: Figure, context: DrawContext) -> complex:
-    """A crop has no room above the head, so in the input view the badge goes beside the body."""
+    """Returns the point above the head or, in the input view, beside the body, since a crop has no room above."""
     view = context.view
     tile = dict(zip(view.tiles, view.inputs, strict=False)).get(figure.id)
     if not tile:

@@ -70,7 +70,8 @@ def resting_follower(crops):
 @pytest.mark.parametrize(
     ("mode", "crops", "expected"),
     [
-        ("full", 2, "one crop|4.0|ms|crops|20.0|/s|followed|0.7"),
+        ("full", 2, "find|52.0|ms|searches"),
+        ("full", 2, "/s|one crop|4.0|ms|crops|20.0|/s|followed|0.7"),
         ("full", 2, "cpu|4.0|ms"),
         ("full", 0, "one crop|-|ms|crops|0.0|/s|followed|0.0"),
         ("bar", 2, "30.0|tracked/s|4.0|ms a crop|20|crops/s|52.0|ms a search"),
