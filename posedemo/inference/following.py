@@ -6,10 +6,8 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
-from posedemo.config.backends import CPU
 from posedemo.delegates.base import DelegateHost, Session
 from posedemo.frame import Frame
 from posedemo.inference.engine import Engine, InferenceTimer, with_spare_poses
@@ -105,16 +103,6 @@ class Following:
         self._crop_ms = 0.0  # a running mean
         self._crops: dict[int, Crop] = {}  # by id, while a view shows them
 
-        # Two pools of threads that want the same cores stall each other, so side by side each gets its share.
-        self._shared_finder = finder
-        self._shared_follower = follower
-        with ExitStack() as stack:
-            threads = finder.settings.threads
-            if self.name == CPU and threads > 1:
-                self._shared_finder = stack.enter_context(closing(finder.with_threads(threads // 2)))
-                self._shared_follower = stack.enter_context(closing(follower.with_threads(threads - threads // 2)))
-            self._stack = stack.pop_all()
-
     @property
     def sessions(self) -> list[Session]:
         return self.finder.sessions + self.follower.sessions
@@ -189,8 +177,7 @@ class Following:
         if tracker.broken:
             self._abandon_search(work)
         if not self._search and scheduler.start_search_if_due(options):
-            engine = self._shared_finder if tracker.tracks else self.finder
-            self._search = _Search(engine, work.frame, options, self._gl_queue)
+            self._search = _Search(self.finder, work.frame, options, self._gl_queue)
         observations = scheduler.follow_tracks(follow, self._budget(options), options)
         search = self._search
         searched = search is not None and self._is_due(search)
@@ -239,11 +226,10 @@ class Following:
         def follow(rois: Sequence[Roi]) -> list[PoseEstimate]:
             if not rois:
                 return []
-            engine = self.follower
             if self._search:
                 self._search.crops_meanwhile += len(rois)
-                engine = self.follower if self._search.future.done() else self._shared_follower
-            estimates = self._network.estimate_rois(work.timer.invoker(engine, work.frame), work.frame.size, rois)
+            invoker = work.timer.invoker(self.follower, work.frame)
+            estimates = self._network.estimate_rois(invoker, work.frame.size, rois)
             work.estimates += estimates
             return estimates
 
@@ -257,7 +243,4 @@ class Following:
 
     def release(self) -> bool:
         """Leaves the two engines to the caller. Returns False where the finder is still inside its delegate."""
-        if self._search and not self._search.abandon(_CLOSE_S):
-            return False
-        self._stack.close()
-        return True
+        return not self._search or self._search.abandon(_CLOSE_S)
