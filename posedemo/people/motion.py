@@ -24,6 +24,7 @@ _WINDOW = (13, 13)
 _PYRAMID_LEVELS = 3
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 _PATCH_ERROR_LEVELS = 18
+_NOISE_LEVELS = 8  # Between two frames of scooter.mp4 or poster.mp4, no pixel of `half` changes by more than 5.
 
 _CORE_JOINTS = [0, 3, 4, 5, 6, 11, 12]
 _LONGEST_LIMB_STEP = 0.25  # of the body's size; flow that says more has slipped
@@ -48,6 +49,10 @@ class GreyImage:
     def brightness_at(self, points: Array) -> Array:
         levels: Array = sample(self.half, points, 2 * self.scale).astype(int)
         return levels
+
+    def differs_from(self, other: GreyImage) -> bool:
+        """Says whether any part of the picture has changed by more than a sensor's noise."""
+        return cv2.norm(self.half, other.half, cv2.NORM_INF) > _NOISE_LEVELS
 
 
 _GREY_IMAGES: WeakKeyDictionary[Frame, GreyImage] = WeakKeyDictionary()

@@ -86,5 +86,7 @@ class Parameters:
     doubtful_crops: int = 3  # for each run of the finder, spent on its faint detections
     blob_crops: int = 2  # for each run of the finder, spent on foreground that it did not detect
     rest_s: float = 0.15  # the longest that flow stands in for the follower, for someone who moves slowly
+    crowd_rest_s: float = 0.3  # in its place in a crowd; on class-seated.mp4 it saves a quarter of the crops
+    crowd_size: int = 3  # With fewer people, a longer rest saves little, and a hand that appears is seen later.
     rest_travel: float = 0.05  # in sizes; a joint that has gone further needs the follower
     rest_surprise: float = 0.06  # in sizes; after a larger error of the prediction, the follower does not rest

@@ -87,7 +87,9 @@ class Scheduler:
     def follow_tracks(self, follow: Follow, budget: int, options: InferenceOptions) -> list[Observation]:
         """Observes each track: by the follower, for `budget` crops at most, or else where the flow has carried it."""
         tracks = [track for track in self._tracker.tracks if not track.walked_out]
-        due = [track for track in tracks if not self._may_rest(track, options)]
+        is_crowd = sum(track.seen and options.in_scope(track.pose) for track in tracks) >= self._parameters.crowd_size
+        rest_s = self._parameters.crowd_rest_s if is_crowd else self._parameters.rest_s
+        due = [track for track in tracks if not self._may_rest(track, rest_s, options)]
         chosen = sorted(due, key=_urgency, reverse=True)[:budget]
         estimates = follow([self._roi(track) for track in chosen])
         sure = FOLLOWER_SCALE.confident
@@ -107,7 +109,7 @@ class Scheduler:
                 )
         return _believable(observations, options)
 
-    def _may_rest(self, track: Track, options: InferenceOptions) -> bool:
+    def _may_rest(self, track: Track, rest_s: float, options: InferenceOptions) -> bool:
         """Says whether flow will do: for someone who does not count, or has moved slowly since their last crop."""
         if not options.in_scope(track.pose):
             return track.seen and track.time_s - track.estimated_s < _MAX_CARRIED_S
@@ -117,7 +119,7 @@ class Scheduler:
             and track.seen
             and track.confirmed
             and track.well_seen
-            and track.time_s - track.estimated_s < self._parameters.rest_s
+            and track.time_s - track.estimated_s < rest_s
             and track.travel_px < self._parameters.rest_travel * track.size_px
             and track.surprise_px < self._parameters.rest_surprise * track.size_px
             and bool(track.flowing[sure_joints].all())

@@ -80,6 +80,9 @@ class Tracker:
 
     def _measure_flow(self, before: GreyImage, after: GreyImage) -> dict[Track, tuple[Array, Array]]:
         """Measures the camera's motion, and returns the flow of the joints of those seen in the last frame."""
+        if not self.tracks and not after.differs_from(before):
+            self._camera_motion = CameraMotion()
+            return {}
         seen = (track for track in self.tracks if track.seen)
         tracks = [track for track in seen if track.stays or not track.has_moved or not track.last.crowded]
         corners = self._camera.corners

@@ -308,3 +308,13 @@ def test_those_who_keep_still_get_fewer_crops_and_the_same_poses():
         afresh = lane.run(replace(frames[-1], file="picture"))
     assert last.followed < len(last.poses) == 6
     assert footage.share_kept([afresh.poses], [last.poses]) == 1
+
+
+@pytest.mark.parametrize(("people", "frames_between"), [(1, 5), (2, 5), (3, 9)])
+def test_the_follower_rests_longer_in_a_group_but_never_for_long(people, frames_between):
+    person = clip("pose_1", slice(1))[0][0][60:480, 168:408]
+    image = np.hstack([person] * people + [np.full_like(person, 128)] * (3 - people))
+    with lane_of() as lane:
+        results = [lane.run(Frame.from_image(image, number / 29)) for number in range(30 + 4 * frames_between)][30:]
+    assert all(len(result.poses) == people for result in results)
+    assert sum(result.followed for result in results) == 4 * people

@@ -3,6 +3,7 @@
 import cmath
 import math
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -99,3 +100,14 @@ def test_any_size_of_frame_will_do(height, width):
     for number in range(3):
         frame = Frame.from_image(RANDOM.integers(0, 256, (height, width, 3), np.uint8), number / 10)
         assert cmath.isfinite(analysis(frame, people).tracks[1].sway)
+
+
+@pytest.mark.parametrize(("camera", "flows"), [(lambda _: 0j, 0), (shake, 9)])
+def test_an_empty_room_costs_optical_flow_only_while_its_picture_changes(monkeypatch, camera, flows):
+    flow = Mock(wraps=cv2.calcOpticalFlowPyrLK)
+    monkeypatch.setattr(cv2, "calcOpticalFlowPyrLK", flow)
+    analysis, random = Analysis(), np.random.default_rng(1)
+    for time_s in np.arange(0, 1, 0.1).tolist():
+        noisy = cv2.add(view(camera(time_s)), random.integers(0, 6, (480, 640, 3), np.uint8))
+        analysis(Frame.from_image(noisy, time_s), [], Config())
+    assert flow.call_count == flows
