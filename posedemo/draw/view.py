@@ -92,7 +92,7 @@ class ViewContent(NamedTuple):
     joint: str | None = None  # The heatmap shows this joint, or all joints if it is None.
     inset: bool = False
     heatmaps: Sequence[ShownHeatmaps] = ()
-    inputs: Sequence[Tile] = ()
+    inputs: Mapping[int | None, Tile] = MappingProxyType({})  # These are by id. The finder's input has none.
     # Where people are shown side by side, each id has a transform of its own in place of `to_canvas`.
     tiles: Mapping[int, Transform] = MappingProxyType({})
 
@@ -175,7 +175,7 @@ def _input_content(update: Update, on_screen: Sequence[Pose], canvas: Size, mirr
     if images:
         size = Size(*next(iter(images.values())).shape[1::-1])
         places = dict(zip(images, _tile_places(size, len(images), canvas, mirror), strict=True))
-        inputs = [Tile(images[who], place) for who, place in places.items()]
+        inputs: dict[int | None, Tile] = {who: Tile(images[who], place) for who, place in places.items()}
         tiles = {who: crops[who].to_input.then(place) for who, place in places.items()}
         poses = [crops[who].pose for who in tiles if update.tracks[who].seen]
         to_canvas = next(iter(tiles.values()))
@@ -184,7 +184,7 @@ def _input_content(update: Update, on_screen: Sequence[Pose], canvas: Size, mirr
         return None
     size = Size(*result.network_input.shape[1::-1])
     place = fitted(size, canvas, "contain", mirror)
-    inputs = [Tile(result.network_input, place)]
+    inputs = {None: Tile(result.network_input, place)}
     return ViewContent("input", result.to_input.then(place), update.people, f"Network input, {size}", inputs=inputs)
 
 

@@ -28,8 +28,7 @@ class BadgeLayer(Layer):
 
 def _badge_place(figure: Figure, context: DrawContext) -> complex:
     """Returns the point above the head or, in the input view, beside the body, since a crop has no room above."""
-    view = context.view
-    tile = dict(zip(view.tiles, view.inputs, strict=False)).get(figure.id)
+    tile = context.view.inputs.get(figure.id)
     if not tile:
         return figure.top(context.masked)
     height, width = tile.image.shape[:2]

@@ -92,9 +92,9 @@ class ViewLayer(Layer):
             self._draw_background(context)
         if picture == "video" and frame:
             self._draw_video(context, frame)
-        for tile in context.view.inputs:
+        for tile in context.view.inputs.values():
             self._draw_border(context, tile)
-        for tile in context.view.inputs:
+        for tile in context.view.inputs.values():
             self._input.upload(tile.image)
             self.painter.picture(context.canvas, self._input, _square_to(self._input.size, tile.place), (1.0,) * 4)
         if picture == "heatmap" and frame:
