@@ -101,12 +101,13 @@ class FileProgress:
 def _network_lines(delegate: str, totals: NetworkTotals) -> list[str]:
     """Returns a line of the summary for each network that has run with this delegate."""
     sentences = (
-        (totals.searches, "the finder searched {} times", "The stages count that only where a frame waited for it."),
-        (totals.crops, "the follower read {} crops", "It rests while people move slowly."),
-        (totals.bodies, "the body network read {} crops", "The stages include that."),
+        (totals.searches, "the finder searched {} frame", "The stages count that only where a frame waited for it."),
+        (totals.crops, "the follower read {} crop", "It rests while people move slowly."),
+        (totals.bodies, "the body network read {} crop", "The stages include that."),
     )
     return [
-        f"With {delegate}, {activity.format(runs.count)}, in {runs.mean_ms:.1f} ms each. {remark}"
+        f"With {delegate}, {activity.format(runs.count)}{'s' if runs.count > 1 else ''}, "
+        f"in {runs.mean_ms:.1f} ms each. {remark}"
         for runs, activity, remark in sentences
         if runs.count
     ]

@@ -144,7 +144,8 @@ class ControlConfig:
         index = (names.index(self.scene) if self.scene else -1) + step
         if not 0 <= index < len(names):
             where = "after the last" if step > 0 else "before the first"
-            raise PosedemoError(f"There is no scene {where}." if names else "The config file has no [scenes].")
+            none_at_all = "There are no scenes. They are set under [scenes] in a config file."
+            raise PosedemoError(f"There is no scene {where}." if names else none_at_all)
         return names[index]
 
     def check_scene_named(self, key: str, name: str) -> None:

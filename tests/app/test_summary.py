@@ -22,6 +22,14 @@ def test_each_delegate_has_its_own_times(caplog):
     assert "finder" not in caplog.text and "body" not in caplog.text
 
 
+def test_a_single_crop_is_not_called_crops(caplog):
+    history = TimingHistory()
+    history.add(FrameTiming(0, 0.0, "cpu", dict.fromkeys(PHASES, 1.0), follow_ms=1.0, crops=1, crops_ms=2.0))
+    with caplog.at_level(logging.INFO):
+        print_summary(history)
+    assert "the follower read 1 crop, in 2.0 ms" in caplog.text
+
+
 def test_all_three_networks_are_timed():
     model("blazepose")  # This skips the test where the body network is missing.
     networks = ["--model", model("posenet"), "--follow", model("movenet")]

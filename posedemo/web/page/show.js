@@ -68,7 +68,7 @@ function render() {
   showCues(names, scene);
   write($("now"), scene ?? "No scene");
   write($("position"), index < 0 ? "" : `${index + 1} of ${scenes.length}`);
-  write($("next"), next?.name ?? (scenes.length ? "End of the show" : "The config file has no [scenes]"));
+  write($("next"), next?.name ?? (scenes.length ? "End of the show" : "No [scenes] in a config file"));
   write($("next-fade"), next?.fade_s ? `${next.fade_s} s fade` : "");
   $("now").classList.toggle("absent", index < 0);
   $("next").classList.toggle("absent", !next);
