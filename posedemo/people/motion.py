@@ -50,9 +50,9 @@ class GreyImage:
         levels: Array = sample(self.half, points, 2 * self.scale).astype(int)
         return levels
 
-    def differs_from(self, other: GreyImage) -> bool:
-        """Says whether any part of the picture has changed by more than a sensor's noise."""
-        return cv2.norm(self.half, other.half, cv2.NORM_INF) > _NOISE_LEVELS
+    def share_changed(self, before: GreyImage) -> float:
+        """Returns the share of the picture that has changed by more than a sensor's noise."""
+        return np.count_nonzero(cv2.absdiff(self.half, before.half) > _NOISE_LEVELS) / self.half.size
 
 
 _GREY_IMAGES: WeakKeyDictionary[Frame, GreyImage] = WeakKeyDictionary()

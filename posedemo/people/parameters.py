@@ -82,11 +82,12 @@ class Parameters:
     search_s: float = 0.34  # while someone is hard to see, or something unknown moves
     calm_search_s: float = 1.0  # at first, while nothing moves but those who are followed well
     longest_search_s: float = 4.0  # once nothing has changed for a while
+    new_view_share: float = 0.5  # When more pixels differ from those last searched, a fade or a pan may show someone.
     detections_within_s: float = 0.14  # on a file, the finder's answer is waited for after this time
     doubtful_crops: int = 3  # for each run of the finder, spent on its faint detections
     blob_crops: int = 2  # for each run of the finder, spent on foreground that it did not detect
     rest_s: float = 0.15  # the longest that flow stands in for the follower, for someone who moves slowly
-    crowd_rest_s: float = 0.3  # in its place in a crowd; on class-seated.mp4 it saves a quarter of the crops
+    crowd_rest_s: float = 0.3  # in its place in a crowd; on class-seated.mp4 it saves a fifth of the crops
     crowd_size: int = 3  # With fewer people, a longer rest saves little, and a hand that appears is seen later.
     rest_travel: float = 0.05  # in sizes; a joint that has gone further needs the follower
     rest_surprise: float = 0.06  # in sizes; after a larger error of the prediction, the follower does not rest

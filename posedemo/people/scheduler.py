@@ -44,6 +44,7 @@ class Scheduler:
         self._checked_s = -math.inf
         self._changed_s = -math.inf  # This is when something new last showed in the picture.
         self._searched_blobs: list[Box] = []  # This foreground was nobody's when the finder last ran.
+        self._searched_image: GreyImage | None = None
 
     def start_search_if_due(self, options: InferenceOptions) -> bool:
         """Says whether the finder is due on the current frame. If so, the caller has to start it."""
@@ -60,13 +61,19 @@ class Scheduler:
         blobs = tracker.background.blobs(seen) if tracker.background else []
         # A shadow, or the place where someone stood at first, is new only once.
         has_new_blob = any(all(blob.iou(old) < _SAME_BLOB for old in self._searched_blobs) for blob in blobs)
-        if has_new_blob or tracker.broken:
+        if has_new_blob or tracker.broken or self._view_has_changed():
             self._changed_s = now_s
         if not is_due and now_s - self._searched_s < self._search_interval_s(bool(blobs), options):
             return False
         self._searched_s = now_s
         self._searched_blobs = blobs
+        self._searched_image = tracker.image
         return True
+
+    def _view_has_changed(self) -> bool:
+        """Says whether the light or the view has changed since the last search, which makes no foreground."""
+        image, searched = self._tracker.image, self._searched_image
+        return bool(image and searched and image.share_changed(searched) > self._parameters.new_view_share)
 
     def _search_interval_s(self, has_blobs: bool, options: InferenceOptions) -> float:
         """Returns how long the finder may rest. A blob is foreground that is none of the known people."""
@@ -88,8 +95,7 @@ class Scheduler:
         """Observes each track: by the follower, for `budget` crops at most, or else where the flow has carried it."""
         tracks = [track for track in self._tracker.tracks if not track.walked_out]
         is_crowd = sum(track.seen and options.in_scope(track.pose) for track in tracks) >= self._parameters.crowd_size
-        rest_s = self._parameters.crowd_rest_s if is_crowd else self._parameters.rest_s
-        due = [track for track in tracks if not self._may_rest(track, rest_s, options)]
+        due = [track for track in tracks if not self._may_rest(track, is_crowd, options)]
         chosen = sorted(due, key=_urgency, reverse=True)[:budget]
         estimates = follow([self._roi(track) for track in chosen])
         sure = FOLLOWER_SCALE.confident
@@ -109,10 +115,12 @@ class Scheduler:
                 )
         return _believable(observations, options)
 
-    def _may_rest(self, track: Track, rest_s: float, options: InferenceOptions) -> bool:
+    def _may_rest(self, track: Track, is_crowd: bool, options: InferenceOptions) -> bool:
         """Says whether flow will do: for someone who does not count, or has moved slowly since their last crop."""
         if not options.in_scope(track.pose):
             return track.seen and track.time_s - track.estimated_s < _MAX_CARRIED_S
+        # It takes the follower to see a first movement, and a kiosk waits for that.
+        rest_s = self._parameters.crowd_rest_s if is_crowd and track.has_moved else self._parameters.rest_s
         sure_joints = track.last.weights > FOLLOWER_SCALE.minimum**2
         return (
             options.may_rest

@@ -80,7 +80,7 @@ class Tracker:
 
     def _measure_flow(self, before: GreyImage, after: GreyImage) -> dict[Track, tuple[Array, Array]]:
         """Measures the camera's motion, and returns the flow of the joints of those seen in the last frame."""
-        if not self.tracks and not after.differs_from(before):
+        if not self.tracks and not after.share_changed(before):
             self._camera_motion = CameraMotion()
             return {}
         seen = (track for track in self.tracks if track.seen)
