@@ -101,8 +101,12 @@ class FileProgress:
 def _network_lines(delegate: str, totals: NetworkTotals) -> list[str]:
     """Returns a line of the summary for each network that has run with this delegate."""
     sentences = (
-        (totals.searches, "the finder searched {} frame", "The stages count that only where a frame waited for it."),
-        (totals.crops, "the follower read {} crop", "It rests while people move slowly."),
+        (
+            totals.searches,
+            "the finder searched {} frame",
+            "It has its own thread, so the table counts only waits for it.",
+        ),
+        (totals.crops, "the follower read {} crop", "A frame with no quick movement often needs none."),
         (totals.bodies, "the body network read {} crop", "The stages include that."),
     )
     return [
