@@ -27,7 +27,7 @@ class NoticeLayer(Layer):
             self._banner.show(context, state.look.theme.hint, opacity=1 - state.attract)
         if state.remark or context.view.caption:
             batch = self.new_batch(context)
-            labels.corner(batch, [state.remark, context.view.caption], state.look.hud == "brief")
+            labels.corner(batch, [state.remark, context.view.caption], state.look.hud != "off")
             self.painter.draw_batch(context.canvas, batch)
 
     def _draw_splash(self, context: DrawContext) -> None:

@@ -21,12 +21,13 @@ def recording(batch: QuadBatch, time_s: float) -> None:
     batch.text("REC", left + 22, top + 15, 11)
 
 
-def corner(batch: QuadBatch, captions: list[str], brief: bool) -> None:
+def corner(batch: QuadBatch, captions: list[str], has_hud: bool) -> None:
     """Adds captions at the top right, such as a lasting remark and the name of what the view shows."""
     right = batch.width - MARGIN
     captions = [batch.shorten(caption, 13, batch.width - 2 * MARGIN - 22) for caption in captions if caption]
     widths = [batch.measure(caption, 13) + 22 for caption in captions]
-    top = MARGIN + (26 if batch.width - max(widths, default=0) < _BRIEF_HUD_WIDTH and brief else 0)
+    # In a narrow window every HUD becomes the brief one, which also lies along the top.
+    top = MARGIN + (26 if batch.width - max(widths, default=0) < _BRIEF_HUD_WIDTH and has_hud else 0)
     for caption, width in zip(captions, widths, strict=True):
         batch.panel(right - width, top, width, 22, 11)
         batch.text(caption, right - 11, top + 15.5, 13, align=1)

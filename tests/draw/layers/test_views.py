@@ -166,6 +166,18 @@ def test_the_input_view_shows_the_tensor_with_its_own_poses_in_their_tracked_col
     assert picture[LEFT_THIGH[0] + 80, LEFT_THIGH[1]] == rgb(PEOPLE[1].left)
 
 
+@pytest.mark.parametrize("hud", ["brief", "bar", "full"])
+def test_a_caption_keeps_clear_of_the_brief_hud_that_a_narrow_window_gets(studio, hud):
+    def picture(hud, remark=""):
+        studio.start(hud=hud)
+        return studio.shot(flat((128, 128, 128)), size=Size(250, 540), history=history_of(), remark=remark)
+
+    bare, with_hud = picture("off"), picture(hud)
+    caption = changed(picture(hud, "A long remark in the corner"), with_hud)
+    assert caption.any()
+    assert not (caption & changed(with_hud, bare)).any()
+
+
 def test_the_hud_leaves_most_of_a_small_window_free_and_is_not_mirrored(studio):
     frame = flat((128, 128, 128))
     studio.start()
