@@ -86,8 +86,8 @@ class Parameters:
     detections_within_s: float = 0.14  # on a file, the finder's answer is waited for after this time
     doubtful_crops: int = 3  # for each run of the finder, spent on its faint detections
     blob_crops: int = 2  # for each run of the finder, spent on foreground that it did not detect
-    rest_s: float = 0.15  # the longest that flow stands in for the follower, for someone who moves slowly
-    crowd_rest_s: float = 0.3  # in its place in a crowd; on class-seated.mp4 it saves a fifth of the crops
-    crowd_size: int = 3  # With fewer people, a longer rest saves little, and a hand that appears is seen later.
+
+    # Flow stands in for the follower while someone moves slowly.
+    rest_s: float = 0.15  # at most; twice this fires a false gesture in group-dance.mp4, and delays the kiosk
     rest_travel: float = 0.05  # in sizes; a joint that has gone further needs the follower
     rest_surprise: float = 0.06  # in sizes; after a larger error of the prediction, the follower does not rest

@@ -94,8 +94,7 @@ class Scheduler:
     def follow_tracks(self, follow: Follow, budget: int, options: InferenceOptions) -> list[Observation]:
         """Observes each track: by the follower, for `budget` crops at most, or else where the flow has carried it."""
         tracks = [track for track in self._tracker.tracks if not track.walked_out]
-        is_crowd = sum(track.seen and options.in_scope(track.pose) for track in tracks) >= self._parameters.crowd_size
-        due = [track for track in tracks if not self._may_rest(track, is_crowd, options)]
+        due = [track for track in tracks if not self._may_rest(track, options)]
         chosen = sorted(due, key=_urgency, reverse=True)[:budget]
         estimates = follow([self._roi(track) for track in chosen])
         sure = FOLLOWER_SCALE.confident
@@ -115,19 +114,17 @@ class Scheduler:
                 )
         return _believable(observations, options)
 
-    def _may_rest(self, track: Track, is_crowd: bool, options: InferenceOptions) -> bool:
+    def _may_rest(self, track: Track, options: InferenceOptions) -> bool:
         """Says whether flow will do: for someone who does not count, or has moved slowly since their last crop."""
         if not options.in_scope(track.pose):
             return track.seen and track.time_s - track.estimated_s < _MAX_CARRIED_S
-        # It takes the follower to see a first movement, and a kiosk waits for that.
-        rest_s = self._parameters.crowd_rest_s if is_crowd and track.has_moved else self._parameters.rest_s
         sure_joints = track.last.weights > FOLLOWER_SCALE.minimum**2
         return (
             options.may_rest
             and track.seen
             and track.confirmed
             and track.well_seen
-            and track.time_s - track.estimated_s < rest_s
+            and track.time_s - track.estimated_s < self._parameters.rest_s
             and track.travel_px < self._parameters.rest_travel * track.size_px
             and track.surprise_px < self._parameters.rest_surprise * track.size_px
             and bool(track.flowing[sure_joints].all())

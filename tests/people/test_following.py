@@ -310,22 +310,6 @@ def test_those_who_keep_still_get_fewer_crops_and_the_same_poses():
     assert footage.share_kept([afresh.poses], [last.poses]) == 1
 
 
-@pytest.mark.parametrize(("people", "walked", "frames_between"), [(2, True, 5), (3, True, 9), (3, False, 5)])
-def test_the_follower_rests_longer_in_a_group_of_people_who_are_known_to_move(people, walked, frames_between):
-    person = clip("pose_1", slice(1))[0][0][60:480, 168:408]
-    walls = [np.full_like(person, 128)] * (3 - people)
-    images = []
-    for number in range(45 + 4 * frames_between):
-        tile = person.copy()
-        if walked:  # The tile's edges stay, or the steps would pass for the camera's motion.
-            tile[:, 20:220] = np.roll(person, min(number - 15, 0), axis=1)[:, 20:220]
-        images.append(np.hstack([tile] * people + walls))
-    with lane_of() as lane:
-        results = [lane.run(Frame.from_image(image, number / 29)) for number, image in enumerate(images)][45:]
-    assert all(len(result.poses) == people for result in results)
-    assert sum(result.followed for result in results) == 4 * people
-
-
 def test_someone_who_stands_in_the_dark_is_found_while_the_light_fades_up():
     image = clip("pose_1", slice(1))[0][0]
     gains = [0.0] * 85 + [step / 80 for step in range(20)]
