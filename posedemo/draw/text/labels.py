@@ -26,7 +26,7 @@ def corner(batch: QuadBatch, captions: list[str], has_hud: bool) -> None:
     right = batch.width - MARGIN
     captions = [batch.shorten(caption, 13, batch.width - 2 * MARGIN - 22) for caption in captions if caption]
     widths = [batch.measure(caption, 13) + 22 for caption in captions]
-    # In a narrow window every HUD becomes the brief one, which also lies along the top.
+    # The brief HUD also lies along the top, and it takes the place of any larger HUD that does not fit.
     top = MARGIN + (26 if batch.width - max(widths, default=0) < _BRIEF_HUD_WIDTH and has_hud else 0)
     for caption, width in zip(captions, widths, strict=True):
         batch.panel(right - width, top, width, 22, 11)
