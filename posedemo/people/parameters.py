@@ -79,9 +79,10 @@ class Parameters:
 
     # The scheduler. A newcomer has to be found within 0.5 s, which is `search_s` plus `detections_within_s`.
     hurried_search_s: float = 0.11  # between the finder's runs, while someone arrives or is lost
-    search_s: float = 0.34  # while someone is hard to see, or something unknown moves
+    search_s: float = 0.34  # while someone is hard to see, something unknown moves, or the picture is dim
     calm_search_s: float = 1.0  # at first, while nothing moves but those who are followed well
     longest_search_s: float = 4.0  # once nothing has changed for a while
+    dim_levels: float = 30.0  # In a picture whose mean is darker, a newcomer may not differ by `foreground_levels`.
     new_view_share: float = 0.5  # When more pixels differ from those last searched, a fade or a pan may show someone.
     detections_within_s: float = 0.14  # on a file, the finder's answer is waited for after this time
     doubtful_crops: int = 3  # for each run of the finder, spent on its faint detections

@@ -89,7 +89,10 @@ class Scheduler:
             least_s = parameters.search_s if any(map(_is_hard_to_see, tracks)) else parameters.calm_search_s
         # The longer nothing has changed, the less likely it is that the finder has overlooked somebody.
         settled_s = self._tracker.frame.time_s - max([self._changed_s, *(track.seen_since_s for track in tracks)])
-        return min(max(settled_s * _SETTLED_SHARE, least_s), parameters.longest_search_s)
+        image = self._tracker.image
+        is_dim = image is not None and image.half.mean() < parameters.dim_levels
+        longest_s = parameters.search_s if is_dim else parameters.longest_search_s
+        return min(max(settled_s * _SETTLED_SHARE, least_s), longest_s)
 
     def follow_tracks(self, follow: Follow, budget: int, options: InferenceOptions) -> list[Observation]:
         """Observes each track: by the follower, for `budget` crops at most, or else where the flow has carried it."""

@@ -310,10 +310,19 @@ def test_those_who_keep_still_get_fewer_crops_and_the_same_poses():
     assert footage.share_kept([afresh.poses], [last.poses]) == 1
 
 
-def test_someone_who_stands_in_the_dark_is_found_while_the_light_fades_up():
+@pytest.mark.parametrize("level", [0, 40])
+def test_someone_who_stands_in_the_dark_is_found_while_the_light_fades_up(level):
     image = clip("pose_1", slice(1))[0][0]
     gains = [0.0] * 85 + [step / 80 for step in range(20)]
+    frames = filmed([level + image * gain for gain in gains])
     with lane_of() as lane:
-        results = [lane.run(Frame.from_image(*frame)) for frame in filmed([np.uint8(image * gain) for gain in gains])]
-    assert not any(result.find_ms for result in results[82:85])
+        results = [lane.run(Frame.from_image(*frame)) for frame in frames]
     assert len(results[-1].poses) == 1
+
+
+def test_a_newcomer_who_hardly_differs_from_a_dim_room_is_found_in_half_a_second():
+    image = clip("pose_1", slice(1))[0][0] * 0.1
+    room = np.full_like(image, image.mean())
+    with lane_of() as lane:
+        results = [lane.run(Frame.from_image(*frame)) for frame in filmed([room] * 85 + [image] * 6)]
+    assert [len(result.poses) for result in (results[84], results[90])] == [0, 1]
