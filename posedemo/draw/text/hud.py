@@ -22,8 +22,7 @@ _ROW = 13
 _GRAPH = 32
 _MEAN_FRAMES = 15
 _CROP_FRAMES = 60  # The follower skips frames, so its means reach further back.
-# A narrower bar needs the room to name a software renderer.
-_BAR_WIDTH_FOR_CROPS = 620
+_BAR_WIDTH_FOR_FACTS = 620  # In a narrower bar, the names of what is running do not fit beside the networks' times.
 _BAR_WIDTH_FOR_SEARCH = 720
 _HOT_C = 80
 _SOFTWARE = "software"
@@ -197,7 +196,9 @@ def _lay_out_bar(batch: QuadBatch, state: RenderState, latest: list[FrameTiming]
             lines += 1
         places.append((x, lines))
         x += width
-    top = batch.height - (lines + 1) * 14 - 7
+    networks = _network_times(history)
+    wraps_facts = networks is not None and batch.width < _BAR_WIDTH_FOR_FACTS
+    top = batch.height - (lines + (2 if wraps_facts else 1)) * 14 - 7
     batch.panel(0, top, batch.width, batch.height - top, 0, opacity=0.74)
     for stage, colour, (x, line) in zip(PHASES, PHASE_COLOURS, places, strict=True):
         y = top + 14 * line
@@ -207,16 +208,17 @@ def _lay_out_bar(batch: QuadBatch, state: RenderState, latest: list[FrameTiming]
     batch.text("ms", x + 4, y, _FONT, palette.muted)
     x, y = MARGIN, y + 14
     rates = [(_rate(history.shown, now_s), "fps"), (_rate(history.inferred, now_s), f"{_rate_label(latest)}/s")]
-    networks = _network_times(history)
-    if networks and batch.width >= _BAR_WIDTH_FOR_CROPS:
+    if networks and networks.crop_ms is not None:
         rates.append((_ms(networks.crop_ms), "ms a crop"))
         rates.append((f"{networks.crops_per_s:.0f}", "crops/s"))
-    if networks and batch.width >= _BAR_WIDTH_FOR_SEARCH:
+    if networks and (networks.crop_ms is None or batch.width >= _BAR_WIDTH_FOR_SEARCH):
         rates.append((_ms(networks.find_ms), "ms a search"))
     for value, label in rates:
         x += batch.measure("00.0", _FONT)
         batch.text(value, x, y, _FONT, palette.accent, align=1)
         x = batch.text(label, x + 3, y, _FONT, palette.muted) + 10
+    if wraps_facts:
+        x, y = MARGIN, y + 14
     for name in ("delegate", "renderer", "model", "follow"):
         value = re.split(r" \(|[:,]", state.facts.get(name, ""))[0]
         software = name in state.software

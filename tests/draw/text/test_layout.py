@@ -85,6 +85,15 @@ def test_frames_in_which_the_follower_rests_do_not_flatter_it(mode, crops, expec
     assert expected in "|".join(sheet.written) and "inferred" not in sheet.written
 
 
+@pytest.mark.parametrize("width", [400, 619, 640])
+@pytest.mark.parametrize(("crops", "expected"), [(2, "4.0|ms a crop|20|crops/s"), (0, "52.0|ms a search")])
+def test_a_narrow_bar_gives_the_time_of_the_network_that_is_at_work(width, crops, expected):
+    sheet = ReadableSheet(width=width)
+    facts = {"delegate": "cpu", "renderer": "llvmpipe"}
+    hud.lay_out(sheet, replace(resting_follower(crops), facts=facts, software={"renderer"}), "bar")
+    assert f"tracked/s|{expected}|delegate|cpu|renderer|llvmpipe, software" in "|".join(sheet.written)
+
+
 def test_the_full_panel_gives_the_finders_own_rate():
     sheet, render_state = ReadableSheet(width=800), resting_follower(2)
     resting = render_state.history.recent[-1]
