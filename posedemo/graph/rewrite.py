@@ -86,10 +86,26 @@ def resized(graph: Graph, size: Size) -> Graph:
         elif op.name == "PAD" and (amounts := tensors[op.inputs[-1]]).data is not None and amounts.shape == (4, 2):
             _, rows, columns, _ = amounts.constant().sum(axis=1).astype(int).tolist()
             width, height = width + columns, height + rows
-        elif op.name not in _SIZE_PRESERVING:
+        elif op.name == "RESIZE_BILINEAR" and _doubles_size(graph, op):
+            width, height = 2 * width, 2 * height
+            tensors[op.inputs[1]] = replace(tensors[op.inputs[1]], data=np.array([height, width], np.int32))
+        elif op.name not in _SIZE_PRESERVING or not _operands_fit([tensors[index] for index in op.inputs]):
             raise ModelError(f"This model's input size is fixed by its {op.name}. Leave out --input-size.")
         set_size(op.outputs[0], width, height)
     return replace(graph, tensors=tensors)
+
+
+def _doubles_size(graph: Graph, resize: Operator) -> bool:
+    """Says whether a resize gives twice its input's width and height, as the decoder of a feature pyramid does."""
+    doubled = [2 * side for side in graph.tensors[resize.inputs[0]].shape[1:3]]
+    stated = graph.tensors[resize.inputs[-1]].data
+    return stated is not None and stated.tolist() == doubled
+
+
+def _operands_fit(operands: Sequence[Tensor]) -> bool:
+    """Says whether the operands have one width and height, apart from those that are broadcast."""
+    sizes = {operand.size for operand in operands if len(operand.shape) == 4}
+    return len(sizes - {Size(1, 1)}) <= 1
 
 
 def to_float(graph: Graph) -> Graph:

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from posedemo.geometry import Array
-from posedemo.graph import CONVOLUTIONS, NO_ACTIVATION, RELU, RELU6, SAME, Graph, Operator
-from posedemo.graph.rewrite import with_outputs
+from posedemo.errors import ModelError
+from posedemo.geometry import Array, Size
+from posedemo.graph import NO_ACTIVATION, RELU, RELU6, SAME, Graph, Operator
+from posedemo.graph.rewrite import resized, with_outputs
 from posedemo.networks.base import Stage, sigmoid
 from posedemo.networks.cell_map import CellMap, Search, Summary
 
@@ -30,7 +31,6 @@ _PRIOR_FLOOR = 0.01  # This fraction of a score is left far from the expected po
 _RANGES = {NO_ACTIVATION: (-np.inf, np.inf), RELU: (0, np.inf), RELU6: (0, 6)}
 _ARITHMETIC = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
 _COARSEST_STRIDE_PX = 32
-_RESIZABLE_OPERATORS = (*CONVOLUTIONS, "ADD", "RESIZE_BILINEAR", "DEQUANTIZE")
 _SQUARE = np.ones((3, 3), np.uint8)
 _WINDOW_OFFSETS = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
 
@@ -74,22 +74,12 @@ class MoveNetHeads:
     def narrowed(self) -> MoveNetHeads:
         """Returns heads whose input is one coarsest cell narrower, since a person seldom fills a square."""
         graph = self.stage.graph
-        tensors = list(self.stage.graph.tensors)
-        cells, rest = divmod(graph.input.size.width, _COARSEST_STRIDE_PX)
-        computing = [op for op in graph.operators if op.name != "DEQUANTIZE" or tensors[op.inputs[0]].data is None]
-        windows = [op for op in computing if op.name in CONVOLUTIONS and tensors[op.inputs[1]].size != (1, 1)]
-        same_padding = all(op.options["Padding"] == SAME for op in windows)
-        resizable = same_padding and all(op.name in _RESIZABLE_OPERATORS for op in computing)
-        if rest or not resizable:
+        width, height = graph.input.size
+        try:
+            narrow = resized(graph, Size(width - _COARSEST_STRIDE_PX, height))
+        except ModelError:
             return self
-        for index in (*graph.inputs, *(op.outputs[0] for op in computing)):
-            batch, height, width, channels = tensors[index].shape
-            tensors[index] = replace(tensors[index], shape=(batch, height, width * (cells - 1) // cells, channels))
-        for op in graph.operators:
-            if op.name == "RESIZE_BILINEAR":
-                size = np.array(tensors[op.outputs[0]].shape[1:3], np.int32)
-                tensors[op.inputs[1]] = replace(tensors[op.inputs[1]], data=size)
-        return MoveNetHeads(replace(self.stage, graph=replace(graph, tensors=tensors)), self._regression, self._offsets)
+        return MoveNetHeads(replace(self.stage, graph=narrow), self._regression, self._offsets)
 
     def decode(self, outputs: list[Array], expected: Array, prior_weights: Array) -> tuple[Array, Array]:
         """Returns the joints' positions and scores, [person, joint], of whoever in each crop is most like `expected`.

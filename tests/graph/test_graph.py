@@ -41,6 +41,28 @@ def test_resizing_gives_the_shapes_that_the_runtime_works_out():
     assert shapes[0] == (1, 3, 11, 17)
 
 
+def pyramid(factor):
+    b = Builder()
+    fine = b.conv(b.input(1, 24, 24, 3), 4)
+    coarse = b.conv(fine, 4, (3, 3), (factor, factor))
+    options = {"AlignCorners": False, "HalfPixelCenters": True}
+    enlarged = b.op("RESIZE_BILINEAR", [coarse, b.raw([24, 24])], b.shape(fine), "ResizeBilinearOptions", **options)
+    b.binary("ADD", fine, enlarged)
+    return b.graph()
+
+
+def test_a_feature_pyramid_is_resized_at_every_level():
+    graph = resized(pyramid(2), Size(12, 20))
+    (output,) = run(graph, random_inputs(graph))
+    assert output.shape == graph.tensors[graph.outputs[0]].shape == (1, 20, 12, 4)
+
+
+@pytest.mark.parametrize(("factor", "side", "operator"), [(2, 13, "ADD"), (3, 12, "RESIZE_BILINEAR")])
+def test_a_size_at_which_a_pyramids_levels_would_not_meet_is_refused(factor, side, operator):
+    with pytest.raises(ModelError, match=f"fixed by its {operator}"):
+        resized(pyramid(factor), Size(side, side))
+
+
 @given(st.integers(0, len(CONTENT) - 40))
 def test_a_cut_file_is_refused(length):
     with pytest.raises(ModelError, match=r"empty|not a TFLite model|cut short"):

@@ -91,6 +91,11 @@ def test_masks_meet_the_outlines_of_whole_people(engine, follower):
     assert np.mean(overlaps) >= 0.78
 
 
+def test_masks_alone_are_made_from_a_smaller_crop(engine):
+    (stage,) = engine.model.network.stages
+    assert stage.size == (224, 224)
+
+
 def test_edges_keep_still_under_noise_and_a_move_leaves_no_trace(engine):
     image, joints = footage.clip("pose_1", slice(1))[0][0], footage.pose_1_joints()[0]
     truth, random = (
