@@ -21,6 +21,9 @@ _ACCURATE_FINDER_ALONE = 0.55  # A finder with accurate joints needs no help fro
 _BOTH = 1.15  # Added up, the worst false positives have 1.06, and someone at a desk has 1.24.
 _CLEAR_SCORE = 2 * SEEN  # A joint with this score is plain to see.
 _AGREED = 0.08  # of a body's size: two networks' joints that are nearer than this are the same one
+# A pose with a larger share of other people's joints is pieced together from two neighbours. Among 1,600 poses in
+# pictures and frames of the test clips, such mixtures had 0.8 or more, and real people 0.6 at most.
+_BORROWED = 0.75
 
 
 def poses_in_picture(
@@ -42,6 +45,10 @@ def poses_in_picture(
     for pose in sorted(filter(_is_one_body, poses), key=lambda pose: -pose.score):
         if pose.score >= options.config.threshold and all(oks(pose, other) < SAME for other in kept):
             kept.append(pose)
+    for pose in kept[::-1]:
+        others = [other for other in kept if other is not pose]
+        if _share_borrowed(pose, others) > _BORROWED:
+            kept = others
     return kept[: options.config.max_poses]
 
 
@@ -49,6 +56,15 @@ def _is_one_body(pose: Pose) -> bool:
     """Returns False for a clear face and hips with no shoulders, which a network has joined from two people."""
     head, shoulders, hips = (pose.keypoints[joints, 2].max() for joints in (slice(5), slice(5, 7), slice(11, 13)))
     return bool(shoulders >= SEEN or min(head, hips) < _CLEAR_SCORE)
+
+
+def _share_borrowed(pose: Pose, others: Sequence[Pose]) -> float:
+    """Returns the share of a pose's joints, weighted by score, that lie on the same joints of other people."""
+    joints = pose.keypoints[:JOINTS]
+    borrowed = np.zeros(JOINTS, bool)
+    for other in others:
+        borrowed |= np.hypot(*(joints - other.keypoints[:JOINTS])[:, :2].T) < _AGREED * extent_px(pose)
+    return float(joints[borrowed, 2].sum() / (joints[:, 2].sum() + 1e-9))
 
 
 def _is_neighbour(other: Detection, own: Detection) -> bool:

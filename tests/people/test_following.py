@@ -15,6 +15,7 @@ from posedemo import Estimator, PosedemoError, sample
 from posedemo.config import InferenceConfig
 from posedemo.delegates.base import DelegateHost
 from posedemo.frame import Frame
+from posedemo.geometry import Transform
 from posedemo.inference.engine_cache import EngineCache
 from posedemo.inference.pipeline import Pipeline
 from posedemo.inference.placement import requested_placement
@@ -296,6 +297,19 @@ def test_a_face_and_legs_with_no_shoulders_between_them_are_nobody_in_a_picture(
     detections = [Detection(bounding_box(pose), 0.9, 0.9, pose)]
     options = InferenceOptions(SETTINGS, scope=LeftOf(0))  # Out of scope, the finder's own pose is judged.
     assert len(poses_in_picture(detections, lambda rois: [], pose.names, False, options)) == people
+
+
+@pytest.mark.parametrize("scores", [(0.9, 0.8, 0.7), (0.7, 0.8, 0.9)], ids=["mixture last", "mixture first"])
+def test_a_pose_pieced_together_from_two_neighbours_in_a_picture_is_nobody(scores):
+    first = sample.ground_truth(0)[0]
+    second = first.transformed(Transform.translation(0.5 * extent_px(first), 0))
+    mixture = replace(first, keypoints=first.keypoints.copy())
+    mixture.keypoints[1::2] = second.keypoints[1::2]
+    poses = [replace(pose, score=score) for pose, score in zip((first, second, mixture), scores, strict=True)]
+    detections = [Detection(bounding_box(pose), 0.9, 0.9, pose) for pose in poses]
+    options = InferenceOptions(SETTINGS, scope=LeftOf(0))
+    found = poses_in_picture(detections, lambda rois: [], first.names, False, options)
+    assert {pose.score for pose in found} == set(scores[:2])
 
 
 def test_those_who_keep_still_get_fewer_crops_and_the_same_poses():
