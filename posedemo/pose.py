@@ -196,6 +196,8 @@ class Pose:
         """Returns the mask over a frame of this size, as uint8 with 255 on the body."""
         import cv2
 
+        if min(size) < 1:
+            raise ValueError(f"The size has to be the image's width and height, not {size}.")
         if not self.mask:
             raise PosedemoError("This pose has no mask. Use Estimator(masks=True), on a source other than a replay.")
         return cv2.warpAffine(self.mask.alpha, self.mask.onto(self).as_opencv, size)

@@ -170,7 +170,7 @@ def _warn_of_unused_options(config: Config, models: Mapping[Role, Model]) -> Non
             log.warning("--threshold leaves nobody out of a replay. It only decides which joints are drawn.")
         return
     if config.inference.world and not (config.outputs.poses or config.outputs.table or config["web"]):
-        log.warning("--world changes nothing that is drawn. Add --poses or --table for its joints in 3D.")
+        log.warning("--world draws nothing. Add --poses or --table for its joints in 3D.")
     finder = models[Role.FINDER]
     if Role.FOLLOWER not in models:
         if config.is_set_by_user("follow-delegate"):

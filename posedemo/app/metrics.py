@@ -107,7 +107,7 @@ def _network_lines(delegate: str, totals: NetworkTotals) -> list[str]:
             "It has its own thread, so the table counts only waits for it.",
         ),
         (totals.crops, "the follower read {} crop", "A frame with no quick movement often needs none."),
-        (totals.bodies, "the body network read {} crop", "The stages include that."),
+        (totals.bodies, "the body network read {} crop", "That counts as inference."),
     )
     return [
         f"With {delegate}, {activity.format(runs.count)}{'s' if runs.count > 1 else ''}, "

@@ -70,6 +70,8 @@ def test_masks_share_the_networks_run_and_change_no_joint(monkeypatch):
         assert poses and runs == [masks] * len(poses)
         joints.append(np.array([pose.world for pose in poses]))
     assert poses[-1].cover(sample.SIZE).any()
+    with pytest.raises(ValueError, match="image's width and height"):
+        poses[-1].cover((0, 0))
     assert joints[0] == pytest.approx(joints[1], abs=1e-4)
 
 
