@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from posedemo.geometry import Array
 from posedemo.networks.base import FINDER_SCALE, FOLLOWER_SCALE, Detection, PoseEstimate, Roi
 from posedemo.networks.keypoints import extent_px, oks, with_keypoints
 from posedemo.people.observation import JOINTS, RELATED, SAME, SEEN, similarity
@@ -20,10 +21,10 @@ _FOLLOWER_ALONE = FOLLOWER_SCALE.false_positive + 0.02  # The follower needs no 
 _ACCURATE_FINDER_ALONE = 0.55  # A finder with accurate joints needs no help from the follower.
 _BOTH = 1.15  # Added up, the worst false positives have 1.06, and someone at a desk has 1.24.
 _CLEAR_SCORE = 2 * SEEN  # A joint with this score is plain to see.
-_AGREED = 0.08  # of a body's size: two networks' joints that are nearer than this are the same one
-# A pose with a larger share of other people's joints is pieced together from two neighbours. Among 1,600 poses in
+_AGREED = 0.08  # of a body's size: two poses' joints that are nearer than this are the same one
+# A pose with a larger fraction of other people's joints is pieced together from two neighbours. Among 1,600 poses in
 # pictures and frames of the test clips, such mixtures had 0.8 or more, and real people 0.6 at most.
-_BORROWED = 0.75
+_MAX_BORROWED_FRACTION = 0.75
 
 
 def poses_in_picture(
@@ -47,7 +48,7 @@ def poses_in_picture(
             kept.append(pose)
     for pose in kept[::-1]:
         others = [other for other in kept if other is not pose]
-        if _share_borrowed(pose, others) > _BORROWED:
+        if _borrowed_fraction(pose, others) > _MAX_BORROWED_FRACTION:
             kept = others
     return kept[: options.config.max_poses]
 
@@ -58,13 +59,20 @@ def _is_one_body(pose: Pose) -> bool:
     return bool(shoulders >= SEEN or min(head, hips) < _CLEAR_SCORE)
 
 
-def _share_borrowed(pose: Pose, others: Sequence[Pose]) -> float:
-    """Returns the share of a pose's joints, weighted by score, that lie on the same joints of other people."""
-    joints = pose.keypoints[:JOINTS]
-    borrowed = np.zeros(JOINTS, bool)
+def _borrowed_fraction(pose: Pose, others: Sequence[Pose]) -> float:
+    """Returns the fraction of a pose's joints, weighted by score, that lie on the same joints of other people."""
+    scores = pose.keypoints[:JOINTS, 2]
+    is_shared = _shared_joints(pose, others)[:JOINTS]
+    return float(scores[is_shared].sum() / (scores.sum() + 1e-9))
+
+
+def _shared_joints(pose: Pose, others: Sequence[Pose]) -> Array:
+    """Says for each of a pose's joints whether it lies on the same joint of any of the other poses."""
+    near_px = _AGREED * extent_px(pose)
+    is_shared = np.zeros(len(pose.keypoints), bool)
     for other in others:
-        borrowed |= np.hypot(*(joints - other.keypoints[:JOINTS])[:, :2].T) < _AGREED * extent_px(pose)
-    return float(joints[borrowed, 2].sum() / (joints[:, 2].sum() + 1e-9))
+        is_shared |= np.hypot(*(pose.keypoints - other.keypoints)[:, :2].T) < near_px
+    return is_shared
 
 
 def _is_neighbour(other: Detection, own: Detection) -> bool:
@@ -93,7 +101,7 @@ def _pose(detection: Detection, estimate: PoseEstimate | None, accurate: bool) -
 def _blended(found: Pose, followed: Pose) -> Pose:
     """Moves the finder's pose half way to the follower's where the two agree, and adds the joints that it lacks."""
     keypoints = found.keypoints.copy()
-    near = np.hypot(*(keypoints - followed.keypoints)[:, :2].T) < _AGREED * extent_px(found)
+    near = _shared_joints(found, [followed])
     keypoints[near, :2] = (keypoints + followed.keypoints)[near, :2] / 2
     keypoints[JOINTS:] = followed.keypoints[JOINTS:]
     return replace(found, keypoints=keypoints)
